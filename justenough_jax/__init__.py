@@ -1,0 +1,7 @@
+"""The core of machine learning in JAX, written to be read, checked and used.
+
+Import the part that you need, as in `from justenough_jax import information, network`.
+Importing the package itself loads nothing, so that `justenough --help` is instant.
+"""
+
+__version__ = "0.1.0"
