@@ -1,0 +1,133 @@
+"""Probability on finite sample spaces, conditioning and Bayes' rule.
+
+An event is a Boolean array with one entry for each outcome, so union, intersection and complement
+are `|`, `&` and `~`.
+
+>>> dice = repeat(equally_likely(jnp.arange(1, 7)), times=2)
+>>> total = dice.outcomes.sum(axis=1)
+>>> print(f"{conditional(dice, total == 7, given=dice.outcomes[:, 0] == 3):.4f}")
+0.1667
+"""
+
+from typing import NamedTuple
+
+import chex
+import jax.numpy as jnp
+from jax.scipy.special import ndtr, xlog1py
+from jaxtyping import Array, ArrayLike, Bool, Float, Real, Shaped
+
+from justenough_jax import checks
+from justenough_jax.devices import as_real
+
+MAX_OUTCOMES = 50_000_000
+
+Event = Bool[Array, " outcomes"]
+
+
+class Space(NamedTuple):
+    """Every outcome, and weights proportional to their probabilities."""
+
+    outcomes: Shaped[Array, "outcomes ..."]
+    weights: Float[Array, " outcomes"]
+
+
+def equally_likely(outcomes: Shaped[ArrayLike, "outcomes ..."]) -> Space:
+    """A fair coin, die or deck."""
+    outcomes = jnp.asarray(outcomes)
+    return Space(outcomes, jnp.ones(len(outcomes)))
+
+
+def repeat(space: Space, times: int) -> Space:
+    """The space of independent repetitions: an outcome is a row of `times` results."""
+    size = len(space.weights)
+    checks.whole_number("The number of outcomes", size**times, high=MAX_OUTCOMES)
+    picks = jnp.indices((size,) * times).reshape(times, -1).T
+    return Space(space.outcomes[picks], space.weights[picks].prod(axis=1))
+
+
+def probability(space: Space, event: Event) -> Float[Array, ""]:
+    """P(A): the share of the weight that lies in A."""
+    chex.assert_equal_shape([space.weights, event])
+    return jnp.where(event, space.weights, 0).sum() / space.weights.sum()
+
+
+def conditional(space: Space, event: Event, given: Event) -> Float[Array, ""]:
+    """P(A | B) = P(A ∩ B) / P(B). It is undefined, so NaN, when B cannot happen."""
+    return probability(space, event & given) / probability(space, given)
+
+
+def independent(space: Space, a: Event, b: Event) -> Bool[Array, ""]:
+    """Whether P(A ∩ B) = P(A) P(B), to rounding."""
+    rounding = 32 * jnp.finfo(space.weights.dtype).eps
+    product = probability(space, a) * probability(space, b)
+    return jnp.isclose(probability(space, a & b), product, rtol=rounding, atol=0)
+
+
+def total_probability(
+    prior: Real[ArrayLike, " causes"], likelihood: Real[ArrayLike, " causes"]
+) -> Float[Array, ""]:
+    """P(A) = Σᵢ P(A | Bᵢ) P(Bᵢ), where the Bᵢ partition the space."""
+    prior, likelihood = as_real(prior), as_real(likelihood)
+    chex.assert_equal_shape([prior, likelihood])
+    return jnp.sum(likelihood * prior)
+
+
+def bayes(
+    prior: Real[ArrayLike, " causes"], likelihood: Real[ArrayLike, " causes"]
+) -> Float[Array, " causes"]:
+    """P(Bᵢ | A) = P(A | Bᵢ) P(Bᵢ) / P(A)."""
+    return as_real(likelihood) * as_real(prior) / total_probability(prior, likelihood)
+
+
+class Diagnosis(NamedTuple):
+    """What a positive test means, as probabilities and as expected numbers of patients."""
+
+    positive: Float[Array, ""]
+    ill_if_positive: Float[Array, ""]
+    true_positives: Float[Array, ""]
+    false_positives: Float[Array, ""]
+    false_negatives: Float[Array, ""]
+    true_negatives: Float[Array, ""]
+
+
+def diagnostic_test(
+    prevalence: ArrayLike,
+    true_positive_rate: ArrayLike,
+    false_positive_rate: ArrayLike,
+    patients: ArrayLike = 1000,
+) -> Diagnosis:
+    """Bayes' rule for the two causes of a positive test: being ill and being well."""
+    checks.within("A probability", [prevalence, true_positive_rate, false_positive_rate], 0, 1)
+    prior = jnp.stack([as_real(prevalence), 1 - as_real(prevalence)])
+    positive = jnp.stack([as_real(true_positive_rate), as_real(false_positive_rate)])
+    return Diagnosis(
+        total_probability(prior, positive),
+        bayes(prior, positive)[0],
+        *(as_real(patients) * prior * positive),
+        *(as_real(patients) * prior * (1 - positive)),
+    )
+
+
+def binomial(n: ArrayLike, p: ArrayLike, up_to: int) -> Float[Array, " successes"]:
+    """P(k) = C(n, k) pᵏ (1 − p)ⁿ⁻ᵏ for k = 0 … `up_to`.
+
+    C(n, k) pᵏ is built up one factor (n − j) p / (j + 1) at a time. The usual difference of
+    log-factorials cancels badly when n is in the millions.
+    """
+    n, p = as_real(n), as_real(p)
+    k = jnp.arange(up_to + 1, dtype=p.dtype)
+    factors = jnp.where(k == 0, 1, (n - k + 1) * p / jnp.maximum(k, 1))
+    possible = factors > 0
+    log_ways = jnp.cumsum(jnp.log(jnp.where(possible, factors, 1)))
+    return jnp.where(possible, jnp.exp(log_ways + xlog1py(jnp.maximum(n - k, 0), -p)), 0)
+
+
+def normal_interval(
+    low: ArrayLike, high: ArrayLike, mean: ArrayLike, sd: ArrayLike
+) -> Float[Array, "..."]:
+    """P(low ≤ x ≤ high) = F(high) − F(low) for a normal x.
+
+    Above the mean the interval is mirrored, so that we never subtract two numbers close to 1.
+    """
+    a, b = (as_real(low) - mean) / sd, (as_real(high) - mean) / sd
+    return jnp.where(a > 0, ndtr(-a) - ndtr(-b), ndtr(b) - ndtr(a))

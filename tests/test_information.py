@@ -1,0 +1,92 @@
+import math
+
+import jax
+import jax.numpy as jnp
+import mpmath
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from justenough_jax import information as info
+
+T, Y = [0.2, 0.1, 0.6, 0.1], [0.1, 0.05, 0.65, 0.2]
+LOGITS = st.lists(st.integers(-320, 320).map(lambda n: n / 8), min_size=4, max_size=4)
+
+
+def exact_softmax(logits):
+    with mpmath.workdps(80):
+        exponentials = [mpmath.exp(n) for n in logits]
+        y = [e / sum(exponentials) for e in exponentials]
+        jacobian = [[float(a * ((i == j) - b)) for j, b in enumerate(y)] for i, a in enumerate(y)]
+        return [float(p) for p in y], [float(mpmath.log(p)) for p in y], jacobian
+
+
+def test_the_lectures_example():
+    assert_allclose(info.cross_entropy(T, Y), 1.179504, atol=1e-6)
+    assert_allclose(info.cross_entropy(T, Y, base=2), 1.701664, atol=1e-6)
+    assert_allclose(info.entropy(T), 1.088900, atol=1e-6)
+    assert_allclose(info.kl_divergence(T, Y), 0.090604, atol=1e-6)
+    assert_allclose(info.total_squared_error(T, Y), 0.025, atol=1e-7)
+
+
+def test_batches_agree_with_scipy():
+    t, y = np.random.default_rng(0).dirichlet(np.ones(5), size=(2, 3, 7))
+    assert_allclose(jax.jit(info.entropy)(t, 3), stats.entropy(t, base=3, axis=-1), rtol=1e-5)
+    assert_allclose(jax.vmap(info.kl_divergence)(t, y), stats.entropy(t, y, axis=-1), atol=1e-5)
+    assert_allclose(info.kl_divergence(t, y[0, 0]), stats.entropy(t, y[0, 0], axis=-1), atol=1e-5)
+
+
+def test_zeros_in_a_distribution():
+    assert info.cross_entropy([0, 1], [0, 1]) == 0
+    assert info.kl_divergence([0, 1], [0, 1]) == 0
+    assert info.cross_entropy([0.5, 0.5], [0, 1]) == math.inf
+    assert info.kl_divergence([0.5, 0.5], [0, 1]) == math.inf
+    assert_allclose(
+        jax.grad(info.kl_divergence, 1)(jnp.array([0.0, 1]), jnp.array([0.0, 1])), [0, -1]
+    )
+
+
+@given(LOGITS)
+def test_softmax_keeps_every_digit(logits):
+    y, log_y, jacobian = exact_softmax(logits)
+    close = {"rtol": 2e-6, "atol": 1e-37}
+    assert_allclose(info.softmax(logits), y, **close)
+    assert_allclose(info.log_softmax(logits), log_y, **close)
+    assert_allclose(info.softmax_jacobian(logits), jacobian, **close)
+    assert_allclose(jax.jacobian(info.softmax)(jnp.array(logits)), jacobian, **close)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize(
+    ("logits", "targets", "value", "gradient"),
+    [
+        ([1, 2, -math.inf], [0, 1, 0], 0.3132616875, [0.268941, -0.268941, 0]),
+        ([3e7, 3e7, 3e7], [1, 0, 0], math.log(3), [-2 / 3, 1 / 3, 1 / 3]),
+        ([20, 0], [1, 0], 2.06115362e-9, [-2.06115e-9, 2.06115e-9]),
+        ([-3e38, 3e38], [0, 1], 0, [0, 0]),
+        ([0, math.inf], [0, 1], 0, [0, 0]),
+    ],
+)
+def test_cross_entropy_of_extreme_logits(logits, targets, value, gradient, compiled):
+    both = jax.value_and_grad(info.softmax_cross_entropy)
+    got = (jax.jit(both) if compiled else both)(jnp.array(logits, float), jnp.array(targets, float))
+    assert_allclose(got[0], value, rtol=1e-6)
+    assert_allclose(got[1], gradient, rtol=1e-5)
+
+
+def test_gradient_of_entropy_when_a_probability_underflows():
+    gradient = jax.grad(lambda n: info.entropy(info.softmax(n)))(jnp.array([1.0, 2, -200]))
+    assert_allclose(gradient, [0.196612, -0.196612, 0], rtol=1e-5)
+
+
+def test_nan_is_not_hidden():
+    assert np.isnan(info.softmax_cross_entropy([1, math.nan], [1, 0]))
+    assert np.isnan(info.entropy([math.nan, 1]))
+
+
+def test_labels_are_not_mistaken_for_targets():
+    with pytest.raises(AssertionError):
+        info.softmax_cross_entropy(jnp.zeros((4, 3)), jnp.zeros((4, 1)))
