@@ -1,0 +1,109 @@
+"""Random draws that have exactly the distribution asked for.
+
+`jax.random.randint` has modulo bias for large bounds, and `jax.random.choice` cannot tell apart
+more buckets than a float32 has digits. Neither shows in small examples.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray, Real, UInt32
+
+from justenough_jax import checks
+from justenough_jax.errors import InputError
+
+WORD = 2**32
+Shape = tuple[int, ...]
+
+
+class Wide(NamedTuple):
+    """Integers below 2⁶⁴ as high · 2³² + low, for JAX has no 64-bit integers by default."""
+
+    high: UInt32[Array, "*shape"]
+    low: UInt32[Array, "*shape"]
+
+
+def key_from_seed(seed: int) -> PRNGKeyArray:
+    """A key that depends on all 64 bits of the seed. `jax.random.key` keeps only the low 32."""
+    seed = checks.whole_number("The seed", seed, 0, WORD**2 - 1)
+    return jax.random.wrap_key_data(jnp.array(divmod(seed, WORD), jnp.uint32), impl="threefry2x32")
+
+
+def integers(key: PRNGKeyArray, shape: Shape, bound: int) -> UInt32[Array, "..."]:
+    """Uniform on 0 … `bound` − 1, for a bound below 2³².
+
+    The few words past the last whole multiple of the bound would favour small remainders, so they
+    are drawn again.
+    """
+    bound = checks.whole_number("The bound", bound, high=WORD - 1)
+    last_fair = np.uint32(WORD - WORD % bound - 1)
+    words = _redraw(key, lambda key: _words(key, shape), lambda words: words <= last_fair)
+    return words % np.uint32(bound)
+
+
+def wide_integers(key: PRNGKeyArray, shape: Shape, bound: int) -> Wide:
+    """Uniform on 0 … `bound` − 1, for a bound up to 2⁶⁴."""
+    largest = checks.whole_number("The bound", bound, high=WORD**2) - 1
+    limit = Wide(*(jnp.asarray(np.uint32(word)) for word in divmod(largest, WORD)))
+    mask = Wide(*(jnp.asarray(np.uint32(word)) for word in divmod(_ones_over(largest), WORD)))
+
+    def draw(key: PRNGKeyArray) -> Wide:
+        high, low = _words(key, (2, *shape))
+        return Wide(high & mask.high, low & mask.low)
+
+    return _redraw(key, draw, lambda drawn: _at_most(drawn, limit))
+
+
+def cumulative_table(weights: Real[ArrayLike, " buckets"]) -> Wide:
+    """Where each bucket's stretch of the line from 0 to 2⁶³ ends. Made once, on the host."""
+    weights = np.asarray(weights, dtype=np.float64)
+    checks.finite("The weights", weights)
+    checks.within("A weight", weights, 0)
+    if weights.ndim != 1 or not weights.any():
+        raise InputError("The weights must be a list of numbers, at least one of them above zero.")
+    running = np.cumsum(weights / weights.max())
+    ends = (running / running[-1] * 2.0**63).astype(np.uint64)
+    return Wide(*(jnp.asarray(words.astype(np.uint32)) for words in np.divmod(ends, WORD)))
+
+
+def weighted(key: PRNGKeyArray, shape: Shape, table: Wide) -> Int[Array, "..."]:
+    """Buckets drawn in proportion to their weights, by binary search in a `cumulative_table`."""
+    point = wide_integers(key, shape, 2**63)
+
+    def halve(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
+        first, last = bounds
+        middle = first + (last - first) // 2
+        beyond = _at_most(Wide(table.high[middle], table.low[middle]), point)
+        return jnp.where(beyond, middle + 1, first), jnp.where(beyond, last, middle)
+
+    buckets = len(table.high)
+    everything = jnp.zeros(shape, jnp.int32), jnp.full(shape, buckets - 1, jnp.int32)
+    return jax.lax.fori_loop(0, buckets.bit_length(), halve, everything)[0]
+
+
+def _words(key: PRNGKeyArray, shape: Shape) -> UInt32[Array, "..."]:
+    return jax.random.bits(key, shape, jnp.uint32)
+
+
+def _ones_over(number: int) -> int:
+    """The smallest number of the form 11…1, in binary, that is at least this one."""
+    return 2 ** number.bit_length() - 1
+
+
+def _at_most(a: Wide, b: Wide) -> Array:
+    return (a.high < b.high) | ((a.high == b.high) & (a.low <= b.low))
+
+
+def _redraw(key: PRNGKeyArray, draw: Callable[[Array], Any], accept: Callable[[Any], Array]) -> Any:
+    """Rejection sampling: draw again, entry by entry, until every entry is accepted."""
+
+    def again(state: tuple[Array, Any]) -> tuple[Array, Any]:
+        attempt, kept = state
+        fresh, good = draw(jax.random.fold_in(key, attempt)), accept(kept)
+        return attempt + 1, jax.tree.map(lambda old, new: jnp.where(good, old, new), kept, fresh)
+
+    first = jnp.uint32(1), draw(jax.random.fold_in(key, 0))
+    return jax.lax.while_loop(lambda state: ~accept(state[1]).all(), again, first)[1]

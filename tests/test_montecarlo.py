@@ -1,0 +1,68 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+from justenough_jax import montecarlo, tally
+from justenough_jax.errors import InputError
+
+KEY = jax.random.key(3)
+
+
+def noisy(key, mean, size=2):
+    return mean + jax.random.normal(key, (size,), jnp.float32)
+
+
+def die(key):
+    return jax.random.bits(key, dtype=jnp.uint32) % 6
+
+
+@pytest.mark.parametrize("chunk_size", [1, 7, 256, 5000])
+def test_the_chunk_size_changes_nothing(chunk_size):
+    plain = jax.vmap(lambda i: die(jax.random.fold_in(KEY, i)))(jnp.arange(1000))
+    assert_array_equal(montecarlo.outcomes(die, KEY, 1000, chunk_size=chunk_size), plain)
+    found = montecarlo.estimate(die, KEY, 1000, chunk_size=chunk_size)
+    assert_allclose(found, [np.mean(plain), stats.sem(plain), np.var(plain, ddof=1)], rtol=1e-5)
+
+
+def test_a_large_mean_does_not_spoil_the_variance():
+    results = np.asarray(montecarlo.outcomes(noisy, KEY, 200_000, 1e5), np.float64)
+    found = montecarlo.estimate(noisy, KEY, 200_000, 1e5)
+    assert_allclose(found.mean, results.mean(axis=0), rtol=2e-7)
+    assert_allclose(found.variance, results.var(axis=0, ddof=1), rtol=1e-5)
+
+
+def test_memory_is_flat_in_the_number_of_trials():
+    def scratch(trials):
+        run = jax.jit(lambda key: montecarlo.estimate(noisy, key, trials, 0.0, size=50))
+        return run.lower(KEY).compile().memory_analysis().temp_size_in_bytes
+
+    assert 0 < scratch(10**9) <= 1.1 * scratch(10**4)
+
+
+def test_a_second_simulation_does_not_trace(traces):
+    other_key = jax.random.key(4)
+    montecarlo.estimate(noisy, KEY, 123, 1.0, size=3)
+    assert traces
+    traces.clear()
+    montecarlo.estimate(noisy, other_key, 123, 2.0, size=3)
+    assert not traces
+
+
+def test_an_estimate_can_be_differentiated():
+    slope = jax.grad(lambda mean: montecarlo.estimate(noisy, KEY, 300, mean).mean.sum())(1.0)
+    assert_allclose(slope, 2, rtol=1e-5)
+
+
+@pytest.mark.parametrize("trials", [0, 1, -5, 2.5, 2**31, float("nan")])
+def test_an_unusable_number_of_trials(trials):
+    with pytest.raises(InputError, match="trials"):
+        montecarlo.estimate(die, KEY, trials)
+
+
+def test_a_tally_holds_sums_that_float32_cannot():
+    counts = np.random.default_rng(0).integers(0, 2**31, (500, 3), dtype=np.int32)
+    value, remainder = jax.jit(tally.total)(counts)
+    assert_array_equal(np.float64(value) + np.float64(remainder), counts.sum(0, dtype=np.int64))

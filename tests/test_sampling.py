@@ -1,0 +1,63 @@
+import jax
+import numpy as np
+import pytest
+from scipy import stats
+
+from justenough_jax import sampling
+from justenough_jax.errors import InputError
+
+KEY, DRAWS = jax.random.key(0), 100_000
+
+
+def assert_share(hits, p):
+    assert abs(np.mean(hits) - p) < 4 * np.sqrt(p * (1 - p) / len(hits))
+
+
+def test_no_modulo_bias():
+    draws = np.asarray(sampling.integers(KEY, (DRAWS,), 3 * 2**29))
+    assert draws.max() < 3 * 2**29
+    assert_share(draws < 2**30, 2 / 3)
+
+
+@pytest.mark.parametrize("bound", [3, 3 * 2**31, 3 * 10**11, 3 * 2**62])
+def test_wide_integers_are_uniform(bound):
+    high, low = (np.asarray(w, np.uint64) for w in sampling.wide_integers(KEY, (DRAWS,), bound))
+    draws = high << np.uint64(32) | low
+    assert draws.max() < bound
+    assert_share(draws < bound // 3, 1 / 3)
+    assert_share(draws % 3 == 0, 1 / 3)
+
+
+def test_every_one_of_many_buckets_can_be_drawn():
+    draws = np.asarray(sampling.weighted(KEY, (DRAWS,), sampling.cumulative_table(np.ones(2**24))))
+    assert stats.chisquare(np.bincount(draws % 8)).pvalue > 1e-4
+    assert_share(draws < 2**22, 1 / 4)
+
+
+def test_weights_are_followed_and_zero_is_never_drawn():
+    weights = np.array([0, 5, 0, 1, 2, 0])
+    counts = np.bincount(
+        sampling.weighted(KEY, (DRAWS,), sampling.cumulative_table(weights)), None, 6
+    )
+    assert not counts[weights == 0].any()
+    assert stats.chisquare(counts[weights > 0], DRAWS * weights[weights > 0] / 8).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("weights", [[0, 0], [1, -1], [1, np.nan], [1, np.inf], []])
+def test_unusable_weights_are_refused(weights):
+    with pytest.raises(InputError, match="weight"):
+        sampling.cumulative_table(weights)
+
+
+def test_seeds_that_differ_in_their_high_bits():
+    a, b = (jax.random.uniform(sampling.key_from_seed(seed)) for seed in (7, 2**32 + 7))
+    assert a != b
+    for seed in (-1, 2**64):
+        with pytest.raises(InputError, match="seed"):
+            sampling.key_from_seed(seed)
+
+
+def test_draws_do_not_depend_on_x64():
+    narrow = sampling.integers(KEY, (9,), 1000)
+    with jax.enable_x64(True):
+        np.testing.assert_array_equal(sampling.integers(KEY, (9,), 1000), narrow)
