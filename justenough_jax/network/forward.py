@@ -1,0 +1,82 @@
+"""The forward pass: a₀ = x, then nᵢ = Wᵢᵀaᵢ₋₁ + bᵢ and aᵢ = σ(nᵢ), layer by layer.
+
+The lecture's vectors are columns. Here each example is a row, so Wᵀa is written a W.
+"""
+
+from typing import NamedTuple
+
+import chex
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Real
+
+from justenough_jax import checks
+from justenough_jax.devices import as_real, matmul
+from justenough_jax.network.activations import ACTIVATIONS
+from justenough_jax.network.costs import COSTS
+from justenough_jax.network.layers import Params
+
+Inputs = Real[ArrayLike, "batch inputs"]
+Targets = Real[ArrayLike, "batch classes"]
+RowWeights = Float[Array, " batch"]
+
+
+class Pass(NamedTuple):
+    """What the backward pass needs: layer i took in `a[i]` and made the pre-activation `n[i]`."""
+
+    a: tuple[Float[Array, "batch _"], ...]
+    n: tuple[Float[Array, "batch _"], ...]
+
+
+def forward_pass(params: Params, x: Inputs, *, activation: str = "relu") -> Pass:
+    """Every layer's input and pre-activation. `activation` is that of the hidden layers."""
+    sigma = checks.choice("activation", activation, ACTIVATIONS).function
+    a, n = [as_real(x)], []
+    chex.assert_shape(a[0], (None, params[0].weights.shape[0]))
+    for weights, bias in params:
+        n.append(matmul(a[-1], weights) + bias[None, :])
+        if len(n) < len(params):
+            a.append(sigma(n[-1]))
+    return Pass(tuple(a), tuple(n))
+
+
+def logits(params: Params, x: Inputs, *, activation: str = "relu") -> Float[Array, "batch classes"]:
+    """The last layer's pre-activation."""
+    return forward_pass(params, x, activation=activation).n[-1]
+
+
+def forward(
+    params: Params, x: Inputs, *, activation: str = "relu", cost: str = "xe"
+) -> Float[Array, "batch classes"]:
+    """The output y: the softmax of the logits for "xe", and their sigmoid for "tse"."""
+    return checks.choice("cost", cost, COSTS).output(logits(params, x, activation=activation))
+
+
+def loss(
+    params: Params,
+    x: Inputs,
+    t: Targets,
+    *,
+    activation: str = "relu",
+    cost: str = "xe",
+    row_weights: RowWeights | None = None,
+) -> Float[Array, ""]:
+    """The mean cost of the batch. (The lecture's cost is the sum.)"""
+    return mean_cost(logits(params, x, activation=activation), as_real(t), cost, row_weights)
+
+
+def mean_cost(
+    n: Float[Array, "batch classes"],
+    t: Float[Array, "batch classes"],
+    cost: str,
+    row_weights: RowWeights | None,
+) -> Float[Array, ""]:
+    """The mean cost of these logits."""
+    chex.assert_equal_shape([n, t])
+    return jnp.sum(shares(n, row_weights) * checks.choice("cost", cost, COSTS).value(n, t))
+
+
+def shares(n: Float[Array, "batch classes"], row_weights: RowWeights | None) -> RowWeights:
+    """Each row's share of the mean: 1 / batch, unless the rows are weighted."""
+    weights = jnp.ones(len(n), n.dtype) if row_weights is None else row_weights.astype(n.dtype)
+    chex.assert_shape(weights, (len(n),))
+    return weights / weights.sum()

@@ -1,0 +1,87 @@
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from numpy.testing import assert_allclose
+
+from justenough_jax import network
+from justenough_jax.network import training
+
+KEY = jax.random.key(0)
+X = np.random.default_rng(0).normal(size=(10, 3)).astype(np.float32)
+T = np.eye(2, dtype=np.float32)[(X[:, 0] > 0).astype(int)]
+
+
+@pytest.fixture
+def params():
+    return network.init(KEY, (3, 4, 2))
+
+
+@pytest.mark.parametrize("batch_size", [1, 4, 10, 64])
+def test_an_epoch_is_the_plain_loop_with_its_short_last_batch(params, batch_size):
+    optimiser = optax.adam(0.05)
+    recipe = training.Recipe(optimiser, batch_size, "tanh", shuffle=False)
+    state, mean_cost = training.epoch(training.start(KEY, params, recipe), X, T, recipe)
+
+    autodiff = jax.jit(jax.value_and_grad(network.loss), static_argnames="activation")
+    moments, total = optimiser.init(params), 0
+    for first in range(0, 10, batch_size):
+        x, t = X[first : first + batch_size], T[first : first + batch_size]
+        value, gradient = autodiff(params, x, t, activation="tanh")
+        updates, moments = optimiser.update(gradient, moments)
+        params, total = optax.apply_updates(params, updates), total + value * len(x)
+    chex.assert_tree_all_finite(params)
+    chex.assert_trees_all_close(state.params, params, rtol=1e-4, atol=1e-6)
+    assert_allclose(mean_cost, total / 10, rtol=1e-5)
+
+
+def test_shuffled_batches_use_each_row_once():
+    rows, weights = training.batches(KEY, 10, training.Recipe(optax.sgd(1), batch_size=4))
+    used = np.asarray(rows)[np.asarray(weights) == 1].tolist()
+    assert sorted(used) == list(range(10)) != used
+
+
+def test_the_lectures_recipe_is_its_update_rule(float64):
+    params = network.lecture_init(KEY, (3, 4, 2))
+    recipe = training.lecture_recipe()._replace(shuffle=False)
+    trained, _ = training.train(KEY, params, X, T, recipe, epochs=1)
+
+    w1, b1, w2, b2 = map(np.array, jax.tree.leaves(params))
+    for x, t in zip(X, T, strict=True):
+        a = 1 / (1 + np.exp(-(w1.T @ x + b1)))
+        y = 1 / (1 + np.exp(-(w2.T @ a + b2)))
+        s2 = -2 * y * (1 - y) * (t - y)
+        s1 = a * (1 - a) * (w2 @ s2)
+        w1, b1 = w1 - 0.3 * np.outer(x, s1), b1 - 0.3 * s1
+        w2, b2 = w2 - 0.3 * np.outer(a, s2), b2 - 0.3 * s2
+    for got, wanted in zip(jax.tree.leaves(trained), (w1, b1, w2, b2), strict=True):
+        assert_allclose(got, wanted, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    "optimiser",
+    [
+        optax.lbfgs(),
+        optax.polyak_sgd(),
+        optax.inject_hyperparams(optax.adamw)(optax.cosine_decay_schedule(0.1, 30)),
+    ],
+)
+def test_any_optimiser_learns_and_a_second_epoch_does_not_trace(params, optimiser, traces):
+    recipe = training.Recipe(optimiser, batch_size=10)
+    with jax.numpy_rank_promotion("allow"):
+        state, first = training.epoch(training.start(KEY, params, recipe), X, T, recipe)
+        assert traces
+        traces.clear()
+        for _ in range(20):
+            state, last = training.epoch(state, X, T, recipe)
+    assert not traces
+    assert float(last) < float(first) / 3
+
+
+def test_networks_trained_at_once_equal_those_trained_alone(params):
+    def trained(rate):
+        return training.train(KEY, params, X, T, training.Recipe(optax.sgd(rate), 4), epochs=2)[1]
+
+    assert_allclose(jax.vmap(trained)(jnp.array([0.01, 0.3]))[1], trained(0.3), rtol=1e-5)
