@@ -1,0 +1,151 @@
+from functools import partial
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import naive_bayes as peer
+
+from justenough_jax.errors import InputError
+from justenough_jax.naive_bayes import bernoulli, categorical, gaussian, multinomial
+
+NAN = np.nan
+RNG = np.random.default_rng(0)
+X, Y, WEIGHTS = RNG.integers(0, 4, (60, 5)), np.repeat([0, 1, 2], [25, 20, 15]), RNG.random(60)
+LIKELIHOODS = [bernoulli, multinomial, categorical, gaussian]
+
+
+def statistics(kind, x, y, classes=None, **options):
+    if kind is categorical:
+        options["values"] = 4
+    return kind.statistics(jnp.asarray(x), jnp.asarray(y), classes or max(y) + 1, **options)
+
+
+def posterior(kind, x, y, query, *smoothing):
+    model = kind.fit(statistics(kind, x, y), *smoothing)
+    return np.exp(kind.log_posterior(model, jnp.asarray(query)))
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+@pytest.mark.parametrize(
+    ("kind", "oracle"),
+    [
+        (bernoulli, peer.BernoulliNB),
+        (multinomial, peer.MultinomialNB),
+        (categorical, peer.CategoricalNB),
+        (gaussian, peer.GaussianNB),
+    ],
+)
+def test_ordinary_input_agrees_with_scikit_learn(kind, oracle, weights):
+    @jax.jit
+    def predict(x):
+        model = kind.fit(statistics(kind, x, Y, weights=weights))
+        return jax.vmap(partial(kind.log_posterior, model))(x)
+
+    assert_allclose(predict(X), oracle().fit(X, Y, weights).predict_log_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", LIKELIHOODS)
+def test_batches_equal_the_whole_and_an_unseen_class_has_probability_zero(kind):
+    first, rest = statistics(kind, X[:30], Y[:30], 3), statistics(kind, X[30:], Y[30:], 3)
+    merged = kind.merge(first, rest)
+    chex.assert_tree_all_finite(merged)
+    chex.assert_trees_all_close(merged, statistics(kind, X, Y), rtol=1e-5)
+    early = np.exp(kind.log_posterior(kind.fit(first), X[0]))
+    assert early[2] == 0
+    assert_allclose(early.sum(), 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", LIKELIHOODS)
+def test_a_missing_value_gives_no_evidence(kind):
+    assert_allclose(posterior(kind, X, Y, [NAN] * 5), [25 / 60, 20 / 60, 15 / 60], rtol=1e-5)
+    if kind is not multinomial:  # there, dropping a word changes the others' shares
+        partly = posterior(kind, X, Y, [NAN, 1, 0, 2, 3])
+        assert_allclose(partly, posterior(kind, X[:, 1:], Y, [1, 0, 2, 3]), rtol=1e-5)
+
+
+def test_missing_training_values_are_left_out():
+    model = gaussian.fit(
+        statistics(gaussian, [[1, NAN], [NAN, NAN], [3, NAN], [5, 2]], [0, 0, 0, 1])
+    )
+    assert_allclose([model.mean[0, 0], model.variance[0, 0]], [2, 1], rtol=1e-6)
+    assert model.varies.tolist() == [True, False]
+
+
+def test_no_pseudocount():
+    assert_allclose(
+        posterior(multinomial, [[2, 0], [1, 1]], [0, 1], [1, 0], 0), [2 / 3, 1 / 3], 1e-6
+    )
+
+
+@pytest.mark.parametrize("kind", [bernoulli, multinomial])
+def test_a_word_that_is_impossible_in_every_class_leaves_the_prior(kind):
+    x = [[1, 0, 0], [0, 1, 0], [1, 1, 0]]
+    assert_allclose(posterior(kind, x, [0, 1, 1], [1, 0, 1], 0), [1 / 3, 2 / 3], rtol=1e-6)
+
+
+@pytest.mark.parametrize("unseen", [3, 7, -1])
+def test_a_category_not_seen_in_training(unseen):
+    x, y = np.array([[0, 0], [1, 1], [1, 2]]), [0, 1, 1]
+    wanted = posterior(categorical, x[:, :1], y, [0])
+    assert_allclose(posterior(categorical, x, y, [0, unseen]), wanted, rtol=1e-6)
+
+
+@pytest.mark.parametrize("constant", [5, 0.1])
+def test_a_constant_feature_leaves_the_prior(constant):
+    found = posterior(gaussian, [[constant]] * 9, [0] * 3 + [1] * 6, [constant])
+    assert_allclose(found, [1 / 3, 2 / 3], rtol=1e-6)
+
+
+@pytest.mark.parametrize("s", [1e-6, 1, 1e6])
+def test_one_features_units_do_not_drown_another(s):
+    found = posterior(gaussian, [[0, -s], [2, s], [4, -s], [6, s]], [0, 0, 1, 1], [1, 0])
+    assert_allclose(found[0], 0.9996646, rtol=1e-6)
+
+
+@pytest.mark.parametrize("column", [[7, 7, 7, 7], [6, 8, 6, 8]])
+def test_a_value_that_surprises_every_class_alike(column):
+    found = posterior(gaussian, np.c_[[0, 2, 4, 6], column], [0, 0, 1, 1], [1, 1e4])
+    assert_allclose(found, [0.9996646, 3.3535e-4], rtol=1e-5)
+
+
+def test_a_small_variance_around_a_large_mean():
+    x = np.tile(np.float32([1000.25, 1000.75]), 200_000)[:, None]
+    model = gaussian.fit(statistics(gaussian, x, np.zeros(len(x), int), 1))
+    assert_allclose([model.mean[0, 0], model.variance[0, 0]], [1000.5, 0.0625], rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float32])
+def test_counts_go_on_past_two_to_the_24(dtype):
+    x = np.array([[2**24]] + [[1]] * 100, dtype)
+    assert statistics(multinomial, x, [0] * 101).counts.value.item() == 16777316
+    running, one = statistics(multinomial, x[:1], [0]), statistics(multinomial, x[1:2], [0])
+    for _ in range(100):
+        running = jax.jit(multinomial.merge)(running, one)
+    assert running.counts.value.item() == 16777316
+
+
+def test_the_pseudocount_can_be_differentiated(float64):
+    counts = statistics(multinomial, X, Y)
+
+    def score(pseudocount):
+        return multinomial.log_posterior(multinomial.fit(counts, pseudocount), X[0])[0]
+
+    assert_allclose(jax.grad(score)(1.0), (score(1.001) - score(0.999)) / 0.002, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "x", "y"),
+    [
+        (bernoulli, [[1], [0]], [0, 3]),
+        (gaussian, [[1], [0]], [0, -1]),
+        (gaussian, [[np.inf], [0]], [0, 1]),
+        (multinomial, [[-1], [0]], [0, 1]),
+        (categorical, [[4], [0]], [0, 1]),
+    ],
+)
+def test_bad_training_data_is_refused(kind, x, y):
+    with pytest.raises(InputError):
+        statistics(kind, x, y, 3)
