@@ -1,0 +1,85 @@
+"""The p-norm, and how distances between random points concentrate."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Real
+
+from justenough_jax import checks, montecarlo
+from justenough_jax.devices import as_real
+from justenough_jax.errors import InputError
+
+
+def norm(x: Real[ArrayLike, "*batch d"], p: float = 2) -> Float[Array, "*batch"]:
+    """‖x‖ₚ = (Σ |xᵢ|ᵖ)^(1/p), for any p > 0 up to and including infinity.
+
+    The largest entry is factored out, so that no power overflows or vanishes.
+
+    >>> print(norm([3, 4]), norm([3, 4], p=1), norm([3, 4], p=1000))
+    5.0 7.0 4.0
+    """
+    if not p > 0:
+        raise InputError(f"p must be above 0, not {p}.")
+    sizes = jnp.abs(as_real(x))
+    if p == 1:
+        return sizes.sum(axis=-1)
+    largest = sizes.max(axis=-1)
+    if p == math.inf:
+        return largest
+    unit = jnp.where(largest == 0, 1, largest)
+    if p == 2:  # a power of two divides exactly, so whole-number distances that tie still tie
+        unit = jax.lax.stop_gradient(jnp.ldexp(jnp.ones_like(unit), jnp.frexp(unit)[1] - 1))
+    powers = jnp.sum((sizes / unit[..., None]) ** (2 if p == 2 else p), axis=-1)
+    powers = jnp.where(largest == 0, 1, powers)  # the root's slope is infinite at 0
+    return jnp.where(largest == 0, 0, unit * (jnp.sqrt(powers) if p == 2 else powers ** (1 / p)))
+
+
+def corner_distance(epsilon: ArrayLike, d: ArrayLike, p: ArrayLike = 2) -> Float[Array, "..."]:
+    """ε d^(1/p): from a corner of the unit cube to the matching corner of the inner cube."""
+    return as_real(epsilon) * as_real(d) ** (1 / as_real(p))
+
+
+def relative_spread(d: ArrayLike) -> Float[Array, "..."]:
+    """√(7 / 20d): for large d, SD / mean of the distance between two random points of a cube.
+
+    Each coordinate adds to the squared distance a term with mean 1/6 and variance 7/180, and a
+    square root halves a small relative spread.
+    """
+    return jnp.sqrt(7 / (20 * as_real(d)))
+
+
+def simulate_distance(key: PRNGKeyArray, d: int, trials: int, p: float = 2) -> montecarlo.Estimate:
+    """The distance between two random points of the unit cube."""
+    return _simulate(_pair_distance, key, trials, d=d, points=1, p=p)
+
+
+def simulate_contrast(
+    key: PRNGKeyArray, d: int, points: int, trials: int, p: float = 2
+) -> montecarlo.Estimate:
+    """Nearest distance / farthest distance, from a random query to `points` random points."""
+    return _simulate(_contrast, key, trials, d=d, points=points, p=p)
+
+
+def _simulate(
+    trial: montecarlo.Trial, key: PRNGKeyArray, trials: int, d: int, points: int, p: float
+) -> montecarlo.Estimate:
+    d = checks.whole_number("The dimension", d)
+    points = checks.whole_number("The number of points", points)
+    numbers = checks.whole_number("Points × dimensions", d * points, high=10**8)
+    chunk_size = montecarlo.chunk_size_for(numbers)
+    return montecarlo.estimate(trial, key, trials, chunk_size=chunk_size, d=d, points=points, p=p)
+
+
+def _distances(key: PRNGKeyArray, d: int, points: int, p: float) -> Float[Array, " points"]:
+    cloud = jax.random.uniform(key, (points + 1, d), jnp.float32)
+    return norm(cloud[1:] - cloud[:1], p)
+
+
+def _pair_distance(key: PRNGKeyArray, d: int, points: int, p: float) -> Float[Array, ""]:
+    return _distances(key, d, points, p)[0]
+
+
+def _contrast(key: PRNGKeyArray, d: int, points: int, p: float) -> Float[Array, ""]:
+    distances = _distances(key, d, points, p)
+    return distances.min() / distances.max()

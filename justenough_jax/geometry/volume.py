@@ -1,0 +1,61 @@
+"""Where the volume of a d-dimensional cube lies.
+
+Shrink each side of the unit cube by ε. What is left is the *inner cube*, and the rest the *shell*.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import gammaln, xlog1py, xlogy
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
+
+from justenough_jax import checks, montecarlo
+from justenough_jax.devices import as_real
+
+
+def inner_share(epsilon: ArrayLike, d: ArrayLike) -> Float[Array, "..."]:
+    """(1 − ε)ᵈ, the inner cube's share of the volume."""
+    return jnp.exp(_log_inner_share(epsilon, d))
+
+
+def inner_share_bound(epsilon: ArrayLike, d: ArrayLike) -> Float[Array, "..."]:
+    """exp(−εd), an upper bound on `inner_share`. Their ratio is near 1 only while ε²d is small."""
+    return jnp.exp(-as_real(epsilon) * as_real(d))
+
+
+def shell_share(epsilon: ArrayLike, d: ArrayLike) -> Float[Array, "..."]:
+    """1 − (1 − ε)ᵈ, which tends to 1 however thin the shell."""
+    return -jnp.expm1(_log_inner_share(epsilon, d))
+
+
+def simulate_shell_share(
+    key: PRNGKeyArray, epsilon: ArrayLike, d: int, trials: int
+) -> montecarlo.Estimate:
+    """The share of random points that land in the shell, for one ε or an array of them."""
+    checks.within("ε", epsilon, 0, 1)
+    d = checks.whole_number("The dimension", d, high=10**8)
+    chunk_size = montecarlo.chunk_size_for(d)
+    return montecarlo.estimate(_in_shell, key, trials, as_real(epsilon), chunk_size=chunk_size, d=d)
+
+
+def neighbourhood_side(share: ArrayLike, d: ArrayLike) -> Float[Array, "..."]:
+    """share^(1/d): the side of a cube that holds this share of the unit cube."""
+    return as_real(share) ** (1 / as_real(d))
+
+
+def log_ball_volume(d: ArrayLike, radius: ArrayLike = 1.0) -> Float[Array, "..."]:
+    """log [π^(d/2) rᵈ / Γ(d/2 + 1)]. The volume itself underflows float32 by d = 100."""
+    d = as_real(d)
+    return d / 2 * jnp.log(jnp.pi) + xlogy(d, as_real(radius)) - gammaln(d / 2 + 1)
+
+
+def _log_inner_share(epsilon: ArrayLike, d: ArrayLike) -> Float[Array, "..."]:
+    checks.within("ε", epsilon, 0, 1)
+    checks.within("The dimension", d, 0)
+    return xlog1py(as_real(d), -as_real(epsilon))
+
+
+def _in_shell(
+    key: PRNGKeyArray, epsilon: Float[Array, "*shells"], d: int
+) -> Bool[Array, "*shells"]:
+    """A point is in the shell if any one of its coordinates is."""
+    return jax.random.uniform(key, (d,), jnp.float32).min() < epsilon

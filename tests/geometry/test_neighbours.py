@@ -1,0 +1,77 @@
+import math
+from itertools import permutations
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from justenough_jax.errors import InputError
+from justenough_jax.geometry import neighbours
+
+
+@pytest.mark.parametrize("k", [7, 1100])
+@pytest.mark.parametrize("p", [0.5, 1, 2, 3, math.inf])
+def test_against_brute_force_over_several_blocks(p, k):
+    points, queries = np.split(np.random.default_rng(0).random((2530, 40), np.float32), [2500])
+    distances = np.linalg.norm(np.float64(points)[None] - queries[:, None], p, axis=-1)
+    found = neighbours.search(points, queries, k, p)
+    assert_allclose(found.distances, np.sort(distances)[:, :k], rtol=1e-5)
+    assert_allclose(found.distances, np.take_along_axis(distances, found.indices, 1), rtol=1e-5)
+    assert all(len(set(row)) == k for row in found.indices.tolist())
+
+
+def test_equal_distances_go_to_the_earlier_point():
+    points = np.random.default_rng(0).integers(0, 6, (3000, 4))
+    squares = ((points[None] - points[:9, None]) ** 2).sum(-1)
+    wanted = np.argsort(squares, kind="stable")[:, :300]
+    assert_array_equal(neighbours.search(points, points[:9], 300).indices, wanted)
+
+
+@pytest.mark.parametrize(
+    ("origin", "dtype"), [(10_000, np.float32), (20010100, np.float64), (2**32, np.int64)]
+)
+def test_far_from_the_origin(origin, dtype):
+    found = neighbours.search(np.array([[3], [1]], dtype) + origin, np.array([[origin]], dtype), 2)
+    assert found.distances.tolist() == [[1, 3]]
+    assert found.indices.tolist() == [[1, 0]]
+
+
+def test_pixels_do_not_wrap_around():
+    assert neighbours.search(np.uint8([[0]]), np.uint8([[16]]), 1).distances.item() == 16
+    assert neighbours.search(np.uint8([[255]]), np.uint8([[0]]), 1).distances.item() == 255
+
+
+@pytest.mark.parametrize(
+    ("points", "queries", "k", "message"),
+    [
+        ([[0.0]], [[0.0]], 2, "k must"),
+        ([[0.0]], [[0.0]], 0, "k must"),
+        ([[np.nan], [1]], [[0.0]], 1, "NaN"),
+        ([[0.0]], [[np.nan]], 1, "NaN"),
+        ([[0.0]], [[0.0, 1.0]], 1, "columns"),
+    ],
+)
+def test_a_search_that_makes_no_sense(points, queries, k, message):
+    with pytest.raises(InputError, match=message):
+        neighbours.search(points, queries, k)
+
+
+def test_memory_does_not_grow_with_the_data():
+    def scratch(points, queries):
+        shapes = (jax.ShapeDtypeStruct((n, 64), np.float32) for n in (points, queries))
+        search = jax.jit(lambda points, queries: neighbours.search(points, queries, 5))
+        return search.lower(*shapes).compile().memory_analysis().temp_size_in_bytes
+
+    assert scratch(1_000_000, 16_000) < 2 * scratch(10_000, 160)
+
+
+@given(st.lists(st.integers(0, 2), min_size=4, max_size=4))
+def test_renaming_the_classes_changes_no_vote(labels):
+    shares = np.asarray(neighbours.vote(np.array(labels), 3))
+    assert shares.argmax() == max(labels, key=labels.count)
+    assert_allclose(shares, np.bincount(labels, minlength=3) / 4, atol=1e-4)
+    for names in map(np.array, permutations(range(3))):
+        assert neighbours.vote(names[labels], 3).argmax() == names[shares.argmax()]
