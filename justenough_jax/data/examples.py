@@ -1,0 +1,71 @@
+"""The data that the experiments use, as arrays."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from sklearn import datasets
+
+from justenough_jax.data import download, idx
+
+
+class Examples(NamedTuple):
+    """Rows of features, and their classes."""
+
+    x: Float[np.ndarray, "rows features"]
+    labels: Int[np.ndarray, " rows"]
+
+    def take(self, rows: slice | np.ndarray) -> "Examples":
+        return Examples(self.x[rows], self.labels[rows])
+
+
+class Dataset(NamedTuple):
+    """Training and test rows, in no order of class. `credit` says where they come from."""
+
+    credit: str
+    train: Examples
+    test: Examples
+    classes: tuple[str, ...]
+    features: tuple[str, ...] = ()
+
+
+def handwriting(full: bool, seed: int) -> Dataset:
+    """Digits with pixels from 0 to 1: MNIST if `full`, and otherwise scikit-learn's small set."""
+    names = tuple("0123456789")
+    if not full:
+        x, labels = datasets.load_digits(return_X_y=True)
+        credit = "1,797 handwritten digits of 8 × 8 pixels (Alpaydin and Kaynak, via scikit-learn)"
+        return Dataset(credit, *_split(x / 16, labels, seed), names)
+    folder = download.folder("mnist")
+    train, test = (
+        Examples(
+            idx.read(folder / f"{part}-images-idx3-ubyte.gz").reshape(-1, 784) / np.float32(255),
+            idx.read(folder / f"{part}-labels-idx1-ubyte.gz").astype(np.int32),
+        )
+        for part in ("train", "t10k")
+    )
+    return Dataset("MNIST (LeCun, Cortes and Burges)", train, test, names)
+
+
+def wine(seed: int) -> Dataset:
+    """Thirteen chemical measurements of wines from three cultivars."""
+    found = datasets.load_wine()
+    credit = "178 Italian wines (Forina and others, via scikit-learn)"
+    classes = tuple(f"cultivar {number}" for number in (1, 2, 3))
+    return Dataset(credit, *_split(found.data, found.target, seed), classes, found.feature_names)
+
+
+def sms() -> tuple[list[str], Int[np.ndarray, " rows"]]:
+    """The SMS Spam Collection in its published order: each message, and 1 if it is spam."""
+    content = (download.folder("sms") / "SMSSpamCollection").read_text(encoding="utf-8")
+    labels, texts = zip(
+        *(line.split("\t", 1) for line in content.rstrip().split("\n")), strict=True
+    )
+    return list(texts), np.array([label == "spam" for label in labels], np.int32)
+
+
+def _split(x: np.ndarray, labels: np.ndarray, seed: int) -> tuple[Examples, Examples]:
+    """Shuffle, and hold out three rows in ten."""
+    order = np.random.default_rng(seed).permutation(len(x))
+    everything, cut = Examples(x.astype(np.float32), labels.astype(np.int32)), len(x) * 7 // 10
+    return everything.take(order[:cut]), everything.take(order[cut:])
