@@ -1,0 +1,101 @@
+"""Is the backward pass that we derived by hand really the gradient?
+
+A layer's sensitivity S says how the cost responds to that layer's pre-activation. The last layer's
+S comes from the cost. Each earlier one comes from the S after it, through the weights W and the
+diagonal matrix A of the activation's slopes: S = A W S, or "SAWS". Here the result is compared, in
+float64, with JAX's automatic differentiation, which shares none of that reasoning.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from justenough_jax import network, report
+from justenough_jax.network import ACTIVATIONS, COSTS, Layer, Params
+from justenough_jax.report import Lesson, Plot, Result, claims, setting
+
+LESSON = Lesson(
+    30,
+    "Backpropagation by hand",
+    "Shaw",
+    [
+        r"S_{i-1} = A_{i-1} W_i S_i",
+        r"\partial W_i = a_{i-1} S_i^{\mathsf{T}}",
+        r"\partial b_i = S_i",
+        r"A_i = \mathrm{diag}\ \sigma^{\prime}(n_i)",
+    ],
+)
+
+
+@dataclass(frozen=True)
+class Config(report.Settings):
+    depth: int = setting(4, "hidden layers", 0, 20)
+    width: int = setting(24, "units in each layer", 2, 1000)
+    batch: int = setting(8, "examples", 1, 1000)
+
+
+@partial(jax.jit, static_argnames=("activation", "cost"))
+def compare(params: Params, x: Array, t: Array, activation: str, cost: str) -> tuple[Array, Array]:
+    """Each leaf's relative error, and the size of each layer's sensitivity."""
+    ours = network.backprop(params, x, t, activation=activation, cost=cost)
+    theirs = jax.grad(network.loss)(params, x, t, activation=activation, cost=cost)
+    size = jnp.linalg.norm
+    errors = jax.tree.map(lambda a, b: size(a - b) / jnp.maximum(size(b), 1e-300), ours, theirs)
+    s = network.sensitivities(params, x, t, activation=activation, cost=cost)
+    return jnp.stack(jax.tree.leaves(errors)), jnp.stack([size(layer) for layer in s])
+
+
+def draw(found: dict[tuple[str, str], tuple[np.ndarray, np.ndarray]]) -> Plot:
+    figure, (left, right) = report.panels(2)
+    for row, ((activation, cost), (errors, sizes)) in enumerate(found.items()):
+        colour = f"C{list(ACTIVATIONS).index(activation)}"
+        left.semilogx(np.maximum(errors, 1e-17), np.full(len(errors), row), "o", color=colour)
+        if cost == "xe":
+            layers = np.arange(1, len(sizes) + 1)
+            right.semilogy(layers, sizes, "o-", color=colour, label=activation)
+            right.set_xticks(layers)
+    left.axvline(1e-10, color="k", linestyle="--", linewidth=1)
+    left.set_yticks(range(len(found)), [f"{name}, {cost.upper()}" for name, cost in found])
+    left.set(title="Error of each W and b", xlabel="relative to autodiff (dashed: the limit)")
+    right.set(title="Size of each layer's S, with XE", xlabel="layer", ylabel="‖S‖")
+    right.legend()
+    return Plot(
+        figure,
+        "Left: the two gradients differ only by rounding (exact agreement is drawn at 10⁻¹⁷). "
+        "Right: a sigmoid's slope is at most ¼, so its sensitivities fade on the way back.",
+    )
+
+
+def run(config: Config) -> Result:
+    rng, width = np.random.default_rng(config.seed), config.width
+    x, t = rng.normal(size=(config.batch, width)), rng.dirichlet(np.ones(width), config.batch)
+    with jax.enable_x64(True):
+        params = tuple(
+            Layer(
+                weights=jnp.asarray(rng.normal(0, width**-0.5, (width, width))),
+                bias=jnp.asarray(rng.normal(0, 0.1, width)),
+            )
+            for _ in range(config.depth + 1)
+        )
+        found = {
+            (activation, cost): jax.device_get(compare(params, x, t, activation, cost))
+            for activation in ACTIVATIONS
+            for cost in COSTS
+        }
+    checked = [
+        claims.between(
+            f"SAWS equals jax.grad with {activation} and {cost.upper()}: worst relative error",
+            errors.max(),
+            high=1e-10,
+        )
+        for (activation, cost), (errors, _) in found.items()
+    ]
+    return Result(checked, [draw(found)])
+
+
+if __name__ == "__main__":
+    report.run_as_script()

@@ -1,0 +1,168 @@
+"""What is a probability, and does counting agree with trying?
+
+List every outcome of an experiment. An event is a set of them, and its probability is the share of
+the outcomes that it holds. Unions, complements, conditioning and independence are then matters of
+counting, which a computer can do outright for four dice or a hand of cards. Simulation comes at the
+same numbers from the other side, with an error that shrinks as 1/√trials.
+"""
+
+import math
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from justenough_jax import montecarlo, report, sampling
+from justenough_jax import probability as pr
+from justenough_jax.report import Claim, Lesson, Plot, Result, claims, setting
+
+LESSON = Lesson(
+    80,
+    "Coins, dice and poker",
+    "Pearson",
+    [
+        r"P(A \cup B) = P(A) + P(B) - P(A \cap B)",
+        r"P(A \mid B) = \dfrac{P(A \cap B)}{P(B)}",
+        r"P(k) = \binom{n}{k}\, 2^{-n}",
+    ],
+)
+BMI_MEAN, BMI_SD = 25.0, 4.0  # for illustration: the lecture gives no distribution
+
+
+@dataclass(frozen=True)
+class Config(report.Settings):
+    tosses: int = setting(1000, "coins in a trial", 2, 100_000)
+    trials: int = setting(20_000, "trials of tossing", 100, 10**7)
+    hands: int = setting(1_000_000, "poker hands dealt", 100, 10**9)
+
+
+@jax.jit
+def count_dice() -> dict[str, Array]:
+    dice = pr.repeat(pr.equally_likely(jnp.arange(1, 7)), times=4)
+    first, second, total = dice.outcomes[:, 0], dice.outcomes[:, 1], dice.outcomes.sum(axis=1)
+    six, high = first == 6, total >= 20
+    by_first = jnp.stack([pr.conditional(dice, high, first == face) for face in range(1, 7)])
+    coins = pr.repeat(pr.equally_likely(jnp.array([False, True])), times=2)
+    return {
+        "outcomes": jnp.asarray(len(total)),
+        "each": pr.probability(dice, (dice.outcomes == 6).all(axis=1)),
+        "totals": jax.vmap(lambda value: pr.probability(dice, total == value))(jnp.arange(37)),
+        "no six": pr.probability(dice, ~(dice.outcomes == 6).any(axis=1)),
+        "either": pr.probability(dice, six | (second == 6)),
+        "both": pr.probability(dice, six & (second == 6)),
+        "independent": pr.independent(dice, six, second == 6) & ~pr.independent(dice, six, high),
+        "high given six": pr.conditional(dice, high, given=six),
+        "high": pr.total_probability(jnp.full(6, 1 / 6), by_first),
+        "two heads": pr.probability(coins, coins.outcomes.all(axis=1)),
+        "bmi": pr.normal_interval(15, 20, BMI_MEAN, BMI_SD),
+    }
+
+
+def has_four_alike(ranks: Array) -> Array:
+    return (ranks[..., :, None] == ranks[..., None, :]).sum(axis=-1).max(axis=-1) == 4
+
+
+@jax.jit
+def count_hands() -> tuple[Array, Array]:
+    """All hands, and P(four of a kind). A run of ranks is weighted by the ways to deal it."""
+    ranks = pr.repeat(pr.equally_likely(jnp.arange(13)), times=5).outcomes
+    already_dealt = jnp.tril(ranks[:, :, None] == ranks[:, None, :], k=-1).sum(axis=-1)
+    hands = pr.Space(ranks, (4.0 - already_dealt).prod(axis=1) / math.factorial(5))
+    return hands.weights.sum(), pr.probability(hands, has_four_alike(ranks))
+
+
+def deal(key: PRNGKeyArray) -> Array:
+    """Five cards, each uniform among those left, and whether four of them share a rank."""
+    left, ranks = jnp.full(13, 4), []
+    for dealt, card_key in enumerate(jax.random.split(key, 5)):
+        card = sampling.integers(card_key, (), 52 - dealt).astype(jnp.int32)
+        ranks.append(jnp.sum(jnp.cumsum(left) <= card))
+        left -= jnp.arange(13) == ranks[-1]
+    return has_four_alike(jnp.stack(ranks))
+
+
+def toss(key: PRNGKeyArray, tosses: int) -> Array:
+    return jnp.sum(jax.random.bits(key, (tosses,), jnp.uint8) & 1, dtype=jnp.int32)
+
+
+def dice_claims(found: dict[str, Array]) -> list[Claim]:
+    def cdf(x: float) -> float:
+        return (1 + math.erf((x - BMI_MEAN) / BMI_SD / math.sqrt(2))) / 2
+
+    totals = found["totals"]
+    return [
+        claims.equal("Four dice have 6⁴ outcomes", found["outcomes"], 6**4, "6⁴", tolerance=0),
+        claims.equal("Each is as likely as four sixes", found["each"], 1 / 6**4, "1/6⁴"),
+        claims.between("Axiom: no total has a negative probability", totals.min(), 0),
+        claims.equal("Axiom: the disjoint totals add up to the whole space", totals.sum(), 1, "1"),
+        claims.equal("The dice sum to 36: an empty event", totals[36], 0, "an event", tolerance=0),
+        claims.equal("Complement: not one six", found["no six"], (5 / 6) ** 4),
+        claims.equal(
+            "Union: a six on the first or the second die", found["either"], 2 / 6 - 1 / 36
+        ),
+        claims.equal("Intersection: P(A ∩ B) = P(A) P(B) for those two", found["both"], 1 / 36),
+        claims.equal(
+            "Two dice are independent; a die and the total are not",
+            found["independent"],
+            1,
+            tolerance=0,
+        ),
+        claims.equal("P(total ≥ 20 | the first is 6)", found["high given six"], 35 / 216),
+        claims.equal("P(total ≥ 20) as Σ P(A | Bᵢ) P(Bᵢ)", found["high"], 70 / 1296, "misprinted"),
+        claims.equal("Two heads from two coins", found["two heads"], 1 / 4, "1/4"),
+        claims.equal(
+            f"P(15 ≤ x ≤ 20) is F(20) − F(15), for a normal with μ = {BMI_MEAN:g}, σ = {BMI_SD:g}",
+            found["bmi"],
+            cdf(20) - cdf(15),
+        ),
+    ]
+
+
+def draw(totals: np.ndarray, heads: np.ndarray, exact: np.ndarray) -> Plot:
+    figure, (left, right) = report.panels(2)
+    left.bar(range(4, 25), totals[4:25], color=["C0"] * 16 + ["C1"] * 5)
+    left.set(title="Four dice, all 1,296 outcomes", xlabel="total", ylabel="probability")
+    left.set_xticks(range(4, 25, 4))
+    seen = np.arange(heads.min(), heads.max() + 1)
+    shares = np.bincount(heads)[seen] / len(heads)
+    right.fill_between(seen, shares, step="mid", alpha=0.45, linewidth=0, label="simulated")
+    right.plot(seen, exact[seen], color="C1", label="exact")
+    right.set(title=f"{len(exact) - 1:,} tosses", xlabel="heads", ylabel="probability")
+    right.legend()
+    return Plot(
+        figure,
+        "Left: the event “total ≥ 20” is the orange part of the sample space. Right: about half "
+        "heads is almost certain, yet exactly half is rare.",
+    )
+
+
+def run(config: Config) -> Result:
+    toss_key, deal_key = jax.random.split(sampling.key_from_seed(config.seed))
+    n, trials = config.tosses, config.trials
+    with jax.enable_x64(True):
+        found, (hands, four) = jax.device_get((count_dice(), count_hands()))
+        exact = np.asarray(jax.jit(pr.binomial, static_argnums=2)(n, 0.5, n))
+    heads = np.asarray(montecarlo.outcomes(toss, toss_key, trials, tosses=n))
+    dealt = montecarlo.estimate(deal, deal_key, config.hands, chunk_size=4096)
+
+    sd, p_half, p_four = math.sqrt(n) / 2, math.comb(n, n // 2) / 2**n, 624 / math.comb(52, 5)
+    checked = [
+        *dice_claims(found),
+        claims.simulated(
+            f"Mean heads in {n:,} tosses", heads.mean(), sd / trials**0.5, n / 2, "about half"
+        ),
+        claims.simulated("Their SD", heads.std(ddof=1), sd / (2 * trials) ** 0.5, sd),
+        claims.equal(f"P(exactly {n // 2:,} heads)", exact[n // 2], p_half),
+        claims.simulated_share("The same, simulated", np.mean(heads == n // 2), trials, p_half),
+        claims.equal("Poker hands, counted", np.round(hands), 2_598_960, tolerance=0),
+        claims.equal("Hands with four of a kind", np.round(hands * four), 624, tolerance=0),
+        claims.equal("P(four of a kind)", four, p_four, "0.000240"),
+        claims.simulated_share("The same, by dealing", dealt.mean, config.hands, p_four),
+    ]
+    return Result(checked, [draw(found["totals"], heads, exact)])
+
+
+if __name__ == "__main__":
+    report.run_as_script()

@@ -1,0 +1,137 @@
+"""Why do nearest neighbours stop working in many dimensions?
+
+Because nothing is near any more. Distances between random points bunch together, so the nearest
+point is hardly closer than the farthest, and a box must span most of every axis to hold even 1% of
+the data. Dimensions of pure noise therefore drown the few that matter. Time is not the trouble: a
+query touches each of N points once in each of d coordinates, and the measured cost is linear in
+both.
+"""
+
+import time
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from justenough_jax import geometry, report
+from justenough_jax.data import examples
+from justenough_jax.data.examples import Dataset
+from justenough_jax.geometry import neighbours
+from justenough_jax.report import Lesson, Plot, Result, claims, setting
+from justenough_jax.sampling import key_from_seed
+
+LESSON = Lesson(
+    130,
+    "The curse of dimensionality",
+    "Shaw",
+    [
+        r"\dfrac{\mathrm{SD}}{\mathrm{mean}}\ \mathrm{distance} \approx \sqrt{\dfrac{7}{20\,d}}",
+        r"\mathrm{side} = \mathrm{share}^{1/d}",
+        r"\mathrm{time} = \Theta(N d)",
+    ],
+)
+DIMENSIONS, PAIRS, GROWTH = (2, 30, 1000), 2000, np.array([1, 4, 16])
+TIMED_POINTS, TIMED_DIMENSION, TIMED_QUERIES = 4096, 128, 16
+
+
+@dataclass(frozen=True)
+class Config(report.Settings):
+    k: int = setting(5, "neighbours that vote", 1, 100)
+    p: float = setting(2.0, "the p of the p-norm", 0.5, 1000)
+    noise_dimensions: tuple[int, ...] = setting(
+        (30, 300, 3000), "numbers of noise columns to add", 1, 20_000
+    )
+
+
+def accuracies(rng: np.random.Generator, data: Dataset, config: Config) -> list[float]:
+    """Accuracy with no noise, and then with each number of noise columns."""
+    cut, most = len(data.train.x), max(config.noise_dimensions)
+    x = (np.r_[data.train.x, data.test.x] - data.train.x.mean(axis=0)) / data.train.x.std(axis=0)
+    noisy = np.c_[x, rng.standard_normal((len(x), most), np.float32)]
+    vote = jax.jit(jax.vmap(lambda labels: neighbours.vote(labels, classes=3).argmax()))
+    scores = []
+    for extra in (0, *sorted(config.noise_dimensions)):
+        points, queries = np.split(noisy[:, : x.shape[1] + extra], [cut])
+        found = neighbours.search(points, queries, config.k, config.p)
+        guesses = np.asarray(vote(data.train.labels[np.asarray(found.indices)]))
+        scores.append(float(np.mean(guesses == data.test.labels)))
+    return scores
+
+
+def query_times(rng: np.random.Generator, sizes: list[tuple[int, int]]) -> np.ndarray:
+    """Seconds for one query at each (N, d): the best of several rounds, after compiling."""
+    search = jax.jit(lambda points: neighbours.search(points, points[:TIMED_QUERIES], k=1))
+    clouds = [jax.device_put(rng.random(size, np.float32)) for size in sizes]
+    seconds = np.empty((4, len(sizes)))
+    for attempt, size in np.ndindex(seconds.shape):
+        start = time.perf_counter()
+        jax.block_until_ready(search(clouds[size]))
+        seconds[attempt, size] = time.perf_counter() - start
+    return seconds[1:].min(axis=0) / TIMED_QUERIES
+
+
+def draw(
+    contrast: list[float], scores: list[float], times: dict[str, np.ndarray], config: Config
+) -> Plot:
+    figure, (left, middle, right) = report.panels(3)
+    d = np.logspace(0, 3, 60)
+    left.semilogx(DIMENSIONS, contrast, "o-", label="nearest / farthest")
+    left.semilogx(d, geometry.neighbourhood_side(0.01, d), label="side of a 1% box")
+    left.set(title="Nothing is near", xlabel="dimension d", ylim=(0, 1.02))
+    middle.plot(list(map(str, (0, *sorted(config.noise_dimensions)))), scores, "o-")
+    middle.set(title=f"{config.k}-NN on wine", xlabel="noise columns added", ylim=(0, 1.02))
+    middle.set_ylabel("accuracy")
+    for name, seconds in times.items():
+        right.loglog(GROWTH, seconds / seconds[0], "o-", label=f"{name} grows")
+    right.loglog(GROWTH, GROWTH**2, "k:", label="a square law")
+    right.set(title="Time for a query", xlabel="size, relative", ylabel="time, relative")
+    right.set_xticks(GROWTH, [f"{times}×" for times in GROWTH])
+    right.minorticks_off()
+    left.legend(loc="lower right")
+    right.legend()
+    return Plot(
+        figure,
+        "Left: a query among 100 random points of the unit cube. Middle: the thirteen real "
+        "measurements are still there, but no longer decide who is near. Right: measured times.",
+    )
+
+
+def run(config: Config) -> Result:
+    rng, data = np.random.default_rng(config.seed), examples.wine(config.seed)
+    pair_key, *keys = jax.random.split(key_from_seed(config.seed), 1 + len(DIMENSIONS))
+    far = DIMENSIONS[-1]
+    distance = jax.device_get(geometry.simulate_distance(pair_key, far, PAIRS))
+    contrast = [
+        float(geometry.simulate_contrast(key, d, points=100, trials=40).mean)
+        for key, d in zip(keys, DIMENSIONS, strict=True)
+    ]
+    scores = accuracies(rng, data, config)
+    more_points = [(TIMED_POINTS * times, TIMED_DIMENSION) for times in GROWTH]
+    more_dimensions = [(TIMED_POINTS, TIMED_DIMENSION * times) for times in GROWTH]
+    times = {"N": query_times(rng, more_points), "d": query_times(rng, more_dimensions)}
+    slopes = {name: np.polyfit(np.log(GROWTH), np.log(t), 1)[0] for name, t in times.items()}
+
+    spread, law = distance.variance**0.5 / distance.mean, float(geometry.relative_spread(far))
+    checked = [
+        claims.simulated(
+            f"Distances concentrate: SD / mean at d = {far}", spread, law / (2 * PAIRS) ** 0.5, law
+        ),
+        claims.between(f"Nearest / farthest at d = {DIMENSIONS[0]}", contrast[0], high=0.15),
+        claims.between(f"Nearest / farthest at d = {far}", contrast[-1], 0.85),
+        claims.equal(
+            "Neighbourhoods are not local: the side of a box with 1% of the data, d = 100",
+            geometry.neighbourhood_side(0.01, 100),
+            0.01**0.01,
+        ),
+        claims.between("k-NN accuracy with no noise", scores[0], 0.85),
+        claims.between("The accuracy lost to the most noise", scores[0] - scores[-1], 0.15),
+        claims.between("Timed: the cost's exponent in N is near 1", slopes["N"], 0.5, 1.5, "1"),
+        claims.between(
+            "Timed: the cost's exponent in d is near 1, not 2", slopes["d"], 0.5, 1.5, "2"
+        ),
+    ]
+    return Result(checked, [draw(contrast, scores, times, config)], data=data.credit)
+
+
+if __name__ == "__main__":
+    report.run_as_script()

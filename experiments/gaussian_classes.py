@@ -1,0 +1,103 @@
+"""How does naive Bayes handle measurements, where no value ever occurs twice?
+
+It fits a normal curve to each measurement within each class, and puts the curve's height where a
+word's probability stood. That height is a density, not a probability: it can be more than 1. The
+posterior is the prior times the densities, scaled to sum to 1.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+from matplotlib.colors import to_rgba_array
+from scipy import stats
+
+from justenough_jax import report
+from justenough_jax.data import examples
+from justenough_jax.data.examples import Dataset, Examples
+from justenough_jax.naive_bayes import gaussian
+from justenough_jax.report import Lesson, Plot, Result, claims, figures, setting
+
+LESSON = Lesson(
+    110,
+    "Gaussian classes",
+    "Pearson",
+    [
+        r"p(x \mid c) = \dfrac{1}{\sqrt{2\pi\sigma_c^2}}\, e^{-(x - \mu_c)^2 / 2\sigma_c^2}",
+        r"P(c \mid x) \propto P(c) \prod_i p(x_i \mid c)",
+    ],
+)
+GRID = 120
+
+
+@dataclass(frozen=True)
+class Config(report.Settings):
+    across: int = setting(6, "the measurement drawn across, counted from 0", 0, 12)
+    up: int = setting(0, "the measurement drawn upwards", 0, 12)
+
+
+@jax.jit
+def classify(train: Examples, queries: Array) -> tuple[Array, Array]:
+    """Each query's posterior, and its density in each class and feature."""
+    model = gaussian.fit(gaussian.statistics(*train, classes=3), var_smoothing=0)
+    log_posterior = jax.vmap(partial(gaussian.log_posterior, model))(queries)
+    return jnp.exp(log_posterior), jnp.exp(jax.vmap(partial(gaussian.evidence, model))(queries))
+
+
+def by_the_book(train: Examples, queries: np.ndarray) -> np.ndarray:
+    """Prior times densities, with SciPy and no logarithms."""
+    groups = [train.x[train.labels == c].astype(float) for c in range(3)]
+    joint = [len(g) * stats.norm.pdf(queries, g.mean(0), g.std(0)).prod(axis=1) for g in groups]
+    return np.transpose(joint / np.sum(joint, axis=0))
+
+
+def draw(data: Dataset, pair: list[int]) -> Plot:
+    x, labels = data.train.x[:, pair], data.train.labels
+    margin = 0.12 * np.ptp(x, axis=0)
+    across, up = np.linspace(x.min(0) - margin, x.max(0) + margin, GRID, dtype=np.float32).T
+    plane = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+    posterior, density = jax.device_get(classify(Examples(x, labels), plane))
+    colours, names = to_rgba_array(figures.COLOURS[:3])[:, :3], [data.features[i] for i in pair]
+
+    figure, (left, right) = report.panels(2, height=3.4)
+    tint = np.clip(0.72 + 0.28 * posterior @ colours, 0, 1).reshape(GRID, GRID, 3)
+    right.imshow(tint, extent=(across[0], across[-1], up[0], up[-1]), origin="lower", aspect="auto")
+    for c, name in enumerate(data.classes):
+        left.hist(x[labels == c, 0], 10, density=True, color=f"C{c}", alpha=0.25)
+        left.plot(across, density[:GRID, c, 0], color=f"C{c}", label=name)
+        right.plot(*x[labels == c].T, "os^"[c], color=f"C{c}")
+    left.set(title="One measurement", xlabel=names[0], ylabel="density")
+    right.set(title="The posterior from two", xlabel=names[0], ylabel=names[1])
+    left.legend()
+    return Plot(
+        figure,
+        "The training wines and the fitted curves. Classes of unequal spread meet along curved "
+        "boundaries. The claims below use all thirteen measurements.",
+    )
+
+
+def run(config: Config) -> Result:
+    data = examples.wine(config.seed)
+    posterior, density = jax.device_get(classify(data.train, data.test.x))
+    gap = np.abs(posterior - by_the_book(data.train, data.test.x)).max()
+    accuracy = np.mean(posterior.argmax(axis=1) == data.test.labels)
+    checked = [
+        claims.between(
+            "The posterior is prior × density, scaled: largest gap to SciPy",
+            gap,
+            high=1e-4,
+            lecture="leaves out the prior",
+        ),
+        claims.between(
+            "A density can exceed 1: the largest met", density.max(), 1, lecture="P(x = a)"
+        ),
+        claims.between("Accuracy on held-out wines", accuracy, 0.85),
+    ]
+    return Result(checked, [draw(data, [config.across, config.up])], data=data.credit)
+
+
+if __name__ == "__main__":
+    report.run_as_script()

@@ -1,0 +1,128 @@
+"""What shapes can a small network draw between two classes?
+
+With no hidden layer the boundary is a straight line, and no line separates a disc from the ring
+around it, the quadrants of XOR, or two spirals. Hidden layers bend it, each activation in its own
+way: ReLU folds the plane along straight creases, and the smooth ones curve it. Try other layers and
+activations with the settings below.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import numpy as np
+import optax
+from jaxtyping import Array, PRNGKeyArray
+
+from justenough_jax import network, report
+from justenough_jax.network import training
+from justenough_jax.report import Lesson, Plot, Result, claims, figures, setting
+from justenough_jax.sampling import key_from_seed
+
+LESSON = Lesson(
+    70,
+    "A playground",
+    "Shaw",
+    [
+        r"a_i = \sigma(W_i^{\mathsf{T}} a_{i-1} + b_i)",
+        r"y = \mathrm{softmax}(n_{\mathrm{last}})",
+    ],
+)
+SHAPES = ("circle", "xor", "spiral")
+AXIS = np.linspace(-3.4, 3.4, 90, dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class Config(report.Settings):
+    shapes: tuple[str, ...] = setting(SHAPES, "the data sets", choices=SHAPES)
+    hidden: tuple[int, ...] = setting((24, 24), "the hidden layers' sizes", 1, 512)
+    activations: tuple[str, ...] = setting(
+        ("tanh", "relu"), "one column each", choices=network.ACTIVATIONS
+    )
+    points: int = setting(400, "training points, and as many again to test", 20, 20_000)
+    noise: float = setting(0.08, "the SD of the jitter on each point", 0, 3)
+    epochs: int = setting(600, "passes over the points", 1, 10_000)
+    rate: float = setting(0.03, "Adam's first learning rate", 1e-8, 10)
+
+
+def scatter(
+    rng: np.random.Generator, shape: str, n: int, noise: float
+) -> tuple[np.ndarray, np.ndarray]:
+    labels, u, v = rng.integers(0, 2, n), rng.random(n), rng.random(n)
+    if shape == "circle":
+        radius, angle = np.where(labels, 2 + u, 1.4 * np.sqrt(u)), 2 * np.pi * v
+    elif shape == "spiral":
+        radius, angle = 0.3 + 2.7 * u, np.pi * (3 * u + labels)
+    else:
+        quadrant = labels + 2 * rng.integers(0, 2, n)
+        radius, angle = 0.5 + 2.5 * np.sqrt(u), np.pi / 2 * (quadrant + 0.08 + 0.84 * v)
+    x = radius[:, None] * np.c_[np.cos(angle), np.sin(angle)] + rng.normal(0, noise, (n, 2))
+    return x.astype(np.float32), labels
+
+
+@partial(jax.jit, static_argnames=("hidden", "activation", "config"))
+def fit_all(
+    key: PRNGKeyArray,
+    x: Array,
+    labels: Array,
+    hidden: tuple[int, ...],
+    activation: str,
+    config: Config,
+) -> tuple[Array, Array]:
+    """For each shape: the test accuracy, and P(class 1) all over the plane."""
+    n, plane = config.points, np.stack(np.meshgrid(AXIS, AXIS), axis=-1).reshape(-1, 2)
+    steps = config.epochs * training.steps_per_epoch(n, 50)
+    recipe = training.Recipe(
+        optax.adam(optax.cosine_decay_schedule(config.rate, steps)), 50, activation
+    )
+    init_key, order_key = jax.random.split(key)
+
+    def fit(x: Array, labels: Array) -> tuple[Array, Array]:
+        params, t = network.init(init_key, (2, *hidden, 2)), network.one_hot(labels[:n], 2)
+        params, _ = training.train(order_key, params, x[:n], t, recipe, config.epochs)
+        belief = network.forward(params, plane, activation=activation)[:, 1]
+        return training.accuracy(params, x[n:], labels[n:], activation), belief.reshape(
+            len(AXIS), -1
+        )
+
+    return jax.vmap(fit)(x, labels)
+
+
+def draw(x: np.ndarray, labels: np.ndarray, found: dict[str, tuple], config: Config) -> Plot:
+    figure, axes = report.panels(len(found), len(x), height=min(2.6, 9 / len(found)))
+    colours, edges = np.array([figures.RED, figures.BLUE]), (AXIS[0], AXIS[-1]) * 2
+    for row, shape in enumerate(config.shapes):
+        for column, (name, (accuracy, belief)) in enumerate(found.items()):
+            panel, shown = axes[row * len(found) + column], slice(min(config.points, 400))
+            panel.imshow(belief[row], "RdBu", vmin=-0.8, vmax=1.8, extent=edges, origin="lower")
+            across, up = x[row, shown].T
+            panel.scatter(across, up, s=5, c=colours[labels[row, shown]], lw=0, rasterized=True)
+            panel.set_title(f"{shape}, {name}: {accuracy[row]:.0%}", size=9.5)
+            panel.set_axis_off()
+    return Plot(
+        figure,
+        "Dots are training points, and the shading is the network's belief. The percentage is its "
+        "accuracy on points that it has not seen.",
+    )
+
+
+def run(config: Config) -> Result:
+    rng, key = np.random.default_rng(config.seed), key_from_seed(config.seed)
+    drawn = [scatter(rng, shape, 2 * config.points, config.noise) for shape in config.shapes]
+    x, labels = map(np.stack, zip(*drawn, strict=True))
+    found = {"no hidden layer": jax.device_get(fit_all(key, x, labels, (), "relu", config))}
+    for name in config.activations:
+        found[name] = jax.device_get(fit_all(key, x, labels, config.hidden, name, config))
+    checked = []
+    for row, shape in enumerate(config.shapes):
+        line = found["no hidden layer"][0][row]
+        checked.append(claims.between(f"A line fails on the {shape}: accuracy", line, high=0.8))
+        checked += [
+            claims.between(f"Hidden {name} layers learn the {shape}", found[name][0][row], 0.9)
+            for name in config.activations
+        ]
+    return Result(checked, [draw(x, labels, found, config)], data="simulated points")
+
+
+if __name__ == "__main__":
+    report.run_as_script()

@@ -1,0 +1,105 @@
+"""How do a network's outputs become probabilities?
+
+Raw outputs need not be positive, nor sum to 1. Softmax exponentiates them and divides by the total.
+Every probability then depends on every output, so the derivative is a matrix. Yet when
+cross-entropy follows, that matrix cancels, and the sensitivity is simply y − t.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from justenough_jax import report
+from justenough_jax.information import (
+    cross_entropy,
+    softmax,
+    softmax_cross_entropy,
+    softmax_jacobian,
+    total_squared_error,
+)
+from justenough_jax.network import COSTS
+from justenough_jax.report import Lesson, Plot, Result, claims, setting
+from justenough_jax.sampling import key_from_seed
+
+LESSON = Lesson(
+    20,
+    "Softmax",
+    "Shaw",
+    [
+        r"y_c = \dfrac{e^{n_c}}{\sum_j e^{n_j}}",
+        r"\dfrac{\partial y_c}{\partial n_j} = y_c(\delta_{cj} - y_j)",
+        r"\dfrac{\partial\,\mathrm{XE}}{\partial n} = y - t = -e",
+    ],
+)
+OUTPUTS = (0.13, 0.25, 0.75, 0.31)
+
+
+@dataclass(frozen=True)
+class Config(report.Settings):
+    classes: int = setting(10, "classes in the random checks of the derivatives", 2, 1000)
+
+
+@partial(jax.jit, static_argnums=1)
+def measure(key: PRNGKeyArray, classes: int) -> dict[str, Array]:
+    n, noise = jax.random.normal(key, (2, classes))
+    t, y, raw = softmax(noise), softmax(n), jnp.array(OUTPUTS)
+    xe_slope = jax.grad(lambda n: cross_entropy(t, jax.nn.softmax(n)))(n)
+    tse_slope = jax.grad(lambda n: total_squared_error(t, jax.nn.sigmoid(n)))(n)
+    return {
+        "raw sum": raw.sum(),
+        "y": softmax(raw),
+        "jacobian": softmax_jacobian(raw),
+        "jacobian gap": jnp.abs(softmax_jacobian(n) - jax.jacobian(jax.nn.softmax)(n)).max(),
+        "xe gap": jnp.abs(COSTS["xe"].sensitivity(n, t) - xe_slope).max(),
+        "sign gap": jnp.abs(-(t - y) - xe_slope).max(),
+        "tse gap": jnp.abs(COSTS["tse"].sensitivity(n, t) - tse_slope).max(),
+        "confident": softmax_cross_entropy(
+            jnp.array([20, 0], jnp.float32), jnp.array([1, 0], jnp.float32)
+        ),
+    }
+
+
+def draw(y: np.ndarray, jacobian: np.ndarray) -> Plot:
+    figure, (left, right) = report.panels(2)
+    places = np.arange(len(y))
+    left.bar(places - 0.2, OUTPUTS, 0.4, label=f"raw outputs: sum {sum(OUTPUTS):.2f}")
+    left.bar(places + 0.2, y, 0.4, label=f"softmax: sum {y.sum():.2f}")
+    left.set(title="Before and after", xlabel="class", xticks=places, ylim=(0, 1))
+    left.legend(loc="upper left")
+    right.imshow(jacobian, cmap="RdBu", vmin=-0.45, vmax=0.45, aspect="auto")
+    for (row, column), slope in np.ndenumerate(jacobian):
+        right.text(column, row, f"{slope:+.3f}", ha="center", va="center")
+    right.set(title="The Jacobian", xlabel="raw output j", ylabel="probability c")
+    right.set(xticks=places, yticks=places)
+    return Plot(
+        figure,
+        "Softmax keeps the order of the outputs. Raising one output raises its own probability and "
+        "lowers all the others, so each column of the Jacobian sums to zero.",
+    )
+
+
+def run(config: Config) -> Result:
+    with jax.enable_x64(True):
+        found = jax.device_get(measure(key_from_seed(config.seed), config.classes))
+
+    def agrees(name: str, gap: str, lecture: str = "") -> report.Claim:
+        return claims.between(f"{name}: gap to autodiff", found[gap], high=1e-12, lecture=lecture)
+
+    checked = [
+        claims.equal(f"{OUTPUTS} is no distribution: its sum", found["raw sum"], 1.44),
+        claims.equal("The sum of its softmax", found["y"].sum(), 1, "1"),
+        agrees("The Jacobian is y(1 − y) on the diagonal and −yy′ off it", "jacobian gap"),
+        agrees("Softmax with XE has S = −e, for soft targets too", "xe gap", "−e"),
+        agrees("Each entry of that S is −(t − y)", "sign gap", "−(−t − y), a slip"),
+        agrees("Sigmoid with TSE has S = −2Ae", "tse gap", "−2Ae"),
+        claims.equal("XE of logits (20, 0) in float32 is not 0", found["confident"], 2.06115362e-9),
+    ]
+    return Result(checked, [draw(found["y"], found["jacobian"])])
+
+
+if __name__ == "__main__":
+    report.run_as_script()

@@ -1,0 +1,120 @@
+"""Does it matter whether a layer is updated before or after its sensitivity is passed back?
+
+The lecture's printed algorithm changes the last layer's weights, and then uses the new weights to
+find the sensitivity of the layer below. What it follows is no longer the gradient. The error grows
+with the learning rate and with the size of the layer's input, and in the lecture's own network it
+is enough to stop all learning. The cure is to find every S first.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, PRNGKeyArray
+
+from justenough_jax import network, report
+from justenough_jax.data import examples
+from justenough_jax.data.examples import Examples
+from justenough_jax.network import Params, training
+from justenough_jax.network.printed_order import printed_direction
+from justenough_jax.report import Lesson, Plot, Result, claims, setting
+from justenough_jax.sampling import key_from_seed
+
+LESSON = Lesson(
+    40,
+    "The order of the updates",
+    "Shaw (an erratum)",
+    [
+        r"\mathrm{right:}\ \ S_2 = A_2 W_3 S_3",
+        r"\mathrm{printed:}\ \ S_2 = A_2 (W_3 - \alpha\, a_2 S_3^{\mathsf{T}})\, S_3",
+    ],
+)
+RATES = np.logspace(-5, 0, 21, dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class Config(report.Settings):
+    rate: float = setting(0.3, "the learning rate α", 1e-6, 100)
+    images: int = setting(100, "training images", 10, 1000)
+    epochs: int = setting(50, "passes over the images", 1, 1000)
+    hidden: tuple[int, ...] = setting((500, 200), "the hidden layers' sizes", 1, 2000)
+
+
+def direction(
+    params: Params, x: Array | np.ndarray, label: Array | np.ndarray, early_rate: Array
+) -> Params:
+    """The printed direction for one example. With `early_rate` = 0 it is the gradient."""
+    t = network.one_hot(label[None], 10)
+    return printed_direction(params, x[None], t, early_rate, activation="sigmoid", cost="xe")
+
+
+@partial(jax.jit, static_argnames="config")
+def learn(key: PRNGKeyArray, train: Examples, test: Examples, config: Config) -> dict[str, Array]:
+    """Test accuracy after each epoch in both orders, and how far the first step is off course."""
+    start = network.lecture_init(key, (train.x.shape[1], *config.hidden, 10))
+
+    def accuracies(early_rate: Array) -> Array:
+        def step(params: Params, example: Examples) -> tuple[Params, None]:
+            move = direction(params, example.x, example.labels, early_rate)
+            return jax.tree.map(lambda p, m: p - config.rate * m, params, move), None
+
+        def epoch(params: Params, _: None) -> tuple[Params, Array]:
+            params, _ = jax.lax.scan(step, params, train)
+            return params, training.accuracy(params, *test, activation="sigmoid")
+
+        return jax.lax.scan(epoch, start, length=config.epochs)[1]
+
+    t = network.one_hot(train.labels[:1], 10)
+    gradient = ravel_pytree(network.backprop(start, train.x[:1], t, activation="sigmoid")[0])[0]
+
+    def cosine(rate: Array) -> Array:
+        move = ravel_pytree(direction(start, train.x[0], train.labels[0], rate)[0])[0]
+        return jnp.sum(move * gradient) / jnp.linalg.norm(move) / jnp.linalg.norm(gradient)
+
+    right, printed = jax.lax.map(accuracies, jnp.array([0, config.rate]))
+    return {"right": right, "printed": printed, "cosine": jax.lax.map(cosine, RATES)}
+
+
+def draw(found: dict[str, np.ndarray], rate: float) -> Plot:
+    figure, (left, right) = report.panels(2)
+    epochs = np.arange(1, len(found["right"]) + 1)
+    left.plot(epochs, found["right"], label="every S first")
+    left.plot(epochs, found["printed"], label="as printed")
+    left.set(title="Learning", xlabel="epoch", ylabel="test accuracy", ylim=(0, 1))
+    left.legend(loc="center right")
+    right.semilogx(RATES, found["cosine"], "o-", color="C1")
+    right.axhline(0, color="k", linewidth=0.6)
+    right.axvline(rate, color="k", linestyle="--", linewidth=1)
+    right.set(title="The first layer's printed step", ylabel="cosine with the gradient")
+    right.set_xlabel("learning rate α (dashed: the one used)")
+    return Plot(
+        figure,
+        "The same weights, images and rate, in the two orders. Guessing scores 0.1. A cosine of 1 "
+        "is the gradient's own direction, and 0 is at right angles to it.",
+    )
+
+
+def run(config: Config) -> Result:
+    data = examples.handwriting(config.full, config.seed)
+    train, test = data.train.take(slice(config.images)), data.test.take(slice(2000))
+    found = jax.device_get(learn(key_from_seed(config.seed), train, test, config))
+    checked = [
+        claims.between("With every S found first, it learns: accuracy", found["right"][-1], 0.5),
+        claims.between(
+            "In the printed order it does not: accuracy",
+            found["printed"][-1],
+            high=0.25,
+            lecture="given as the algorithm",
+        ),
+        claims.between(
+            "As α → 0 the printed step is the gradient: cosine", found["cosine"][0], 0.999
+        ),
+    ]
+    return Result(checked, [draw(found, config.rate)], data=data.credit)
+
+
+if __name__ == "__main__":
+    report.run_as_script()

@@ -1,0 +1,6 @@
+"""`python -m justenough_jax` is the `justenough` command."""
+
+from justenough_jax.cli import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

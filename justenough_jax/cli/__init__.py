@@ -1,0 +1,46 @@
+"""The `justenough` command. Each subcommand imports JAX inside its function, so help is instant.
+
+Exit status: 0 success, 1 a claim or check did not pass, 2 bad input.
+"""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from justenough_jax import __version__, terminal
+from justenough_jax.cli.reproduce import reproduce
+from justenough_jax.errors import InputError
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (reproduce,):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def overview(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """The core of machine learning in JAX: understand it, check it and use it."""
+    if version or context.invoked_subcommand is None:
+        typer.echo(__version__ if version else context.get_help())
+        raise typer.Exit
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and turn bad input into one message."""
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    try:
+        return app(arguments, prog_name="justenough", standalone_mode=False) or 0
+    except (InputError, typer.TyperException) as error:
+        message = getattr(error, "format_message", error.__str__)()
+        terminal.note(f"Error: {message}", style="red")
+        if "--json" in arguments:
+            print(terminal.to_json({"error": message}))
+        return 2

@@ -1,0 +1,94 @@
+"""One look for every figure, and figures and formulas as images that a page can carry inside it."""
+
+import base64
+import io
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib import mathtext, rcsetup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+
+# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
+BLUE, RED, GREEN, ORANGE, PURPLE, SKY = COLOURS = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#E69F00",
+    "#CC79A7",
+    "#56B4E9",
+)
+GREY = "#6B7280"
+
+_STYLE: Any = {
+    "axes.prop_cycle": rcsetup.cycler(color=COLOURS),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.titlesize": 10.5,
+    "axes.titlelocation": "left",
+    "font.size": 9.5,
+    "legend.frameon": False,
+    "legend.fontsize": 8.5,
+    "lines.markersize": 4,
+    "svg.hashsalt": "justenough",
+}
+
+
+class Plot(NamedTuple):
+    """A figure, and what to see in it."""
+
+    figure: Figure
+    caption: str
+
+
+def style() -> AbstractContextManager:
+    """Make and save figures inside this."""
+    return matplotlib.rc_context(_STYLE)
+
+
+def panels(columns: int = 1, rows: int = 1, height: float = 3.1) -> tuple[Figure, list[Axes]]:
+    """A page-wide figure and its panels, row by row."""
+    figure = Figure(figsize=(9, height * rows), layout="constrained")
+    return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
+
+
+def image_strip(axes: Axes, images: np.ndarray, labels: Sequence[str], **colours: Any) -> None:
+    """Images side by side, each with a label under it."""
+    side = images.shape[-1]
+    spaced = np.pad(images.astype(float), ((0, 0), (0, 0), (0, 1)), constant_values=np.nan)
+    axes.imshow(np.hstack(list(spaced)), interpolation="nearest", **{"cmap": "Greys", **colours})
+    axes.set_xticks(np.arange(len(images)) * (side + 1) + (side - 1) / 2, labels, parse_math=False)
+    axes.tick_params(length=0, labelleft=False)
+    axes.spines[:].set_visible(False)
+
+
+def rendered(figure: Figure, kind: str = "svg") -> bytes:
+    """The figure as an SVG or PNG file."""
+    buffer = io.BytesIO()
+    metadata = {"Date": None, "Creator": None} if kind == "svg" else None
+    with style():
+        figure.savefig(buffer, format=kind, dpi=160, metadata=metadata)
+    return buffer.getvalue()
+
+
+def embedded(figure: Figure) -> str:
+    """The figure as a `data:` address."""
+    return _address(rendered(figure))
+
+
+def formula(latex: str) -> str:
+    """The typeset formula as a `data:` address."""
+    buffer = io.BytesIO()
+    with style():
+        font = FontProperties(size=14, math_fontfamily="cm")
+        mathtext.math_to_image(f"${latex}$", buffer, prop=font, format="svg")
+    return _address(buffer.getvalue())
+
+
+def _address(svg: bytes) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()

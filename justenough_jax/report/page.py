@@ -1,0 +1,28 @@
+"""Self-contained HTML pages: no script, no network, and all text escaped."""
+
+from typing import Any
+
+import jinja2
+
+from justenough_jax.report import figures
+from justenough_jax.report.claims import measurement, number
+from justenough_jax.report.settings import as_typed
+
+
+def render(template: str, **content: Any) -> str:
+    """Fill in one of the pages in `templates/`."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("justenough_jax.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        number=number,
+        measurement=measurement,
+        as_typed=as_typed,
+        embedded=figures.embedded,
+        formula=figures.formula,
+    )
+    return environment.get_template(template).render(**content)
