@@ -1,0 +1,25 @@
+import importlib
+import re
+from functools import reduce
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize(
+    "page", [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_every_function_in_the_table_of_formulas_exists():
+    sections = (CHECKOUT / "docs/formulas.md").read_text(encoding="utf-8").split("\n## `")[1:]
+    assert sections
+    for section in sections:
+        module = importlib.import_module("justenough_jax." + section.partition("`")[0])
+        for name in re.findall(r"`([\w.]+)\(", section):
+            assert callable(reduce(getattr, name.split("."), module))
