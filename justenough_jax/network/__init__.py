@@ -7,6 +7,7 @@
 [(4, 8), (8, 3)]
 """
 
+from justenough_jax.network import custom_vjp
 from justenough_jax.network.activations import ACTIVATIONS
 from justenough_jax.network.backprop import backprop, loss_and_gradient, sensitivities
 from justenough_jax.network.costs import COSTS, one_hot
@@ -19,6 +20,7 @@ __all__ = [
     "Layer",
     "Params",
     "backprop",
+    "custom_vjp",
     "forward",
     "forward_pass",
     "init",

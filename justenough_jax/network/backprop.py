@@ -12,6 +12,9 @@ Every S is found before any weight changes. Each example is a row, so W S is wri
 multiplying by the diagonal matrix A is an elementwise product.
 """
 
+from functools import partial
+
+import jax
 from jaxtyping import Array, Float
 
 from justenough_jax import checks
@@ -68,6 +71,7 @@ def loss_and_gradient(
     return value, layer_gradients(seen, saws(params, seen, s_last, activation))
 
 
+@partial(jax.jit, static_argnames=("activation", "cost"))
 def backprop(
     params: Params,
     x: Inputs,
@@ -83,6 +87,7 @@ def backprop(
     )[1]
 
 
+@partial(jax.jit, static_argnames=("activation", "cost"))
 def sensitivities(
     params: Params, x: Inputs, t: Targets, *, activation: str = "relu", cost: str = "xe"
 ) -> Sensitivities:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Integer
 
 from justenough_jax import checks
-from justenough_jax.information import is_top, softmax, softmax_cross_entropy
+from justenough_jax.information import is_top, log_softmax, softmax, softmax_cross_entropy
 from justenough_jax.network.activations import sigmoid, sigmoid_derivative
 
 Outputs = Float[Array, "*batch classes"]
@@ -44,16 +44,17 @@ def _sigmoid_error(n: Outputs, t: Outputs) -> Outputs:
 
 
 class Cost(NamedTuple):
-    """y from n; each example's cost from (n, t); and S from (n, t)."""
+    """y from n. From (n, t): each example's cost, its slope S in n, and its slope in t."""
 
     output: Callable[[Array], Array]
     value: Callable[[Array, Array], Array]
     sensitivity: Callable[[Array, Array], Array]
+    target_slope: Callable[[Array, Array], Array]
 
 
 COSTS = {
-    "xe": Cost(softmax, softmax_cross_entropy, xe_sensitivity),
-    "tse": Cost(sigmoid, tse, tse_sensitivity),
+    "xe": Cost(softmax, softmax_cross_entropy, xe_sensitivity, lambda n, t: -log_softmax(n)),
+    "tse": Cost(sigmoid, tse, tse_sensitivity, lambda n, t: 2 * _sigmoid_error(n, t)),
 }
 
 

@@ -3,9 +3,11 @@
 The lecture's vectors are columns. Here each example is a row, so Wᵀa is written a W.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import chex
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Real
 
@@ -44,6 +46,7 @@ def logits(params: Params, x: Inputs, *, activation: str = "relu") -> Float[Arra
     return forward_pass(params, x, activation=activation).n[-1]
 
 
+@partial(jax.jit, static_argnames=("activation", "cost"))
 def forward(
     params: Params, x: Inputs, *, activation: str = "relu", cost: str = "xe"
 ) -> Float[Array, "batch classes"]:
@@ -51,6 +54,7 @@ def forward(
     return checks.choice("cost", cost, COSTS).output(logits(params, x, activation=activation))
 
 
+@partial(jax.jit, static_argnames=("activation", "cost"))
 def loss(
     params: Params,
     x: Inputs,
