@@ -1,0 +1,87 @@
+"""From the pattern of a leaf's error to the slip that most likely made it."""
+
+import math
+from collections.abc import Callable, Collection
+
+import numpy as np
+
+from justenough_jax.gradcheck.differences import size_of
+from justenough_jax.gradcheck.problem import Vector
+
+NO_PATTERN = "no simple pattern"
+
+Projection = Callable[[Vector], Vector]
+
+
+def cosine(a: Vector, b: Vector) -> float:
+    """The cosine of the angle between two vectors, and NaN if one is zero."""
+    return float((a / size_of(a)) @ (b / size_of(b))) if a.any() and b.any() else math.nan
+
+
+def likely_cause(
+    gradient: np.ndarray,
+    parameter: Vector,
+    reference: Vector,
+    project: Projection,
+    blur: float,
+    batch_sizes: Collection[int],
+) -> str:
+    """Name the slip. `project(vector)` makes a gradient comparable with the `reference`.
+
+    The reference is the true gradient or a few of its slopes, known to within `blur`.
+    """
+    claimed = project(gradient.ravel())
+    error = claimed - reference
+
+    def explains(candidate: Vector) -> bool:
+        return size_of(candidate - reference) <= min(
+            blur + size_of(error) / 100, size_of(error) / 4
+        )
+
+    if not gradient.any():
+        return "zero, though the loss depends on this leaf"
+    if size_of(reference) <= blur:
+        return "not zero, though the true gradient is"
+    if gradient.ndim >= 2:
+        flipped = gradient.swapaxes(-1, -2)
+        if any(
+            explains(project(each.ravel()))
+            for each in (flipped, gradient.reshape(flipped.shape).swapaxes(-1, -2))
+        ):
+            return "transposed"
+    factor = cosine(claimed, reference) * size_of(claimed) / size_of(reference)
+    if factor and size_of(claimed - factor * reference) <= abs(factor) * blur + size_of(
+        error
+    ) / 100 * min(1, abs(factor)):
+        return _named_factor(factor, batch_sizes)
+    decay = project(parameter)
+    if len(reference) > 2 and abs(cosine(error, decay)) > 0.9999:
+        weight = cosine(error, decay) * size_of(error) / size_of(decay)
+        return f"off by {weight:.3g} × the parameter: a weight decay term?"
+    return NO_PATTERN
+
+
+def few_entries(error: Vector) -> str:
+    """Whether a few entries hold all but a trace of the error."""
+    wrong = int(np.count_nonzero(np.abs(error) > np.abs(error).max() / 300))
+    if wrong > max(1, len(error) // 8) or len(error) == 1:
+        return ""
+    return f"a few entries only: {wrong:,} of {len(error):,}"
+
+
+def _named_factor(factor: float, batch_sizes: Collection[int]) -> str:
+    names = {
+        float(n): f"{n}, the batch size: a sum where the loss has a mean?" for n in batch_sizes
+    }
+    names |= {
+        1 / n: f"1/{n}, one over the batch size: a mean where the loss has a sum?"
+        for n in batch_sizes
+    }
+    names |= {2.0: "2", 0.5: "½"}
+    if math.isclose(factor, -1, rel_tol=2e-3):
+        return "sign flipped"
+    known = (
+        name for value, name in names.items() if math.isclose(abs(factor), value, rel_tol=2e-3)
+    )
+    name = next(known, f"{abs(factor):.6g}")
+    return f"{'sign flipped, and ' if factor < 0 else ''}off by a constant factor, {name}"
