@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from justenough_jax import __version__, terminal
+from justenough_jax.cli.gradcheck import gradcheck
 from justenough_jax.cli.reproduce import reproduce
 from justenough_jax.errors import InputError
 
@@ -18,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (reproduce,):
+for command in (reproduce, gradcheck):
     app.command()(command)
 
 

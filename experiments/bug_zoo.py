@@ -1,0 +1,136 @@
+"""Can a gradient checker find the bug, name it, and leave correct code alone?
+
+The usual check compares one random slope with a finite difference, within a fixed tolerance. That
+misses errors in small leaves and small gradients, and trips over ReLU's kinks. Ours measures how
+much rounding can excuse, and then tests each leaf against both autodiff and float64 differences.
+Here both checkers meet a zoo of planted bugs and of awkward but correct programs. Ours scores only
+if it names exactly the leaves at fault, and "inconclusive" counts as a miss. JAX's check_grads
+names no leaves, so it scores whenever its verdict is right.
+"""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jax.test_util import check_grads
+
+from justenough_jax import gradcheck, network, report
+from justenough_jax.gradcheck import zoo
+from justenough_jax.report import Claim, Lesson, Plot, Result, Table, claims, setting
+from justenough_jax.report.gradients import draw_taylor
+from justenough_jax.sampling import key_from_seed
+
+LESSON = Lesson(
+    45,
+    "Finding bugs in gradients",
+    "Beyond the lectures",
+    [
+        r"g \cdot v \approx \dfrac{f(p + hv) - f(p - hv)}{2h}",
+        r"f(p + hv) - f(p) - h\, g \cdot v = O(h^2)",
+    ],
+)
+SIZES = {"small": (6, 8, 8, 4), "wide": (784, 100, 100, 10)}
+NETWORKS = tuple(f"{size}-{dtype}" for size in SIZES for dtype in ("float32", "float64"))
+SPECIMENS = zoo.BUGS + zoo.CORRECT
+
+
+@dataclass(frozen=True)
+class Config(report.Settings):
+    seeds: int = setting(1, "random networks of each kind", 1, 100, full=10)
+    networks: tuple[str, ...] = setting(
+        NETWORKS[:2], "6-8-8-4 or 784-100-100-10, and its dtype", choices=NETWORKS, full=NETWORKS
+    )
+
+
+def peer_accepts(loss: Any, grad: Any, params: Any, *args: Any) -> bool:
+    """`check_grads` with its defaults, given the gradient as it expects it: as a custom_vjp."""
+    slopes = jax.tree.map(lambda g, p: np.asarray(g, p.dtype), grad(params, *args), params)
+    function = jax.custom_vjp(lambda p: loss(p, *args))
+    function.defvjp(
+        lambda p: (loss(p, *args), None),
+        lambda _, weight: (jax.tree.map(lambda g: np.asarray(weight) * g, slopes),),
+    )
+    try:
+        with np.errstate(all="ignore"):
+            check_grads(function, (params,), order=1, modes=["rev"])
+    except AssertionError:
+        return False
+    return True
+
+
+def examine(specimen: zoo.Specimen, kind: str, seed: int) -> tuple[bool, bool, gradcheck.Report]:
+    """Whether each checker got it right, and our report."""
+    size, dtype = kind.split("-")
+    problem = zoo.problem(specimen, SIZES[size], dtype, seed)
+    with jax.enable_x64(dtype == "float64"):
+        found, accepted = gradcheck.check(*problem, seed=seed), peer_accepts(*problem)
+    ours = found.faulty == specimen.faulty if specimen.faulty else found.verdict == "pass"
+    return ours, accepted != bool(specimen.faulty), found
+
+
+def lecture_network(seed: int) -> list[Claim]:
+    rng, options = np.random.default_rng(seed), {"activation": "sigmoid", "cost": "tse"}
+    params = network.lecture_init(key_from_seed(seed), (784, 500, 200, 10))
+    x, t = rng.random((128, 784), np.float32), network.one_hot(rng.integers(0, 10, 128), 10)
+    start = time.perf_counter()
+    found = gradcheck.check(
+        lambda *args: network.loss(*args, **options),  # type: ignore[arg-type]
+        lambda *args: network.backprop(*args, **options),  # type: ignore[arg-type]
+        *(params, x, t),
+    )
+    seconds, name = time.perf_counter() - start, "the lecture's 494,710 parameters"
+    return [
+        claims.equal(f"Our backward pass passes on {name}", bool(found), 1, tolerance=0),
+        claims.between("Timed: seconds for that check, on 128 images", seconds, high=10),
+    ]
+
+
+def draw(reports: dict[str, gradcheck.Report]) -> Plot:
+    figure, axes = report.panels(2, height=3.4)
+    smooth = [each for each in SPECIMENS if each.name in ("sigmoid", "σ′ taken at the activation")]
+    for panel, specimen in zip(axes, reversed(smooth), strict=True):
+        draw_taylor(panel, reports[specimen.name])
+        panel.set_title(f"{'The bug' if specimen.faulty else 'Correct'}: {specimen.name}")
+    return Plot(
+        figure,
+        "Take the gradient's prediction away from the change in the loss. What is left falls like "
+        "h² if the gradient is right, until rounding stops it, and only like h if it is wrong.",
+    )
+
+
+def run(config: Config) -> Result:
+    seeds = np.random.default_rng(config.seed).integers(0, 2**31, config.seeds).tolist()
+    scores, reports = np.zeros((len(SPECIMENS), len(config.networks), 2), int), {}
+    for row, column in np.ndindex(scores.shape[:2]):
+        for seed in seeds:
+            *right, reports[SPECIMENS[row].name] = examine(
+                SPECIMENS[row], config.networks[column], seed
+            )
+            scores[row, column] += right
+
+    rows = [
+        [
+            specimen.name if specimen.faulty else f"correct: {specimen.name}",
+            *(f"{ours} | {peer}" for ours, peer in score),
+            next((x.cause for x in reports[specimen.name].leaves if x.verdict == "fail"), "–"),
+        ]
+        for specimen, score in zip(SPECIMENS, scores, strict=True)
+    ]
+    title = f"Right verdicts out of {len(seeds)}: ours | check_grads"
+    table = Table(title, ["program", *config.networks, "our diagnosis"], rows)
+    checked = []
+    for name, part in zip(
+        ("Bugs found, with the right leaves", "Correct programs passed"),
+        np.split(scores, [len(zoo.BUGS)]),
+        strict=True,
+    ):
+        (ours, peer), total = part.sum(axis=(0, 1)), part[..., 0].size * len(seeds)
+        checked.append(claims.equal(f"{name} (check_grads got {peer})", ours, total, tolerance=0))
+    checked += lecture_network(config.seed) if config.full else []
+    return Result(checked, [draw(reports)], [table], "random networks and inputs")
+
+
+if __name__ == "__main__":
+    report.run_as_script()
