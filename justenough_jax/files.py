@@ -1,8 +1,10 @@
 """Writing outputs so that a failure never leaves half a file, or harms the one that was there."""
 
+import csv
 import os
+import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -12,9 +14,13 @@ from justenough_jax.errors import InputError
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch file that takes the place of `path` if the block ends well."""
+    path = path.resolve()  # write through a link, rather than replacing the link
     scratch = path.with_name(f".{secrets.token_hex(6)}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        scratch.touch(
+            path.stat().st_mode & 0o777 | 0o600 if path.exists() else 0o666
+        )  # no more public than it was
         yield scratch
         with scratch.open("r+b") as written:
             os.fsync(written.fileno())
@@ -32,10 +38,28 @@ def write(path: Path, content: str | bytes) -> None:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write a CSV file, whole or not at all. Users' text in the rows must first be made `inert`."""
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(inert, header))
+        writer.writerows(rows)
+
+
+def inert(text: str) -> str:
+    """Text that a spreadsheet will not run: an apostrophe goes before whatever could be a
+    formula.
+    """
+    is_formula = re.match(r"\s*[=+\-@]|[\t\r]", text) and not re.fullmatch(
+        r"[+-]?[\d.,]*(e[+-]?\d+)?", text
+    )
+    return f"'{text}" if is_formula else text
+
+
 def check_writable(path: Path) -> None:
     """Fail now, not after the work, if this file could not be written."""
     folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if path.is_dir():
-        raise InputError(f"Cannot write {path}: it is a folder.")
+    if path.exists() and not path.is_file():
+        raise InputError(f"Cannot write {path}: it is a folder or a device, not a file.")
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write {path}: {folder} is not a folder that can be written to.")

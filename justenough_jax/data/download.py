@@ -25,7 +25,17 @@ def _mnist(name: str, sha256: str) -> Source:
     return Source(name, sha256, tuple(f"https://{mirror}/mnist/{name}" for mirror in mirrors))
 
 
+def _adult(name: str, sha256: str) -> Source:
+    address = "https://archive.ics.uci.edu/static/public/2/adult.zip"
+    zip_sha256 = "7537312dd56c2b98035880805ce99e68183a30ee468aa5329d6df0fbb3cc21bb"
+    return Source(name, sha256, (address,), zip_sha256)
+
+
 SOURCES = {
+    "adult": (
+        _adult("adult.data", "5b00264637dbfec36bdeaab5676b0b309ff9eb788d63554ca0a249491c86603d"),
+        _adult("adult.test", "a2a9044bc167a35b2361efbabec64e89d69ce82d9790d2980119aac5fd7e9c05"),
+    ),
     "mnist": (
         _mnist(
             "train-images-idx3-ubyte.gz",

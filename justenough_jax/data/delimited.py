@@ -1,0 +1,116 @@
+"""CSV and TSV files, plain or gzipped.
+
+The standard library's parser is used, strictly, because it keeps every cell as text and knows the
+line that it is on. A sniffer that repairs ragged files is how rows get shifted or lost.
+"""
+
+import csv
+import gzip
+import io
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+
+from justenough_jax.data import layout
+from justenough_jax.data.table import Table
+from justenough_jax.errors import InputError
+
+MAX_BYTES, MAX_CELL, SAMPLE_CHARACTERS = 4 * 2**30, 2**24, 2**18
+SEPARATORS = "\t;,|"  # where two fit equally well the first wins, for commas may be decimal marks
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+def read(path: Path, hints: layout.Hints) -> Table:
+    """The table in a text file."""
+    content = _content(path)
+    encoding = encoding_of(content)
+    if encoding is None:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252.")
+
+    def text() -> io.TextIOWrapper:
+        return io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
+
+    csv.field_size_limit(MAX_CELL)
+    sample = text().readlines(SAMPLE_CHARACTERS)
+    separator = max(SEPARATORS, key=lambda candidate: _fit(sample, candidate))
+    if not _fit(sample, separator):
+        separator = "\t"  # a single column, whose cells may hold commas
+    quoted = separator != "\t" or _uses_quotes(text())
+    return layout.assemble(str(path), _rows(path, text(), separator, quoted), separator, hints)
+
+
+def encoding_of(content: bytes) -> str | None:
+    """The encoding to read these bytes with, skipping any byte-order mark."""
+    best = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=10).best()
+    return None if best is None else best.encoding.replace("utf_8", "utf_8_sig")
+
+
+def _content(path: Path) -> bytes:
+    too_large = InputError(f"{path} holds more than {MAX_BYTES // 2**30} GiB of text. Use Parquet.")
+    if path.stat().st_size > MAX_BYTES:
+        raise too_large
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            content = io.BytesIO()
+            while content.write(file.read(2**24)):
+                if content.tell() > MAX_BYTES:
+                    raise too_large
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{path} is truncated, or is not a gzip file.") from error
+    return content.getvalue()
+
+
+def _fit(sample: list[str], separator: str) -> float:
+    """The share of rows that this separator cuts into the same number of cells, two or more."""
+    quoted = separator != "\t" or _uses_quotes(sample)
+    widths = [len(row) for row in _parser(sample, separator, quoted, strict=False) if row]
+    times = max(Counter(width for width in widths if width > 1).values(), default=0)
+    plausible = times and (times > len(widths) / 2 or widths[0] > 1)
+    return times / len(widths) if plausible else 0
+
+
+def _uses_quotes(lines: Iterable[str]) -> bool:
+    """Tab-separated files often have no quoting, and then a quotation mark is just a character.
+
+    Quotes count if they are all well formed, unless they would join lines that are full rows.
+    """
+    tabs: list[int] = []  # on each line of the row being read
+
+    def counted() -> Iterator[str]:
+        for line in lines:
+            tabs.append(line.count("\t"))
+            yield line
+
+    try:
+        for row in _parser(counted(), "\t", quoted=True, strict=True):
+            if len(tabs) > 1 and 0 < min(tabs) == max(tabs) >= len(row) - 1:
+                return False
+            tabs.clear()
+    except csv.Error:
+        return False
+    return True
+
+
+def _parser(lines: Iterable[str], separator: str, quoted: bool, strict: bool) -> Any:
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    return csv.reader(
+        lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=strict
+    )
+
+
+def _rows(
+    path: Path, text: io.TextIOWrapper, separator: str, quoted: bool
+) -> Iterator[layout.Line]:
+    reader, line = _parser(text, separator, quoted, strict=True), 1
+    try:
+        for row in reader:
+            yield line, row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {line}: a quoted field is not closed properly ({error})."
+        ) from error

@@ -1,0 +1,94 @@
+"""From what the user typed, a path or a named set, to tables."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from justenough_jax.data import arrays, download
+from justenough_jax.data.layout import Hints
+from justenough_jax.data.table import Column, Table
+from justenough_jax.errors import InputError
+
+NAMED = ("digits", "wine", "mnist", "sms", "adult")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+ADULT_COLUMNS = (
+    "age workclass fnlwgt education education-num marital-status occupation relationship race sex "
+    "capital-gain capital-loss hours-per-week native-country income"
+)
+
+
+class Source(NamedTuple):
+    """The data, its own test split if it has one, and whether it is one of the named sets."""
+
+    table: Table
+    test: Table | None = None
+    is_named: bool = False
+
+
+def load(data: str, hints: Hints | None = None) -> Source:
+    """Read a named set or a path. A file of that name wins over the set, and a folder does not."""
+    path = Path(data).expanduser()
+    try:
+        if data.lower() in NAMED and not path.is_file():
+            return Source(*_named(data.lower()), is_named=True)
+        if not data or not path.exists():
+            raise InputError(f"There is no file {data!r}. The named sets are: {', '.join(NAMED)}.")
+        return Source(*_read(path, hints or Hints()))
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {error.filename or path}: {error.strerror or error}."
+        ) from error
+
+
+def _read(path: Path, hints: Hints) -> arrays.Parts:
+    """Each reader is imported when needed, so that the embedded sets need none of their
+    libraries.
+    """
+    suffix = path.suffix.lower()
+    if path.is_dir():
+        if not arrays.idx_files(path):
+            raise InputError(f"The folder {path} holds no IDX files.")
+        return arrays.read_idx(path)
+    if suffix == ".npz":
+        return arrays.read_npz(path)
+    if suffix in (".parquet", ".pq"):
+        from justenough_jax.data import parquet
+
+        return parquet.read(path), None
+    if suffix in WORKBOOKS:
+        from justenough_jax.data import spreadsheet
+
+        return spreadsheet.read(path, hints), None
+    from justenough_jax.data import delimited
+
+    return delimited.read(path, hints), None
+
+
+def _named(name: str) -> arrays.Parts:
+    if name == "mnist":
+        return arrays.read_idx(download.folder(name))
+    if name == "sms":
+        return _with_names(download.folder(name) / "SMSSpamCollection", "label text", "label"), None
+    if name == "adult":
+        folder = download.folder(name)
+        train, test = (
+            _with_names(folder / f"adult.{part}", ADULT_COLUMNS, "income")
+            for part in ("data", "test")
+        )
+        return train, test
+    from sklearn import datasets
+
+    if name == "digits":
+        found = datasets.load_digits()
+        return arrays.from_arrays(name, found.images.astype(np.uint8), found.target), None
+    found = datasets.load_wine()
+    columns = *map(Column, found.feature_names, found.data.T), Column("cultivar", found.target)
+    return Table(name, columns, target="cultivar"), None
+
+
+def _with_names(path: Path, names: str, target: str) -> Table:
+    table, _ = _read(path, Hints(header=False))
+    columns = (replace(c, name=name) for c, name in zip(table.columns, names.split(), strict=True))
+    return replace(table, columns=tuple(columns), has_header=True, target=target)

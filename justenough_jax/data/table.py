@@ -1,0 +1,155 @@
+"""A table as it was read: named columns of numbers or of text, with nothing yet interpreted."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count
+
+import numpy as np
+from jaxtyping import Int, Shaped
+
+from justenough_jax.errors import InputError
+
+TEXT = np.dtypes.StringDType()
+Rows = Int[np.ndarray, " rows"]
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Numbers, with NaN for missing; or text, as codes into `levels`, with "" for missing."""
+
+    name: str
+    values: Shaped[np.ndarray, " rows"]
+    levels: np.ndarray | None = None
+
+    @classmethod
+    def of_text(cls, name: str, cells: Iterable[str]) -> "Column":
+        builder = TextBuilder()
+        builder.extend(list(cells))
+        return builder.column(name)
+
+    def take(self, rows: Rows) -> "Column":
+        return replace(self, values=self.values[rows])
+
+    @cached_property
+    def distinct(self) -> tuple[list[str], Rows]:
+        """Each different cell as text, once, and every row's position in that list."""
+        if self.levels is None:
+            numbers, codes = np.unique(self.values, return_inverse=True)
+            return [as_text(number) for number in numbers], codes
+        used = np.flatnonzero(np.bincount(self.values, minlength=len(self.levels)))
+        index: dict[str, int] = defaultdict(count().__next__)
+        position = np.zeros(len(self.levels), np.int32)
+        position[used] = np.fromiter(map(index.__getitem__, self.levels[used].tolist()), np.int32)
+        return list(index), position[self.values]
+
+    def cell(self, row: int) -> str:
+        return (
+            as_text(self.values[row]) if self.levels is None else str(self.levels[self.values[row]])
+        )
+
+
+class TextBuilder:
+    """Gathers a text column piece by piece. A cell that recurs is stored once."""
+
+    _FORGET_AT = 50_000  # a Python string takes ten times the room that it does in `levels`
+
+    def __init__(self) -> None:
+        self._index: dict[str, int] = defaultdict(count().__next__)
+        self._codes: list[np.ndarray] = [np.zeros(0, np.uint8)]
+        self._levels, self._stored = [np.array([], TEXT)], 0
+
+    def extend(self, cells: Sequence[str]) -> None:
+        codes = np.fromiter(map(self._index.__getitem__, cells), np.int32, len(cells))
+        small = self._stored + len(self._index) < 256
+        self._codes.append(codes.astype(np.uint8) if small else codes)
+        if len(self._index) > self._FORGET_AT:
+            self._store()
+
+    def column(self, name: str) -> Column:
+        self._store()
+        return Column(name, np.concatenate(self._codes), np.concatenate(self._levels))
+
+    def _store(self) -> None:
+        self._levels.append(np.array(list(map(str.strip, self._index)), TEXT))
+        self._stored += len(self._index)
+        self._index = defaultdict(count(self._stored).__next__)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns of equal length. Without a header they are named by position, from 0.
+
+    `target` names the label's column if the format says which it is. `images`, if the source was an
+    array of them, holds the same numbers as the other columns. `notes` say what reading left out.
+    """
+
+    source: str
+    columns: tuple[Column, ...]
+    has_header: bool = True
+    lines: Rows | None = None
+    separator: str = ""
+    target: str | None = None
+    images: Shaped[np.ndarray, "rows height width ..."] | None = None
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.columns[0].values)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def take(self, rows: Rows) -> "Table":
+        return replace(
+            self,
+            columns=tuple(column.take(rows) for column in self.columns),
+            lines=None if self.lines is None else self.lines[rows],
+            images=None if self.images is None else self.images[rows],
+        )
+
+    def where(self, row: int) -> str:
+        """A row's place, for a message."""
+        return f"{self.source}, " + (
+            f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+        )
+
+    def find(self, name: str) -> Column | None:
+        """The column with this name, in any letter case if none has it exactly."""
+        return self._by_name.get(name) or self._by_name.get(folded(name))
+
+    def column(self, name: str) -> Column:
+        """The column that a user means: by its name, or else by its position."""
+        if found := self.find(name):
+            return found
+        if name.isdecimal() and int(name) < len(self.columns):
+            return self.columns[int(name)]
+        known = f"Its columns are: {listing(self.names, 40)}."
+        if not self.has_header:
+            known = f"It has no header, so give a position from 0 to {len(self.columns) - 1}."
+        raise InputError(f"{self.source} has no column {name!r}. {known}")
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        loose = {folded(column.name): column for column in reversed(self.columns)}
+        return loose | {column.name: column for column in self.columns}
+
+
+def folded(text: str) -> str:
+    """Text without the differences that a reader would not count: case, spacing and Unicode
+    form.
+    """
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def as_text(number: np.generic) -> str:
+    """A number as a spreadsheet would write it."""
+    return "" if number != number else str(number).removesuffix(".0")
+
+
+def listing(names: Sequence[str], most: int = 12) -> str:
+    """Some names, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(name[:60] for name in names[:most]) + more
