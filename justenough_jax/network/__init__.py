@@ -11,7 +11,7 @@ from justenough_jax.network import custom_vjp
 from justenough_jax.network.activations import ACTIVATIONS
 from justenough_jax.network.backprop import backprop, loss_and_gradient, sensitivities
 from justenough_jax.network.costs import COSTS, one_hot
-from justenough_jax.network.forward import forward, forward_pass, logits, loss
+from justenough_jax.network.forward import dropout_masks, forward, forward_pass, logits, loss
 from justenough_jax.network.layers import Layer, Params, init, lecture_init
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "Params",
     "backprop",
     "custom_vjp",
+    "dropout_masks",
     "forward",
     "forward_pass",
     "init",

@@ -23,6 +23,7 @@ from justenough_jax.network.activations import ACTIVATIONS
 from justenough_jax.network.costs import COSTS
 from justenough_jax.network.forward import (
     Inputs,
+    Masks,
     Pass,
     RowWeights,
     Targets,
@@ -42,7 +43,10 @@ def saws(
     derivative = checks.choice("activation", activation, ACTIVATIONS).derivative
     s = [s_last]
     for i in reversed(range(1, len(params))):
-        s.insert(0, derivative(seen.n[i - 1]) * matmul(s[0], params[i].weights.T))
+        slope = derivative(seen.n[i - 1])
+        if seen.masks:  # dropout multiplied the activation, so it multiplies the slope too
+            slope *= seen.masks[i - 1]
+        s.insert(0, slope * matmul(s[0], params[i].weights.T))
     return tuple(s)
 
 
@@ -62,9 +66,10 @@ def loss_and_gradient(
     activation: str = "relu",
     cost: str = "xe",
     row_weights: RowWeights | None = None,
+    masks: Masks = (),
 ) -> tuple[Float[Array, ""], Params]:
     """The mean cost and its gradient, from one pass forward and one back."""
-    seen = forward_pass(params, x, activation=activation)
+    seen = forward_pass(params, x, activation=activation, masks=masks)
     n, t = seen.n[-1], as_real(t)
     value = mean_cost(n, t, cost, row_weights)
     s_last = COSTS[cost].sensitivity(n, t) * shares(n, row_weights)[:, None]  # line (1), averaged
@@ -80,10 +85,11 @@ def backprop(
     activation: str = "relu",
     cost: str = "xe",
     row_weights: RowWeights | None = None,
+    masks: Masks = (),
 ) -> Params:
     """The gradient of `network.loss`, in the same tree as `params`."""
     return loss_and_gradient(
-        params, x, t, activation=activation, cost=cost, row_weights=row_weights
+        params, x, t, activation=activation, cost=cost, row_weights=row_weights, masks=masks
     )[1]
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Real
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Real
 
 from justenough_jax import checks
 from justenough_jax.devices import as_real, matmul
@@ -20,6 +20,7 @@ from justenough_jax.network.layers import Params
 Inputs = Real[ArrayLike, "batch inputs"]
 Targets = Real[ArrayLike, "batch classes"]
 RowWeights = Float[Array, " batch"]
+Masks = tuple[Float[Array, "batch _"], ...]
 
 
 class Pass(NamedTuple):
@@ -27,18 +28,32 @@ class Pass(NamedTuple):
 
     a: tuple[Float[Array, "batch _"], ...]
     n: tuple[Float[Array, "batch _"], ...]
+    masks: Masks = ()
 
 
-def forward_pass(params: Params, x: Inputs, *, activation: str = "relu") -> Pass:
-    """Every layer's input and pre-activation. `activation` is that of the hidden layers."""
+def forward_pass(params: Params, x: Inputs, *, activation: str = "relu", masks: Masks = ()) -> Pass:
+    """Every layer's input and pre-activation. `activation` is that of the hidden layers.
+
+    For dropout, `masks` holds one factor for each example and hidden unit: see `dropout_masks`.
+    """
     sigma = checks.choice("activation", activation, ACTIVATIONS).function
     a, n = [as_real(x)], []
     chex.assert_shape(a[0], (None, params[0].weights.shape[0]))
-    for weights, bias in params:
+    for i, (weights, bias) in enumerate(params):
         n.append(matmul(a[-1], weights) + bias[None, :])
-        if len(n) < len(params):
-            a.append(sigma(n[-1]))
-    return Pass(tuple(a), tuple(n))
+        if i < len(params) - 1:
+            a.append(sigma(n[i]) * masks[i] if masks else sigma(n[i]))
+    return Pass(tuple(a), tuple(n), masks)
+
+
+def dropout_masks(key: PRNGKeyArray, params: Params, batch: int, rate: float) -> Masks:
+    """0 for a unit that is dropped, and 1 / (1 − rate) for one that is kept, so means stay put."""
+    hidden = [layer.bias for layer in params[:-1]]
+    return tuple(
+        (jax.random.uniform(key, (batch, len(bias)), jnp.float32) >= rate).astype(bias.dtype)
+        / (1 - rate)
+        for key, bias in zip(jax.random.split(key, len(hidden)), hidden, strict=True)
+    )
 
 
 def logits(params: Params, x: Inputs, *, activation: str = "relu") -> Float[Array, "batch classes"]:
@@ -63,9 +78,11 @@ def loss(
     activation: str = "relu",
     cost: str = "xe",
     row_weights: RowWeights | None = None,
+    masks: Masks = (),
 ) -> Float[Array, ""]:
     """The mean cost of the batch. (The lecture's cost is the sum.)"""
-    return mean_cost(logits(params, x, activation=activation), as_real(t), cost, row_weights)
+    n = forward_pass(params, x, activation=activation, masks=masks).n[-1]
+    return mean_cost(n, as_real(t), cost, row_weights)
 
 
 def mean_cost(
@@ -83,4 +100,4 @@ def shares(n: Float[Array, "batch classes"], row_weights: RowWeights | None) -> 
     """Each row's share of the mean: 1 / batch, unless the rows are weighted."""
     weights = jnp.ones(len(n), n.dtype) if row_weights is None else row_weights.astype(n.dtype)
     chex.assert_shape(weights, (len(n),))
-    return weights / weights.sum()
+    return weights / jnp.where(weights.sum() == 0, 1, weights.sum())

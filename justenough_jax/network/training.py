@@ -1,5 +1,6 @@
 """Training: our own gradients, fed to any optax optimiser. An epoch is one compiled `lax.scan`."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -7,22 +8,27 @@ import chex
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, ArrayLike, Float, Int, Integer, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, Integer, PRNGKeyArray, Real
 
 from justenough_jax import checks
 from justenough_jax.network.backprop import loss_and_gradient
-from justenough_jax.network.forward import Inputs, Targets, logits, loss
+from justenough_jax.network.forward import Inputs, Targets, dropout_masks, logits, loss
 from justenough_jax.network.layers import Params
 
 
 class Recipe(NamedTuple):
-    """How to train. Make it once and reuse it: the epoch is compiled for each new recipe."""
+    """How to train. Make it once and reuse it: the epoch is compiled for each new recipe.
+
+    `prepare(key, x, t)` makes a batch from the stored rows, so these can be bytes and labels.
+    """
 
     optimiser: optax.GradientTransformation
     batch_size: int = 128
     activation: str = "relu"
     cost: str = "xe"
     shuffle: bool = True
+    dropout: float = 0.0
+    prepare: Callable[[Array, Array, Array], tuple[Array, Array]] | None = None
 
 
 class State(NamedTuple):
@@ -64,31 +70,51 @@ def batches(
 
 
 @partial(jax.jit, static_argnames="recipe")
-def epoch(state: State, x: Inputs, t: Targets, recipe: Recipe) -> tuple[State, Float[Array, ""]]:
-    """Use every row once. Also gives the mean of the costs met on the way."""
+def epoch(
+    state: State,
+    x: Real[ArrayLike, "rows ..."],
+    t: Real[ArrayLike, "rows ..."],
+    recipe: Recipe,
+    rows: Integer[ArrayLike, " chosen"] | None = None,
+    importance: Float[ArrayLike, " rows"] | None = None,
+) -> tuple[State, Float[Array, ""]]:
+    """Use every row once, or each of the chosen `rows`. Also gives the mean cost met on the way.
+
+    `importance` multiplies each row's cost.
+    """
     x, t = jnp.asarray(x), jnp.asarray(t)
     chex.assert_equal_shape_prefix([x, t], 1)
+    chosen = jnp.arange(len(x)) if rows is None else jnp.asarray(rows)
     optimiser = optax.with_extra_args_support(recipe.optimiser)
 
-    def step(carry: tuple[Params, Any], batch: tuple[Array, Array]) -> tuple[tuple, Array]:
-        (params, optimiser_state), (rows, weights) = carry, batch
-        problem: dict[str, Any] = {
-            "x": x[rows],
-            "t": t[rows],
+    def step(carry: tuple[Params, Any], batch: tuple[Array, Array, Array]) -> tuple[tuple, Array]:
+        (params, optimiser_state), (rows, wanted, key) = carry, batch
+        prepare_key, dropout_key = jax.random.split(key)
+        data = (
+            recipe.prepare(prepare_key, x[rows], t[rows]) if recipe.prepare else (x[rows], t[rows])
+        )
+        weights = wanted if importance is None else wanted * jnp.asarray(importance)[rows]
+        options: dict[str, Any] = {
             "activation": recipe.activation,
             "cost": recipe.cost,
             "row_weights": weights,
         }
-        value, gradient = loss_and_gradient(params, **problem)
-        # Optimisers that search along a line, or watch the cost, need the three extra arguments.
-        extras = {"value": value, "grad": gradient, "value_fn": lambda p: loss(p, **problem)}
-        updates, optimiser_state = optimiser.update(gradient, optimiser_state, params, **extras)
-        return (optax.apply_updates(params, updates), optimiser_state), value * weights.sum()
+        if recipe.dropout:
+            options["masks"] = dropout_masks(dropout_key, params, len(rows), recipe.dropout)
 
-    key, order_key = jax.random.split(state.key)
-    carry = state.params, state.optimiser_state
-    carry, costs = jax.lax.scan(step, carry, batches(order_key, len(x), recipe))
-    return State(*carry, key), costs.sum() / len(x)
+        value, gradient = loss_and_gradient(params, *data, **options)
+        if importance is not None:  # undo the weighted mean's division by the weights
+            value, gradient = optax.tree.scale(weights.sum() / wanted.sum(), (value, gradient))
+        # Optimisers that search along a line, or watch the cost, need the three extra arguments.
+        extras = {"value": value, "grad": gradient, "value_fn": lambda p: loss(p, *data, **options)}
+        updates, optimiser_state = optimiser.update(gradient, optimiser_state, params, **extras)
+        return (optax.apply_updates(params, updates), optimiser_state), value * wanted.sum()
+
+    key, order_key, step_key = jax.random.split(state.key, 3)
+    places, wanted = batches(order_key, len(chosen), recipe)
+    steps = chosen[places], wanted, jax.random.split(step_key, len(places))
+    (params, optimiser_state), costs = jax.lax.scan(step, state[:2], steps)
+    return State(params, optimiser_state, key), costs.sum() / len(chosen)
 
 
 @partial(jax.jit, static_argnames=("recipe", "epochs"))
