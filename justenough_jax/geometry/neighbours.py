@@ -43,14 +43,14 @@ def search(points: Points, queries: Queries, k: int, p: float = 2) -> Neighbours
     """
     if not checks.is_known(points, queries):
         points, queries = jnp.asarray(points), jnp.asarray(queries)
-        return _search(points, queries, checked_k(points, queries, k), p)
+        return scan_blocks(points, queries, checked_k(points, queries, k), p)
     points, queries = np.asarray(points), np.asarray(queries)
     k = checked_k(points, queries, k)
     if fits_float32(points) and fits_float32(queries):
-        return _search(points, queries, k, p)
+        return scan_blocks(points, queries, k, p)
     result_type = jnp.result_type(float)
     with jax.enable_x64(True):
-        found = _search(points, queries, k, p)
+        found = scan_blocks(points, queries, k, p)
         return found._replace(distances=found.distances.astype(result_type))
 
 
@@ -91,7 +91,8 @@ def fits_float32(x: np.ndarray) -> bool:
 
 
 @partial(jax.jit, static_argnames=("k", "p"))
-def _search(points: Points, queries: Queries, k: int, p: float) -> Neighbours:
+def scan_blocks(points: Points, queries: Queries, k: int, p: float) -> Neighbours:
+    """`search`, with no checks."""
     points, queries = jnp.asarray(points), as_real(queries)
     total, d = points.shape
     block = min(total, max(k, min(POINTS_AT_ONCE, NUMBERS_AT_ONCE // d)))

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from justenough_jax.data import idx
 from justenough_jax.errors import InputError
-from justenough_jax.geometry import neighbours
+from justenough_jax.geometry import euclidean, neighbours
 
 
 @pytest.mark.parametrize("k", [7, 1100])
@@ -75,3 +76,30 @@ def test_renaming_the_classes_changes_no_vote(labels):
     assert_allclose(shares, np.bincount(labels, minlength=3) / 4, atol=1e-4)
     for names in map(np.array, permutations(range(3))):
         assert neighbours.vote(names[labels], 3).argmax() == names[shares.argmax()]
+
+
+@pytest.mark.parametrize("case", ["pixels", "two far clusters", "many ties", "float64"])
+def test_the_tuned_search_equals_the_plain_one(case):
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 2 if case == "many ties" else 256, (5040, 6)).astype(np.uint8)
+    if case == "two far clusters":
+        x = np.float32(x + 1e7 * rng.integers(0, 2, (len(x), 1)))
+    if case == "float64":
+        x = x + 1e12
+    squares = ((np.float64(x[5000:, None]) - x[None, :5000]) ** 2).sum(axis=-1)
+    found = euclidean.search(x[:5000], x[5000:], 5)
+    assert_array_equal(found.indices, np.argsort(squares, kind="stable")[:, :5])
+    assert_allclose(found.distances**2, np.sort(squares)[:, :5], rtol=1e-6)
+
+
+def test_real_neighbours_against_float64(real_data):
+    folder = real_data("mnist")
+    points, queries = (
+        idx.read(folder / f"{x}-images-idx3-ubyte.gz").reshape(-1, 784) for x in ("train", "t10k")
+    )
+    x, y = np.float64(queries[:100]), np.float64(points)  # whole numbers, so the shortcut is exact
+    squares = (y**2).sum(axis=1) - 2 * x @ y.T
+    assert_array_equal(
+        euclidean.search(points, queries[:100], 5).indices,
+        np.argsort(squares, kind="stable")[:, :5],
+    )
