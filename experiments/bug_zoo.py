@@ -76,8 +76,8 @@ def lecture_network(seed: int) -> list[Claim]:
     x, t = rng.random((128, 784), np.float32), network.one_hot(rng.integers(0, 10, 128), 10)
     start = time.perf_counter()
     found = gradcheck.check(
-        lambda *args: network.loss(*args, **options),  # type: ignore[arg-type]
-        lambda *args: network.backprop(*args, **options),  # type: ignore[arg-type]
+        lambda *args: network.loss(*args, **options),
+        lambda *args: network.backprop(*args, **options),
         *(params, x, t),
     )
     seconds, name = time.perf_counter() - start, "the lecture's 494,710 parameters"

@@ -39,7 +39,9 @@ def note(text: object, style: str | None = None) -> None:
     console(stderr=True).print(plain(text), style=style, soft_wrap=True)
 
 
-def table(title: str, header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
+def table(
+    title: str, header: Sequence[object], rows: Iterable[Sequence[object]], stderr: bool = False
+) -> None:
     """Print a table. A cell is text, or `rich.text.Text` for colour."""
     drawn = Table(title=plain(title), title_justify="left", title_style="bold", box=box.SIMPLE_HEAD)
     for heading in header:
@@ -47,7 +49,7 @@ def table(title: str, header: Sequence[object], rows: Iterable[Sequence[object]]
     for row in rows:
         drawn.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
     drawn.min_width = min(len(title), 78)
-    console().print(drawn)
+    console(stderr).print(drawn)
 
 
 def progress() -> Progress:

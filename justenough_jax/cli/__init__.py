@@ -3,6 +3,7 @@
 Exit status: 0 success, 1 a claim or check did not pass, 2 bad input.
 """
 
+import io
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -10,16 +11,20 @@ from typing import Annotated
 import typer
 
 from justenough_jax import __version__, terminal
+from justenough_jax.cli.evaluate import evaluate
+from justenough_jax.cli.explain import explain
 from justenough_jax.cli.gradcheck import gradcheck
+from justenough_jax.cli.predict import predict
 from justenough_jax.cli.reproduce import reproduce
-from justenough_jax.errors import InputError
+from justenough_jax.cli.train import train
+from justenough_jax.errors import Diverged, InputError
 
 app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (reproduce, gradcheck):
+for command in (reproduce, gradcheck, train, evaluate, predict, explain):
     app.command()(command)
 
 
@@ -37,11 +42,13 @@ def overview(
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and turn bad input into one message."""
     arguments = sys.argv[1:] if arguments is None else list(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal can show σ
     try:
         return app(arguments, prog_name="justenough", standalone_mode=False) or 0
-    except (InputError, typer.TyperException) as error:
+    except (InputError, Diverged, typer.TyperException) as error:
         message = getattr(error, "format_message", error.__str__)()
         terminal.note(f"Error: {message}", style="red")
         if "--json" in arguments:
             print(terminal.to_json({"error": message}))
-        return 2
+        return 1 if isinstance(error, Diverged) else 2

@@ -1,10 +1,18 @@
-"""The options that every command has."""
+"""Options, and checks of them, that the commands share."""
 
-from collections.abc import Iterator
+import csv
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from justenough_jax import files, terminal
+from justenough_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from justenough_jax.data.layout import Hints
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, for programs.")]
 Seed = Annotated[int, typer.Option(help="Fixes every random draw.")]
@@ -12,6 +20,19 @@ Device = Annotated[
     str | None,
     typer.Option(metavar="cpu|gpu|tpu", help="Where to compute. By default, JAX's own choice."),
 ]
+Data = Annotated[
+    str, typer.Argument(help="A file, a folder, or digits, wine, mnist, sms or adult.")
+]
+ModelFile = Annotated[Path, typer.Argument(help="A model file, as written by train.")]
+Header = Annotated[
+    bool | None,
+    typer.Option(
+        "--header/--no-header",
+        help="Whether the first row names the columns.",
+        show_default="worked out",
+    ),
+]
+Sheet = Annotated[str | None, typer.Option(help="The sheet to read, if a workbook has several.")]
 
 
 @contextmanager
@@ -23,3 +44,57 @@ def computing_on(kind: str | None) -> Iterator[None]:
 
     with jax.default_device(devices.find(kind and kind.lower())):
         yield
+
+
+def reading_hints(header: bool | None, sheet: str | None, names: Iterable[str] = ()) -> "Hints":
+    from justenough_jax.data.layout import Hints
+
+    return Hints(header, list(names), sheet)
+
+
+def split_names(options: list[str] | None) -> list[str]:
+    """Names given with commas between, or by repeating the option.
+
+    Quotes keep a comma in a name.
+    """
+    rows = csv.reader(options or (), skipinitialspace=True)
+    return [name.strip() for row in rows for name in row if name.strip()]
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
+    """Fail before the work if an output cannot be written, or would replace an input."""
+    existing = [
+        Path(each).expanduser() for each in inputs if each and Path(each).expanduser().exists()
+    ]
+    for output in filter(None, outputs):
+        files.check_writable(output)
+        if output.exists() and any(output.samefile(each) for each in existing):
+            raise InputError(f"Writing {output} would replace an input. Choose another name.")
+
+
+def check_figure(path: Path | None) -> None:
+    if path and path.suffix.lower() not in (".png", ".svg"):
+        raise InputError(f"A figure's name must end in .png or .svg, and {path} does not.")
+
+
+def tell(notes: Iterable[str]) -> None:
+    """Say what reading left out, without flooding the terminal."""
+    notes = list(notes)
+    for note in notes[:10]:
+        terminal.note(note)
+    if len(notes) > 10:
+        terminal.note(f"… and {len(notes) - 10:,} more such notes.")
+
+
+def by_label(text: str, labels: Sequence[str], option: str) -> dict[int, float]:
+    """LABEL=NUMBER,… as a number for each of those labels' positions."""
+    known = {label.casefold(): i for i, label in enumerate(labels)} | {
+        label: i for i, label in enumerate(labels)
+    }
+    try:
+        pairs = [item.rsplit("=", 1) for item in split_names([text])]
+        return {known[name if name in known else name.casefold()]: float(x) for name, x in pairs}
+    except (KeyError, ValueError):
+        raise InputError(
+            f"{option} takes LABEL=NUMBER,… for the labels {', '.join(labels)}; not {text!r}."
+        ) from None

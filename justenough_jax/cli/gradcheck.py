@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from justenough_jax import files, terminal
-from justenough_jax.cli.common import Device, Json, Seed, computing_on
+from justenough_jax import terminal
+from justenough_jax.cli.common import Device, Json, Seed, check_figure, check_outputs, computing_on
 from justenough_jax.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,8 +34,10 @@ def gradcheck(
     as_json: Json = False,
 ) -> int:
     """Check a gradient and name its bug. With no file, check our own backward pass."""
-    if plot and (not file or plot.suffix.lower() not in (".png", ".svg")):
-        raise InputError("--plot needs a file to check, and a name that ends in .png or .svg.")
+    if plot and not file:
+        raise InputError("--plot needs a file to check.")
+    check_figure(plot)
+    check_outputs([plot], [file])
     with computing_on(device):
         if file is None:
             return _check_our_own(seed, as_json)
@@ -43,9 +45,7 @@ def gradcheck(
     if plot:
         from justenough_jax.report import figures, gradients
 
-        files.write(
-            plot, figures.rendered(gradients.taylor_figure(report), plot.suffix[1:].lower())
-        )
+        figures.save(plot, gradients.taylor_figure, report)
     if as_json:
         print(terminal.to_json(report.as_dict()))
     else:

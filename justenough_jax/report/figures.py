@@ -2,8 +2,10 @@
 
 import base64
 import io
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -12,6 +14,8 @@ from matplotlib import mathtext, rcsetup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+
+from justenough_jax import files
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 BLUE, RED, GREEN, ORANGE, PURPLE, SKY = COLOURS = (
@@ -62,7 +66,7 @@ def image_strip(axes: Axes, images: np.ndarray, labels: Sequence[str], **colours
     side = images.shape[-1]
     spaced = np.pad(images.astype(float), ((0, 0), (0, 0), (0, 1)), constant_values=np.nan)
     axes.imshow(np.hstack(list(spaced)), interpolation="nearest", **{"cmap": "Greys", **colours})
-    axes.set_xticks(np.arange(len(images)) * (side + 1) + (side - 1) / 2, labels, parse_math=False)
+    axes.set_xticks(np.arange(len(images)) * (side + 1) + (side - 1) / 2, labels)
     axes.tick_params(length=0, labelleft=False)
     axes.spines[:].set_visible(False)
 
@@ -92,3 +96,12 @@ def formula(latex: str) -> str:
 
 def _address(svg: bytes) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+
+
+def save(path: Path, draw: Callable[..., Figure], *content: Any) -> None:
+    """Make a figure in our style, and write it as the PNG or SVG that the path's name asks for."""
+    with style(), warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Glyph .* missing"
+        )  # a label in a script that the font lacks
+        files.write(path, rendered(draw(*content), path.suffix[1:].lower()))

@@ -1,0 +1,45 @@
+"""`justenough evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from justenough_jax import terminal
+from justenough_jax.cli import common, tables
+from justenough_jax.cli.common import Data, Device, Header, Json, ModelFile, Seed, Sheet
+
+
+def evaluate(
+    file: ModelFile,
+    data: Data,
+    by: Annotated[
+        str | None, typer.Option(metavar="COL", help="Compare the groups of this column.")
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Draw confusion and calibration in this .png or .svg.")
+    ] = None,
+    header: Header = None,
+    sheet: Sheet = None,
+    seed: Seed = 0,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Measure a model on labelled data."""
+    from justenough_jax.model import evaluation, storage
+
+    common.check_figure(plot)
+    common.check_outputs([plot], [file, data])
+    with common.computing_on(device):
+        model = storage.load(file)
+        table = evaluation.table_to_apply(model, data, common.reading_hints(header, sheet))
+        common.tell(table.notes)
+        found = evaluation.evaluate(model, table, by)
+    if plot:
+        from justenough_jax.report import classification, figures
+
+        figures.save(plot, classification.confusion, found)
+    if as_json:
+        print(terminal.to_json(found))
+    else:
+        tables.show_metrics(found)

@@ -1,0 +1,88 @@
+"""`justenough explain`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from justenough_jax import terminal
+from justenough_jax.cli import common
+from justenough_jax.cli.common import Data, Device, Header, Json, ModelFile, Seed, Sheet
+from justenough_jax.errors import InputError
+
+LISTS = {
+    "units": "Hidden units (layer.unit) that carried most of it",
+    "weights": "Weights that carried most of it",
+    "influential": "Training rows that pushed that way",
+    "suspects": "Training rows most at odds with the rest: check their labels",
+    "neighbours": "The nearest training rows",
+}
+
+
+def explain(
+    file: ModelFile,
+    data: Data,
+    row: Annotated[int | None, typer.Option(help="The row to explain, counted from 0.")] = None,
+    train: Annotated[
+        str | None,
+        typer.Option(metavar="DATA", help="A network's training data, to find the rows behind it."),
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Draw the explanation in this .png or .svg.")
+    ] = None,
+    header: Header = None,
+    sheet: Sheet = None,
+    seed: Seed = 0,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Say why the model gave one row its label."""
+    from justenough_jax.model import evaluation, explanation, storage
+
+    common.check_figure(plot)
+    common.check_outputs([plot], [file, data, train])
+    with common.computing_on(device):
+        model, hints = storage.load(file), common.reading_hints(header, sheet)
+        table = evaluation.table_to_apply(model, data, hints)
+        row = 0 if row is None and len(table) == 1 else row
+        if row is None or not 0 <= row < len(table):
+            raise InputError(
+                f"Choose a row of {table.source} with --row, from 0 to {len(table) - 1}."
+            )
+        training = None if train is None else evaluation.table_to_learn(model, train, hints)
+        common.tell(table.notes)
+        found = explanation.explain(model, table, row, training)
+    if plot:
+        from justenough_jax.report import classification, figures
+
+        figures.save(
+            plot, classification.explanation, found, *explanation.pictures(model, found, training)
+        )
+    if as_json:
+        print(terminal.to_json(found))
+    else:
+        _show(found, "pixel " if model.schema.image_shape else "")
+
+
+def _show(found: dict[str, Any], prefix: str) -> None:
+    label, rival, truth = found["label"], found["rival"], found["true_label"]
+    right = (
+        "" if truth is None else ", which is right" if truth == label else f", but it is {truth}"
+    )
+    terminal.say(
+        f"The model says {label} (probability {found['probabilities'][label]:.3f}){right}.", "bold"
+    )
+    if "margin" in found:
+        terminal.say(f"Its log odds against {rival} are {found['margin']:+.2f}:\n")
+        rows = [[prefix + name, f"{share:+.3f}"] for name, share in found["strongest"]]
+        rest = sum(found["contributions"].values()) - sum(share for _, share in found["strongest"])
+        rows += [["all the others", f"{rest:+.3f}"]] * (len(rows) < len(found["contributions"]))
+        rows += [[found["baseline_is"], f"{found['baseline']:+.3f}"]]
+        terminal.table(f"Inputs for {label} (+) and for {rival} (−)", ["input", "share"], rows)
+    for key, title in LISTS.items():
+        if found.get(key):
+            cells = [
+                [f"{x:.4g}" if isinstance(x, float) else x for x in each.values()]
+                for each in found[key]
+            ]
+            terminal.table(title, list(found[key][0]), cells)

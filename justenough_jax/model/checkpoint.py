@@ -1,0 +1,50 @@
+"""Training's state after each epoch, so that a run that is cut short can carry on."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from justenough_jax.errors import InputError
+from justenough_jax.estimators.mlp import Progress
+from justenough_jax.model import storage
+from justenough_jax.network.fitting import Measures
+
+
+def fingerprint(settings: dict[str, Any], *arrays: np.ndarray) -> str:
+    """Changes if the settings or the data do."""
+    digest = hashlib.sha256(repr(sorted(settings.items())).encode())
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def save(path: Path, progress: Progress, run: str) -> None:
+    leaves = (jax.random.key_data(x) if _is_key(x) else x for x in jax.tree.leaves(progress.fit))
+    arrays = {str(i): np.asarray(leaf) for i, leaf in enumerate(leaves)}
+    storage.write(path, storage.CHECKPOINT, {"run": run, "history": progress.history}, arrays)
+
+
+def load(path: Path, start: Progress, run: str) -> Progress:
+    """The saved progress, in the form of `start`."""
+    content, arrays = storage.read(path, storage.CHECKPOINT)
+    models, tree = jax.tree.flatten(start.fit)
+    if content["run"] != run or len(arrays) != len(models):
+        raise InputError(
+            f"{path} comes from other data or other options. Repeat the first command with "
+            "--resume added, or leave --resume out to start again."
+        )
+    saved = [jax.numpy.asarray(arrays[str(i)]) for i in range(len(models))]
+    leaves = [
+        jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(model)) if _is_key(model) else leaf
+        for leaf, model in zip(saved, models, strict=True)
+    ]
+    return Progress(
+        jax.tree.unflatten(tree, leaves), tuple(Measures(*x) for x in content["history"])
+    )
+
+
+def _is_key(leaf: jax.Array) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -1,0 +1,141 @@
+"""Apply a model to a table: its predictions, and how they compare with the table's labels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from justenough_jax import splits
+from justenough_jax.calibration import Scores
+from justenough_jax.data import cells, sources
+from justenough_jax.data.layout import Hints
+from justenough_jax.data.table import Column, Table, folded, listing
+from justenough_jax.errors import InputError
+from justenough_jax.model import reading, schema
+from justenough_jax.model.kinds import Model
+from justenough_jax.model.schema import Schema
+
+TEST_SHARE, MOST_GROUPS = 0.2, 200
+
+
+def label_codes(column: Column, labels: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+    """Each row's class, or −1 if it has none.
+
+    Classes that are new are added after the known ones.
+    """
+    codes = cells.codes(column, labels)
+    if (codes >= 0).all():
+        return codes, list(labels)
+    new = sorted(name for name in cells.categories(column.take(np.flatnonzero(codes < 0))) if name)
+    return cells.codes(column, [*labels, *new]), [*labels, *new]
+
+
+def held_out(table: Table, target: Column, texts: Sequence[Column], seed: int) -> np.ndarray:
+    """A fifth of each class. Rows that repeat one another's text stay together."""
+    codes, _ = label_codes(target, schema.learn_labels(table, target))
+    labelled = np.flatnonzero(codes >= 0)
+    groups = text_groups(texts)
+    return labelled[
+        splits.hold_out(
+            codes[labelled], TEST_SHARE, seed, None if groups is None else groups[labelled]
+        )[1]
+    ]
+
+
+def text_groups(texts: Sequence[Column]) -> np.ndarray | None:
+    """A number for each row, shared by rows whose longest text differs only in case and spacing."""
+    if not texts:
+        return None
+    levels, codes = max(
+        (text.distinct for text in texts), key=lambda found: sum(map(len, found[0]))
+    )
+    seen: dict[int, int] = {}
+    plain = [seen.setdefault(hash(folded(level)), len(seen)) for level in levels]
+    empty = np.array([not level for level in levels])[codes]
+    return np.where(empty, len(seen) + np.arange(len(codes)), np.array(plain)[codes])
+
+
+def named_test_rows(table: Table) -> np.ndarray:
+    """The test split of a named set that has none of its own. No seed changes it."""
+    assert table.target is not None
+    texts = [column for column in table.columns if column.name == "text"]
+    return held_out(table, table.column(table.target), texts, seed=0)
+
+
+def test_table(data: str, hints: Hints) -> Table:
+    """The test split if the data has one, as every named set does, and otherwise all of it."""
+    source = sources.load(data, hints)
+    if source.test is not None:
+        return source.test
+    return source.table.take(named_test_rows(source.table)) if source.is_named else source.table
+
+
+def table_to_apply(model: Model, data: str, hints: Hints) -> Table:
+    return test_table(data, _expecting(model, hints))
+
+
+def table_to_learn(model: Model, data: str, hints: Hints) -> Table:
+    """The training split if the data has one, and otherwise all of it."""
+    source = sources.load(data, _expecting(model, hints))
+    if source.is_named and source.test is None:
+        return source.table.take(
+            np.setdiff1d(np.arange(len(source.table)), named_test_rows(source.table))
+        )
+    return source.table
+
+
+def _expecting(model: Model, hints: Hints) -> Hints:
+    return hints._replace(names=[x.name for x in model.schema.fields if model.schema.has_header])
+
+
+def true_labels(found: Schema, labels: Sequence[str], table: Table) -> tuple[np.ndarray, list[str]]:
+    """`label_codes` for a table that must have labels, and at least some of them known."""
+    column = reading.match(found, table).get(found.target)
+    if column is None:
+        raise InputError(f"{table.source} lacks the label column, {found.target!r}.")
+    codes, names = label_codes(column, labels)
+    if not ((codes >= 0) & (codes < len(labels))).any() or len(names) > 2 * schema.MOST_CLASSES:
+        raise InputError(f"The labels of {table.source} are not the model's: {listing(labels)}.")
+    return codes, names
+
+
+def predict(model: Model, table: Table) -> tuple[Scores, np.ndarray]:
+    """Each row's probabilities, and its predicted class."""
+    probabilities = model.learned.probabilities(reading.features(model.schema, table))
+    return probabilities, probabilities.argmax(axis=1)
+
+
+def evaluate(model: Model, table: Table, by: str | None = None) -> dict[str, Any]:
+    """The metrics over the rows that have a label, and with `by`, for each value of that column."""
+    from justenough_jax.model import metrics
+
+    truth, labels = true_labels(model.schema, model.labels, table)
+    grouping = None if by is None else _grouping(model, table, by)
+    probabilities, predicted = predict(model, table)
+
+    def measure(rows: np.ndarray) -> dict[str, Any]:
+        return metrics.measure(probabilities[rows], predicted[rows], truth[rows], labels)
+
+    found = {
+        **measure(truth >= 0),
+        "unlabelled_rows": int((truth < 0).sum()),
+        "unknown_labels": labels[len(model.labels) :],
+    }
+    if grouping is not None:
+        names, group = grouping
+        members = {name or "(missing)": (group == i) & (truth >= 0) for i, name in enumerate(names)}
+        groups = {name: measure(rows) for name, rows in members.items() if rows.any()}
+        found |= {"by": by, "groups": groups, "gaps": metrics.gaps(groups)}
+    return found
+
+
+def _grouping(model: Model, table: Table, by: str) -> tuple[list[str], np.ndarray]:
+    column = reading.match(model.schema, table).get(by) if not table.has_header else None
+    column = column or table.column(by)
+    if len(column.distinct[0]) > MOST_GROUPS:
+        raise InputError(
+            f"{by!r} has {len(column.distinct[0]):,} values. --by takes a column with at most "
+            f"{MOST_GROUPS}."
+        )
+    names = cells.categories(column)
+    return names, cells.codes(column, names)

@@ -1,0 +1,208 @@
+"""Why a model gave one row its label, as plain data that can be printed, drawn or sent as JSON."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from justenough_jax import chunks
+from justenough_jax.data.table import Table
+from justenough_jax.model import evaluation, reading
+from justenough_jax.model.kinds import Model, Neighbourhood, Networks
+from justenough_jax.network import attribution
+
+SHOWN, STRONGEST = 8, 12
+
+
+def explain(model: Model, table: Table, row: int, training: Table | None = None) -> dict[str, Any]:
+    """The label is weighed against a `rival`: the true label if it differs, or else the
+    runner-up.
+    """
+    one = table.take(np.array([row]))
+    features, found = reading.features(model.schema, one), reading.match(model.schema, one)
+    (probabilities,), (label,) = evaluation.predict(model, one)
+    truth = None
+    if model.schema.target in found:
+        (code,), names = evaluation.label_codes(found[model.schema.target], model.labels)
+        truth = names[code] if code >= 0 else None
+    rival = next(int(c) for c in np.argsort(-probabilities, kind="stable") if c != label)
+    if truth in model.labels and truth != model.labels[label]:
+        rival = model.labels.index(truth)
+
+    explained: dict[str, Any] = {
+        "label": model.labels[label],
+        "true_label": truth,
+        "rival": model.labels[rival],
+        "probabilities": dict(zip(model.labels, probabilities.tolist(), strict=True)),
+        "values": {field.name: found[field.name].cell(0) for field in model.schema.features},
+    }
+    direction = (np.eye(len(model.labels))[label] - np.eye(len(model.labels))[rival]).astype(
+        np.float32
+    )
+    if isinstance(model.learned, Neighbourhood):
+        return explained | _neighbours(model, model.learned, features)
+    assert isinstance(model.learned, Networks)
+    x = model.learned.encoder.matrix(features)[0]
+    explained |= _inputs(model, model.learned, x, direction) | _parts(
+        model, model.learned, x, direction
+    )
+    explained["strongest"] = _strongest(explained["contributions"], explained["values"])
+    return (
+        explained
+        if training is None
+        else explained | _examples(model, model.learned, x, direction, training)
+    )
+
+
+def pictures(
+    model: Model, found: dict[str, Any], training: Table | None
+) -> tuple[np.ndarray | None, dict[str, Any]]:
+    """For a model of images: the one explained, and strips of those that the explanation names."""
+    shape, strips = model.schema.image_shape, {}
+    if not shape:
+        return None, {}
+
+    def strip(pixels: Any, listed: list[dict[str, Any]]) -> tuple[np.ndarray, list[str]]:
+        return pixels.reshape(-1, *shape), [f"{x['label']} (#{x['row']})" for x in listed]
+
+    if isinstance(model.learned, Neighbourhood):
+        nearest = found["neighbours"][:SHOWN]
+        points = np.searchsorted(model.learned.origins, [x["row"] for x in nearest])
+        strips["The nearest training images"] = strip(
+            model.learned.electorate.points[points], nearest
+        )
+    elif training is not None:
+        rows = training.take(np.array([x["row"] for x in found["influential"]]))
+        strips["The training images that pushed that way"] = strip(
+            reading.features(model.schema, rows).pixels, found["influential"]
+        )
+    return np.array(list(found["values"].values()), float).reshape(shape), strips
+
+
+def _strongest(contributions: dict[str, float], values: dict[str, str]) -> list[tuple[str, float]]:
+    """The largest contributions either way, each named with its column's value."""
+    ranked = sorted(contributions.items(), key=lambda pair: -abs(pair[1]))[:STRONGEST]
+    return [
+        (f"{name} = {values[name] or 'missing'}" if name in values else name, share)
+        for name, share in ranked
+    ]
+
+
+def _scaled(learned: Networks, x: np.ndarray) -> np.ndarray:
+    return (x * np.float32(learned.ensemble.input_scale)).astype(np.float32)
+
+
+def _inputs(
+    model: Model, learned: Networks, x: np.ndarray, direction: np.ndarray
+) -> dict[str, Any]:
+    """Margins are in log odds: logits over the temperature."""
+    ensemble, ends = learned.ensemble, (_scaled(learned, x), _scaled(learned, learned.baseline))
+    each = [
+        attribution.integrated_gradients(p, *ends, direction, ensemble.activation)
+        for p in ensemble.networks()
+    ]
+    shares: Any = np.mean(each, axis=0, dtype=np.float64) / ensemble.calibration.temperature
+    if not model.schema.image_shape:
+        shares = np.bincount(learned.encoder.owners(), shares, len(learned.encoder.recipes))
+    margin, at_baseline = ensemble.log_probabilities(np.float32([x, learned.baseline])) @ direction  # type: ignore[arg-type]
+    names = (field.name for field in model.schema.features)
+    return {
+        "margin": margin,
+        "baseline": at_baseline,
+        "baseline_is": "a blank image" if model.schema.image_shape else "the average row",
+        "contributions": dict(zip(names, shares.tolist(), strict=True)),
+    }
+
+
+def _parts(model: Model, learned: Networks, x: np.ndarray, direction: np.ndarray) -> dict[str, Any]:
+    """The hidden units and single weights that did most for the margin."""
+    ensemble, networks = learned.ensemble, learned.ensemble.networks()
+    scale = len(networks) * ensemble.calibration.temperature
+    inputs = learned.encoder.input_names() or [f"pixel {x.name}" for x in model.schema.features]
+
+    def unit(network: int, layer: int, index: int) -> str:
+        if layer in (0, len(networks[0])):
+            return f"output {model.labels[index]}" if layer else inputs[index]
+        return f"unit {layer}.{index}" + (f" of network {network + 1}" if len(networks) > 1 else "")
+
+    units: list[dict[str, Any]] = []
+    weights: list[dict[str, Any]] = []
+    for n, params in enumerate(networks):
+        shares = jax.device_get(
+            attribution.weight_shares(params, _scaled(learned, x), direction, ensemble.activation)
+        )
+        for layer, (matrix, _) in enumerate(shares):
+            outgoing = matrix.sum(axis=1) / scale
+            units += [
+                {"unit": unit(n, layer, j), "share": float(outgoing[j])}
+                for j in _largest(outgoing)
+                if layer
+            ]
+            for j, k in zip(*np.unravel_index(_largest(matrix.ravel()), matrix.shape), strict=True):
+                ends = {"from": unit(n, layer, int(j)), "to": unit(n, layer + 1, int(k))}
+                weights.append(
+                    {
+                        **ends,
+                        "weight": float(params[layer].weights[j, k]),
+                        "share": float(matrix[j, k] / scale),
+                    }
+                )
+    return {
+        name: sorted(found, key=lambda each: -each["share"])[:SHOWN]
+        for name, found in (("units", units), ("weights", weights))
+    }
+
+
+def _examples(
+    model: Model, learned: Networks, x: np.ndarray, direction: np.ndarray, training: Table
+) -> dict[str, Any]:
+    """The training rows that pushed hardest for the margin, and those most at odds with the
+    rest.
+    """
+    y, _ = evaluation.true_labels(model.schema, model.labels, training)
+    rows = np.flatnonzero((y >= 0) & (y < len(model.labels)))
+    matrix, ensemble = (
+        learned.encoder.matrix(reading.features(model.schema, training)),
+        learned.ensemble,
+    )
+    options = {"activation": ensemble.activation, "cost": ensemble.cost}
+
+    def both(params: Any, rows: np.ndarray) -> tuple[Any, Any]:
+        batch = _scaled(learned, matrix[rows]), np.eye(len(model.labels), dtype=np.float32)[y[rows]]
+        push = attribution.influence(params, _scaled(learned, x), direction, *batch, **options)
+        return push, attribution.self_influence(params, *batch, **options)
+
+    networks = jax.device_put(ensemble.networks())
+    pushes, pulls = np.mean([chunks.over_rows(partial(both, p), rows) for p in networks], axis=0)
+    return {
+        name: [
+            {
+                "row": rows[i],
+                "where": training.where(rows[i]),
+                "label": model.labels[y[rows[i]]],
+                "score": float(scores[i]),
+            }
+            for i in _largest(scores)
+        ]
+        for name, scores in (("influential", pushes), ("suspects", pulls))
+    }
+
+
+def _neighbours(model: Model, learned: Neighbourhood, features: reading.Features) -> dict[str, Any]:
+    """Each neighbour contributes its one vote."""
+    (distances,), (points,) = learned.electorate.nearest(learned.encoder.matrix(features))
+    neighbours = [
+        {
+            "row": learned.origins[i],
+            "label": model.labels[learned.electorate.labels[i]],
+            "distance": float(distance),
+        }
+        for i, distance in zip(points, distances, strict=True)
+    ]
+    votes = {f"row {each['row']} ({each['label']})": 1 / len(neighbours) for each in neighbours}
+    return {"neighbours": neighbours, "contributions": votes}
+
+
+def _largest(values: np.ndarray) -> list[int]:
+    return np.argsort(-values, kind="stable")[:SHOWN].tolist()

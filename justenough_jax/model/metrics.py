@@ -1,0 +1,114 @@
+"""How good the probabilities are, overall and for each group."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.stats import rankdata
+
+from justenough_jax.calibration import Scores
+
+Z95, SMALLEST_PROBABILITY, BINS, FEWEST_FOR_A_GAP = 1.959964, 1e-15, 10, 20
+
+Labels = Int[np.ndarray, " rows"]
+
+
+def wilson(successes: int, trials: int) -> tuple[float, float]:
+    """Wilson's 95% interval for a share. It stays sensible at 0% and at 100%."""
+    centre, n = successes + Z95**2 / 2, trials + Z95**2
+    reach = Z95 * math.sqrt(successes * (trials - successes) / trials + Z95**2 / 4)
+    return max(0, (centre - reach) / n), min(1, (centre + reach) / n)
+
+
+def measure(
+    probabilities: Scores, predicted: Labels, truth: Labels, labels: Sequence[str]
+) -> dict[str, Any]:
+    """`labels` may go on past the model's own.
+
+    Those have probability 0, and always count as wrong.
+    """
+    rows, classes = len(truth), len(labels)
+    probabilities = np.pad(probabilities, ((0, 0), (0, classes - probabilities.shape[1])))
+    confusion = np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, -1)
+    right, actual, chosen = np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0)
+    of_truth = probabilities[np.arange(rows), truth]
+    return {
+        "rows": rows,
+        "accuracy": right.sum() / rows,
+        "accuracy_interval": wilson(int(right.sum()), rows),
+        "log_loss": -np.log(np.maximum(of_truth, SMALLEST_PROBABILITY)).mean(),
+        "mcc": _matthews(confusion),
+        "auc": _auc(probabilities[:, 1], truth == 1) if classes == 2 else None,
+        "labels": list(labels),
+        "confusion": confusion.tolist(),
+        "classes": {
+            label: {
+                "rows": actual[i],
+                "precision": _share(right[i], chosen[i]),
+                "recall": _share(right[i], actual[i]),
+                "selection_rate": chosen[i] / rows,
+            }
+            for i, label in enumerate(labels)
+        },
+        "calibration": _calibration(probabilities[np.arange(rows), predicted], predicted == truth),
+    }
+
+
+def gaps(groups: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """The largest rate minus the smallest.
+
+    Tiny groups are left out, unless there are few others.
+    """
+    large = {name: found for name, found in groups.items() if found["rows"] >= FEWEST_FOR_A_GAP}
+    compared = large if len(large) > 1 else groups
+
+    def gap(rates: list[float | None]) -> float | None:
+        known = [rate for rate in rates if rate is not None]
+        return max(known) - min(known) if known else None
+
+    each = list(compared.values())
+    return {
+        "groups": list(compared),
+        "error_rate": gap([1 - found["accuracy"] for found in each]),
+        **{
+            rate: {
+                label: gap([found["classes"][label][rate] for found in each])
+                for label in each[0]["labels"]
+            }
+            for rate in ("selection_rate", "recall")
+        },
+    }
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def _matthews(confusion: Int[np.ndarray, "classes classes"]) -> float:
+    shares = confusion / confusion.sum()
+    actual, chosen = shares.sum(axis=1), shares.sum(axis=0)
+    spread = (1 - actual @ actual) * (1 - chosen @ chosen)
+    return (np.trace(shares) - actual @ chosen) / math.sqrt(spread) if spread > 1e-15 else 0.0
+
+
+def _auc(scores: Float[np.ndarray, " rows"], positive: np.ndarray) -> float | None:
+    """The chance that a positive row outscores a negative one."""
+    n, m = int(positive.sum()), int((~positive).sum())
+    return (rankdata(scores)[positive].sum() - n * (n + 1) / 2) / (n * m) if n and m else None
+
+
+def _calibration(confidence: Float[np.ndarray, " rows"], right: np.ndarray) -> dict[str, Any]:
+    """Rows are binned by confidence. `error` is the mean gap between confidence and accuracy."""
+    place = np.minimum((confidence * BINS).astype(int), BINS - 1)
+    bins = [
+        {
+            "rows": int(inside.sum()),
+            "confidence": confidence[inside].mean(),
+            "accuracy": right[inside].mean(),
+        }
+        for inside in (place == number for number in np.unique(place))
+    ]
+    error = sum(x["rows"] * abs(x["confidence"] - x["accuracy"]) for x in bins) / len(right)
+    return {"error": error, "mean_confidence": confidence.mean(), "bins": bins}

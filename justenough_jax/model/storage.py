@@ -1,0 +1,106 @@
+"""Model files and checkpoints: safetensors, with JSON in the metadata. See docs/model-files.md."""
+
+import hashlib
+import json
+import struct
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from justenough_jax import files
+from justenough_jax.errors import InputError
+from justenough_jax.model.kinds import Model, Neighbourhood, Networks, Stored
+from justenough_jax.model.schema import Field, Schema
+
+MODEL, CHECKPOINT, VERSION = "justenough-model", "justenough-checkpoint", 1
+KINDS: dict[str, Any] = {"mlp": Networks, "knn": Neighbourhood}
+
+
+def save(model: Model, path: Path) -> None:
+    """Write the model, whole or not at all."""
+    details, arrays = model.learned.stored()
+    schema = {
+        **model.schema._asdict(),
+        "fields": [field._asdict() for field in model.schema.fields],
+    }
+    write(path, MODEL, {**model._asdict(), "schema": schema, "learned": details}, arrays)
+
+
+def load(path: Path) -> Model:
+    """Read a model. Nothing in the file is run."""
+    content, arrays = read(path, MODEL)
+    try:
+        stored = content["schema"]
+        fields = tuple(Field(**field) for field in stored["fields"])
+        schema = Schema(fields, stored["has_header"], tuple(stored["image_shape"]))
+        learned = KINDS[content["kind"]].restored(content["learned"], arrays)
+        return Model(
+            content["kind"],
+            schema,
+            tuple(content["labels"]),
+            learned,
+            content["rows"],
+            content["settings"],
+        )
+    except (KeyError, TypeError, IndexError) as error:
+        raise InputError(f"{path} does not hold a model that this version understands.") from error
+
+
+def write(path: Path, form: str, content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """The same content always gives the same bytes."""
+    arrays = {
+        name: np.asarray(array, order="C") for name, array in arrays.items()
+    }  # or it is scrambled
+    text = json.dumps(content, allow_nan=False)
+    metadata = {
+        "format": form,
+        "format_version": str(VERSION),
+        "content": text,
+        "sha256": _digest(text, arrays),
+    }
+    saved = memoryview(safetensors.numpy.save(arrays))
+    end = 8 + struct.unpack_from("<Q", saved)[0]
+    header = json.dumps({"__metadata__": metadata, **json.loads(bytes(saved[8:end]))}).encode()
+    header += b" " * (-len(header) % 8)
+    with files.replacing(path) as scratch, scratch.open("wb") as file:
+        file.writelines([struct.pack("<Q", len(header)), header, saved[end:]])
+
+
+def read(path: Path, form: str) -> Stored:
+    """The content and arrays of a file that is ours, not too new, and undamaged."""
+    if not path.is_file():
+        raise InputError(f"There is no model file {path}.")
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            metadata = file.metadata() or {}
+            _check_origin(path, metadata, form)
+            arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+    except (safetensors.SafetensorError, TypeError, OSError) as error:
+        raise InputError(f"{path} is truncated, or is not a model file ({error}).") from error
+    if _digest(metadata.get("content", ""), arrays) != metadata.get("sha256"):
+        raise InputError(f"{path} is damaged: its contents do not match its checksum.")
+    return json.loads(metadata["content"]), arrays
+
+
+def _check_origin(path: Path, metadata: dict[str, str], form: str) -> None:
+    if metadata.get("format") == CHECKPOINT != form:
+        raise InputError(f"{path} is a checkpoint, not a model. Finish its training with --resume.")
+    if metadata.get("format") != form:
+        raise InputError(f"{path} is a safetensors file, but not a justenough model.")
+    version = metadata.get("format_version", "")
+    if version != str(VERSION):
+        raise InputError(
+            f"{path} has format version {version[:20]!r}, and this release reads up to {VERSION}. "
+            "It was probably written by a newer justenough_jax: upgrade to open it."
+        )
+
+
+def _digest(text: str, arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.name} {list(array.shape)}".encode())
+        digest.update(array.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()

@@ -1,0 +1,148 @@
+"""From a table to a model: split the rows, fit the encoder on the training ones, and train."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from justenough_jax.data.sources import Source
+from justenough_jax.data.table import Table
+from justenough_jax.errors import InputError
+from justenough_jax.estimators import KNeighborsClassifier, MLPClassifier
+from justenough_jax.estimators.mlp import Progress
+from justenough_jax.geometry import voting
+from justenough_jax.model import checkpoint, evaluation, reading, schema
+from justenough_jax.model.encoder import Encoder
+from justenough_jax.model.kinds import Model, Neighbourhood, Networks
+from justenough_jax.model.reading import Features
+from justenough_jax.model.schema import Schema
+
+FOR_TABLES = {"hidden_layer_sizes": (128, 64), "dropout": 0.2}
+FOR_IMAGES = {"hidden_layer_sizes": (500, 200), "label_smoothing": 0.1}
+ADAMW_FOR_IMAGES = {"learning_rate_init": 0.002, "weight_decay": 0.1}
+ADAMW_FOR_DISTORTED = {"learning_rate_init": 0.002}
+CHOICES_OF_K, PSEUDOCOUNTS, ROWS_TO_CHOOSE_K = (1, 3, 5, 9, 15, 25), np.logspace(-3, 0.5, 15), 4096
+
+
+class Task(NamedTuple):
+    """What to learn from and what to test on.
+
+    `origins` are the training rows' places in the data.
+    """
+
+    schema: Schema
+    labels: tuple[str, ...]
+    features: Features
+    y: np.ndarray
+    origins: np.ndarray
+    test: Table | None
+    notes: tuple[str, ...]
+
+    def model(self, kind: str, learned: Any, settings: dict[str, Any]) -> Model:
+        return Model(kind, self.schema, self.labels, learned, len(self.y), settings)
+
+
+def prepare(
+    source: Source,
+    test: Table | None,
+    target: str | None,
+    asked: Mapping[str, str],
+    reads_text: bool,
+    seed: int,
+) -> Task:
+    """Everything that can go wrong with the data goes wrong here, before any training."""
+    table, test = source.table, source.test if test is None else test
+    found = schema.infer(table, target, asked, reads_text)
+    column = table.column(found.target)
+    labels = schema.learn_labels(table, column)
+    y, features = evaluation.label_codes(column, labels)[0], reading.features(found, table)
+    notes, rows = [], np.flatnonzero(y >= 0)
+    if len(rows) < len(y):
+        first = table.where(int(np.argmax(y < 0)))
+        notes.append(
+            f"Left out {len(y) - len(rows):,} rows with no label; the first is at {first}."
+        )
+    if test is not None:
+        reading.features(found, test)
+        evaluation.true_labels(found, labels, test)
+    else:
+        texts = [features.texts[field.name] for field in found.features if field.kind == "text"]
+        is_own = source.is_named and found.target == table.target
+        held = (
+            evaluation.named_test_rows(table)
+            if is_own
+            else evaluation.held_out(table, column, texts, seed)
+        )
+        rows, test = np.setdiff1d(rows, held), table.take(held) if len(held) else None
+        notes.append(
+            f"Held out {len(held):,} rows to test on."
+            if len(held)
+            else "There are too few rows to hold any out for a test."
+        )
+    if len(np.unique(y[rows])) < len(labels):
+        raise InputError(f"{table.source}: a class has no rows to train on, other than repeats.")
+    features = features.take(rows) if len(rows) < len(y) else features
+    return Task(found, labels, features, y[rows], rows, test, tuple(notes))
+
+
+def train_networks(
+    task: Task,
+    options: dict[str, Any],
+    seed: int,
+    saved: Path | None = None,
+    resume: bool = False,
+    on_epoch: Callable[[Progress, int], None] | None = None,
+) -> tuple[Model, MLPClassifier]:
+    """`options` are the estimator's. Progress is written to `saved` after every epoch."""
+    encoder = Encoder.fit(task.schema, task.features)
+    x, shape = encoder.matrix(task.features), task.schema.image_shape
+    settings: dict[str, Any] = {**(FOR_IMAGES if shape else FOR_TABLES), "random_state": seed}
+    if options.get("augment"):
+        if not shape:
+            raise InputError(
+                "--augment distorts images, and these columns are not an image's pixels."
+            )
+        options = {**options, "augment": shape}
+    if shape:
+        if options.get("solver", "adamw") == "adamw":
+            settings |= ADAMW_FOR_DISTORTED if options.get("augment") else ADAMW_FOR_IMAGES
+        settings["input_scale"] = 1 / (max(float(x.max()), -float(x.min())) or 1)
+    settings |= options
+    estimator, run = MLPClassifier(**settings), checkpoint.fingerprint(settings, x, task.y)
+    restore = (lambda start: checkpoint.load(saved, start, run)) if saved and resume else None
+    for progress in estimator.epochs(x, task.y, restore):
+        if saved:
+            checkpoint.save(saved, progress, run)
+        if on_epoch:
+            on_epoch(progress, estimator.plan_.epochs)
+
+    baseline = np.zeros(x.shape[1]) if shape else x.mean(axis=0, dtype=np.float64)
+    learned = Networks(encoder, estimator.ensemble_, baseline.astype(np.float32))
+    record = {**estimator.plan_._asdict(), "best_epoch": estimator.best_epoch_, "seed": seed}
+    return task.model("mlp", learned, record), estimator
+
+
+def train_neighbours(task: Task, k: int | None, p: float, seed: int) -> Model:
+    """k and the pseudocount are chosen by leaving one training row out at a time."""
+    encoder = Encoder.fit(task.schema, task.features)
+    x, classes = encoder.matrix(task.features), len(task.labels)
+    if k is not None and not 1 <= k <= len(x):
+        raise InputError(f"With {len(x):,} training rows, k must be from 1 to {len(x):,}, not {k}.")
+    estimator = KNeighborsClassifier(p=p).fit(x, task.y)
+    choices = [k] if k else [each for each in CHOICES_OF_K if each < len(x)]
+    rows = np.random.default_rng(seed).permutation(len(x))[:ROWS_TO_CHOOSE_K]
+    nearest = estimator.kneighbors(x[rows], min(max(choices) + 1, len(x)), return_distance=False)
+    itself_last = np.argsort(nearest == rows[:, None], axis=1, kind="stable")
+    voters = task.y[np.take_along_axis(nearest, itself_last, axis=1)[:, :-1]]
+
+    shares = {each: voting.shares(voters[:, :each], classes, 0) for each in choices}
+    k = min(choices, key=lambda each: np.mean((shares[each] - np.eye(classes)[task.y[rows]]) ** 2))
+    votes = k * shares[k][np.arange(len(rows)), task.y[rows]]
+    alpha = max(
+        PSEUDOCOUNTS,
+        key=lambda a: np.log((votes + a) / (k + classes * a)).sum() + np.log(a / (k + classes * a)),
+    )
+    estimator.set_params(n_neighbors=k, alpha=float(alpha)).fit(x, task.y)
+    learned = Neighbourhood(encoder, estimator.electorate_, task.origins.astype(np.int32))
+    return task.model("knn", learned, {"k": k, "p": p, "pseudocount": float(alpha), "seed": seed})
