@@ -84,6 +84,7 @@ class Table:
 
     `target` names the label's column if the format says which it is. `images`, if the source was an
     array of them, holds the same numbers as the other columns. `notes` say what reading left out.
+    A row comes from one of the `lines` of a file or, if it is a message, from one of the `places`.
     """
 
     source: str
@@ -94,6 +95,8 @@ class Table:
     target: str | None = None
     images: Shaped[np.ndarray, "rows height width ..."] | None = None
     notes: tuple[str, ...] = ()
+    places: np.ndarray | None = None
+    taken: Rows | None = None
 
     def __len__(self) -> int:
         return len(self.columns[0].values)
@@ -107,14 +110,23 @@ class Table:
             self,
             columns=tuple(column.take(rows) for column in self.columns),
             lines=None if self.lines is None else self.lines[rows],
+            places=None if self.places is None else self.places[rows],
+            taken=self.origins[rows],
             images=None if self.images is None else self.images[rows],
         )
 
+    @property
+    def origins(self) -> Rows:
+        """Each row's number, from 0, in the table as it was read."""
+        return np.arange(len(self)) if self.taken is None else self.taken
+
     def where(self, row: int) -> str:
         """A row's place, for a message."""
-        return f"{self.source}, " + (
-            f"row {row}" if self.lines is None else f"line {self.lines[row]}"
-        )
+        if self.places is not None:
+            return str(self.places[row])
+        if self.lines is not None:
+            return f"{self.source}, line {self.lines[row]}"
+        return f"{self.source}, row {self.origins[row]}"
 
     def find(self, name: str) -> Column | None:
         """The column with this name, in any letter case if none has it exactly."""

@@ -75,13 +75,16 @@ def table_to_apply(model: Model, data: str, hints: Hints) -> Table:
 
 
 def table_to_learn(model: Model, data: str, hints: Hints) -> Table:
-    """The training split if the data has one, and otherwise all of it."""
+    """The rows that the model learned from, if this is its data: those held out are left out."""
     source = sources.load(data, _expecting(model, hints))
-    if source.is_named and source.test is None:
-        return source.table.take(
-            np.setdiff1d(np.arange(len(source.table)), named_test_rows(source.table))
-        )
-    return source.table
+    table = source.table
+    if model.settings.get("held_out_of") != len(table):
+        return table
+    true_labels(model.schema, model.labels, table)
+    target = reading.match(model.schema, table)[model.schema.target]
+    is_own = source.is_named and target.name == table.target
+    held = named_test_rows(table) if is_own else held_out(table, target, [], model.settings["seed"])
+    return table.take(np.setdiff1d(np.arange(len(table)), held))
 
 
 def _expecting(model: Model, hints: Hints) -> Hints:

@@ -73,7 +73,9 @@ def pictures(
             model.learned.electorate.points[points], nearest
         )
     elif training is not None:
-        rows = training.take(np.array([x["row"] for x in found["influential"]]))
+        rows = training.take(
+            np.searchsorted(training.origins, [x["row"] for x in found["influential"]])
+        )
         strips["The training images that pushed that way"] = strip(
             reading.features(model.schema, rows).pixels, found["influential"]
         )
@@ -173,12 +175,13 @@ def _examples(
         push = attribution.influence(params, _scaled(learned, x), direction, *batch, **options)
         return push, attribution.self_influence(params, *batch, **options)
 
+    origins = training.origins[rows]
     networks = jax.device_put(ensemble.networks())
     pushes, pulls = np.mean([chunks.over_rows(partial(both, p), rows) for p in networks], axis=0)
     return {
         name: [
             {
-                "row": rows[i],
+                "row": origins[i],
                 "where": training.where(rows[i]),
                 "label": model.labels[y[rows[i]]],
                 "score": float(scores[i]),

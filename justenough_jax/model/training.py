@@ -38,9 +38,17 @@ class Task(NamedTuple):
     origins: np.ndarray
     test: Table | None
     notes: tuple[str, ...]
+    held_out_of: int | None
 
     def model(self, kind: str, learned: Any, settings: dict[str, Any]) -> Model:
-        return Model(kind, self.schema, self.labels, learned, len(self.y), settings)
+        return Model(
+            kind,
+            self.schema,
+            self.labels,
+            learned,
+            len(self.y),
+            {**settings, "held_out_of": self.held_out_of},
+        )
 
 
 def prepare(
@@ -63,6 +71,7 @@ def prepare(
         notes.append(
             f"Left out {len(y) - len(rows):,} rows with no label; the first is at {first}."
         )
+    held_out_of = len(table) if test is None else None
     if test is not None:
         reading.features(found, test)
         evaluation.true_labels(found, labels, test)
@@ -83,7 +92,7 @@ def prepare(
     if len(np.unique(y[rows])) < len(labels):
         raise InputError(f"{table.source}: a class has no rows to train on, other than repeats.")
     features = features.take(rows) if len(rows) < len(y) else features
-    return Task(found, labels, features, y[rows], rows, test, tuple(notes))
+    return Task(found, labels, features, y[rows], rows, test, tuple(notes), held_out_of)
 
 
 def train_networks(

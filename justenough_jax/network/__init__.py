@@ -7,7 +7,7 @@
 [(4, 8), (8, 3)]
 """
 
-from justenough_jax.network import custom_vjp
+from justenough_jax.network import attribution, custom_vjp, training
 from justenough_jax.network.activations import ACTIVATIONS
 from justenough_jax.network.backprop import backprop, loss_and_gradient, sensitivities
 from justenough_jax.network.costs import COSTS, one_hot
@@ -19,6 +19,7 @@ __all__ = [
     "COSTS",
     "Layer",
     "Params",
+    "attribution",
     "backprop",
     "custom_vjp",
     "dropout_masks",
@@ -31,4 +32,5 @@ __all__ = [
     "loss_and_gradient",
     "one_hot",
     "sensitivities",
+    "training",
 ]

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from justenough_jax.model import checkpoint, storage
+from justenough_jax.model import checkpoint, explanation, storage
 from justenough_jax.network import fitting
 from justenough_jax.report import figures
 
@@ -81,6 +81,14 @@ def test_train_then_evaluate_predict_and_explain(cli):
     assert sum(why["contributions"].values()) + why["baseline"] == pytest.approx(odds, abs=0.02)
     assert why["influential"][0]["score"] > 0
     assert "Hidden units" in cli("explain", "m.safetensors", PLANTS, "--row", 7)[1]
+
+
+def test_rows_that_were_held_out_are_not_called_influential(cli, no_figures, monkeypatch):
+    monkeypatch.setattr(explanation, "SHOWN", 1000)
+    trained = cli(*TRAIN, "--out", "m", "--json")[1]
+    why = cli("explain", "m", PLANTS, "--row", 0, "--train", PLANTS, "--json")[1]
+    assert len(why["influential"]) == trained["training_rows"] == 96
+    assert all(x["where"].endswith(f"line {x['row'] + 2}") for x in why["influential"])
 
 
 def test_a_stopped_run_resumes_to_the_very_same_file(cli, monkeypatch, no_figures):
