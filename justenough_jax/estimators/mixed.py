@@ -1,0 +1,264 @@
+"""Naive Bayes column by column: for categories, and for tables that mix them with text and
+numbers.
+"""
+
+import numbers
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_array, validate_data
+
+from justenough_jax import checks
+from justenough_jax.calibration import Scores
+from justenough_jax.errors import InputError
+from justenough_jax.estimators.naive_bayes import NaiveBayes
+from justenough_jax.naive_bayes import columns, tables, tokens
+from justenough_jax.naive_bayes.columns import (
+    LIKELIHOODS,
+    NUMERIC,
+    TEXT,
+    WEIGHTINGS,
+    Cells,
+    Smoothing,
+)
+from justenough_jax.naive_bayes.linear import Labels, Weights
+from justenough_jax.naive_bayes.mixed import Mixed
+
+
+class Prepared(NamedTuple):
+    """Columns that are already cells, which `MixedNB` takes in place of X."""
+
+    table: dict[str, Cells]
+    shape: tuple[int, int]
+
+
+class MixedNB(NaiveBayes):
+    """One prior, and a likelihood for each column.
+
+    `likelihoods` maps columns, by name or position, to "multinomial", "complement" or "bernoulli"
+    for text; "categorical"; or "gaussian", "binned" or "number", which is whichever of those fits.
+    Other columns are read from their contents in the first batch. A sparse matrix is taken as one
+    column of word counts.
+    """
+
+    def __init__(
+        self,
+        likelihoods: Mapping[Any, str] | None = None,
+        *,
+        alpha: float = 1.0,
+        text_alpha: float | None = None,
+        var_smoothing: float = 1e-9,
+        weighting: str = "counts",
+        fit_prior: bool = True,
+        class_prior: Any = None,
+    ) -> None:
+        self.likelihoods = likelihoods
+        self.alpha = alpha
+        self.text_alpha = text_alpha
+        self.var_smoothing = var_smoothing
+        self.weighting = weighting
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+
+    @property
+    def likelihoods_(self) -> dict[str, str]:
+        """The likelihood that each column has."""
+        return {name: column.chosen for name, column in self.mixed_.columns.items()}
+
+    def resume(self, mixed: Mixed, classes: np.ndarray) -> Self:
+        """Take up counts that were learned earlier, so that `partial_fit` adds to them."""
+        self.mixed_, self.classes_, self.class_count_ = mixed, classes, mixed.sizes
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        return tags
+
+    def _checked(self, X: Any, reset: bool) -> tuple[dict[str, Cells], dict[str, str]]:
+        """Each column's cells and its likelihood."""
+        checks.choice("weighting", self.weighting, dict.fromkeys(WEIGHTINGS))
+        asked = {str(name): kind for name, kind in (self.likelihoods or {}).items()}
+        for kind in asked.values():
+            checks.choice("likelihood", kind, dict.fromkeys(LIKELIHOODS))
+        if isinstance(X, Prepared):
+            return X.table, asked
+        if sparse.issparse(X):
+            x = sparse.csr_array(super()._checked(X, reset))
+            checks.within("In a sparse matrix, a count", np.nan_to_num(x.data), 0)
+            table = {"words": Cells(range(x.shape[1]), tables.entries(x, np.nan_to_num))}
+            kinds = {"words": asked.get("words", "multinomial")}
+        else:
+            table, kinds = {}, {}
+            for position, (name, values) in enumerate(_columns(self, X, reset)):
+                known = (
+                    {}
+                    if reset
+                    else dict(enumerate(x.likelihood for x in self.mixed_.columns.values()))
+                )
+                name = name if reset else list(self.mixed_.columns)[min(position, len(known) - 1)]
+                kinds[name] = (
+                    known.get(position)
+                    or asked.get(name)
+                    or asked.get(str(position))
+                    or _guess(values)
+                )
+                table[name] = _cells(name, values, kinds[name])
+            if unknown := asked.keys() - {*kinds, *map(str, range(len(kinds)))}:
+                raise InputError(
+                    f"likelihoods names columns that X lacks: {', '.join(sorted(unknown))}."
+                )
+        if not reset and table.keys() != self.mixed_.columns.keys():
+            raise InputError("X must be sparse if, and only if, it was when the model was fitted.")
+        return table, kinds
+
+    def _learn(
+        self, x: Any, labels: Labels, classes: int, weights: Weights, places: np.ndarray | None
+    ) -> None:
+        found = Mixed.learn(*x, self.weighting, labels, classes, weights)  # type: ignore[call-arg]
+        self.mixed_ = (
+            found if places is None else self.mixed_.with_classes(places, classes).merge(found)
+        )
+
+    def _log_likelihood(self, x: Any) -> Scores:
+        text_alpha = self.alpha if self.text_alpha is None else self.text_alpha
+        return self.mixed_.log_likelihood(
+            x[0], Smoothing(self.alpha, text_alpha, self.var_smoothing)
+        )
+
+
+class CategoricalNB(NaiveBayes):
+    """Categories, as codes or as text. One that training never saw gives no evidence.
+
+    As in scikit-learn, codes are taken to run from 0, so a gap among them is a possible category.
+    """
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+        min_categories: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+        self.min_categories = min_categories
+
+    @property
+    def n_categories_(self) -> np.ndarray:
+        def values(keys: Any) -> int:
+            return (
+                max(1, 1 + max(map(int, keys), default=0))
+                if all(map(str.isdecimal, keys))
+                else len(keys)
+            )
+
+        found = [values(column.keys) for column in self.mixed_.columns.values()]
+        return np.maximum(found, 0 if self.min_categories is None else self.min_categories)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+    def _checked(self, X: Any, reset: bool) -> dict[str, Cells]:
+        found = enumerate(_columns(self, X, reset))
+        return {str(i): _cells(name, values, "categorical") for i, (name, values) in found}
+
+    def _learn(
+        self, x: Any, labels: Labels, classes: int, weights: Weights, places: np.ndarray | None
+    ) -> None:
+        found = Mixed.learn(x, dict.fromkeys(x, "categorical"), "counts", labels, classes, weights)
+        self.mixed_: Mixed = (
+            found if places is None else self.mixed_.with_classes(places, classes).merge(found)
+        )
+
+    def _log_likelihood(self, x: Any) -> Scores:
+        each = zip(self.mixed_.columns.items(), self.n_categories_, strict=True)
+        return sum(  # type: ignore[return-value]
+            tables.categorical(column.counts, self.alpha, values).log_likelihood(
+                columns.realigned(x[name].matrix, x[name].keys, column.keys)
+            )
+            for (name, column), values in each
+        )
+
+
+def _columns(estimator: NaiveBayes, X: Any, reset: bool) -> Iterator[tuple[str, Any]]:
+    """Each column: as numbers if it has a numeric type, and otherwise as objects, with None
+    missing.
+    """
+    if hasattr(X, "iloc") and X.ndim == 2 and X.size:
+        validate_data(estimator, X, skip_check_array=True, reset=reset)
+        for position, name in enumerate(X.columns):
+            series = X.iloc[:, position]
+            if series.dtype.kind in "mM":
+                yield (
+                    str(name),
+                    np.where(series.isna(), np.nan, series.dt.as_unit("ms").array.asi8 / 864e5),
+                )
+            elif isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
+                yield str(name), series.to_numpy()
+            else:
+                cells = np.where(series.isna(), None, series.astype(object))
+                is_category = series.dtype.name == "category"
+                yield (
+                    str(name),
+                    np.array([x if x is None else _key(x) for x in cells], object)
+                    if is_category
+                    else cells,
+                )
+        return
+    options: dict[str, Any] = {"accept_sparse": "csc", "dtype": None, "ensure_all_finite": False}
+    x = check_array(
+        np.array(X, object) if isinstance(X, list) else X, estimator=estimator, **options
+    )
+    validate_data(estimator, X if hasattr(X, "columns") else x, skip_check_array=True, reset=reset)
+    for position in range(x.shape[1]):
+        values = x[:, [position]].toarray()[:, 0] if sparse.issparse(x) else x[:, position]
+        yield (
+            str(position),
+            values
+            if values.dtype.kind in "iuf"
+            else np.where(values != values, None, values.astype(object)),
+        )
+
+
+def _guess(values: np.ndarray) -> str:
+    known = [x for x in values[:10_000] if x is not None]
+    if known and all(isinstance(x, numbers.Real) and not isinstance(x, bool) for x in known):
+        return "number"
+    different = list(dict.fromkeys(map(str, known)))
+    return "multinomial" if tokens.is_free_text(different, len(known)) else "categorical"
+
+
+def _cells(name: str, values: np.ndarray, likelihood: str) -> Cells:
+    if likelihood in TEXT:
+        return Cells.of_messages(["" if x is None or x != x else str(x) for x in values])
+    if likelihood in NUMERIC:
+        try:
+            found = values.astype(float)
+        except (ValueError, TypeError):
+            raise InputError(
+                f"Column {name!r} was taken as numbers, but holds something else."
+            ) from None
+        if np.isinf(found).any():
+            raise InputError(f"Column {name!r} holds infinity.")
+        return Cells.of_numbers(found)
+    levels, codes = (
+        (values, np.arange(len(values)))
+        if values.dtype == object
+        else np.unique(values, return_inverse=True)
+    )
+    return Cells.of_categories([None if x is None or x != x else _key(x) for x in levels], codes)
+
+
+def _key(value: Any) -> str:
+    """3 and 3.0 are one category: a column of integers turns to floats as soon as one is
+    missing.
+    """
+    return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)

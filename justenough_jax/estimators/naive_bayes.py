@@ -1,0 +1,299 @@
+"""Naive Bayes for matrices of one kind of feature. Each gives the textbook posterior."""
+
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Float
+from scipy import sparse
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d, validate_data
+
+from justenough_jax import checks
+from justenough_jax.calibration import Calibration, Scores
+from justenough_jax.errors import InputError
+from justenough_jax.estimators.base import Classifier
+from justenough_jax.naive_bayes import linear, moments, tables
+from justenough_jax.naive_bayes.columns import spread
+from justenough_jax.naive_bayes.linear import Labels, Matrix, Weights
+from justenough_jax.naive_bayes.moments import Moments
+from justenough_jax.naive_bayes.tables import Counts, LogTable
+
+
+class NaiveBayes(Classifier):
+    """What all the likelihoods share. Fitting in batches equals fitting at once.
+
+    A subclass says how to check X, how to learn a batch, and how to score one.
+    """
+
+    class_count_: Float[np.ndarray, " classes"]
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Forget everything, and learn these rows."""
+        return self._absorb(X, y, None, sample_weight, first=True)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn more rows. `classes` may be left out, and a new class may come at any time."""
+        return self._absorb(X, y, classes, sample_weight, first=not hasattr(self, "class_count_"))
+
+    def predict_joint_log_proba(self, X: Any) -> Scores:
+        """log P(c) + log P(x | c), up to a constant for each row."""
+        check_is_fitted(self, "class_count_")
+        return tables.joint(
+            self.class_log_prior_, self._log_likelihood(self._checked(X, reset=False))
+        )
+
+    def predict_log_proba(self, X: Any) -> Scores:
+        scores = self.predict_joint_log_proba(X)
+        return Calibration.none(len(self.classes_)).log_probabilities(scores)
+
+    def predict_proba(self, X: Any) -> Scores:
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.predict_joint_log_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    @property
+    def class_log_prior_(self) -> Float[np.ndarray, " classes"]:
+        """A class with no rows yet has no likelihood, and so probability 0 whatever its prior."""
+        given, seen = self._given_prior(), self.class_count_ > 0
+        if given is None:
+            return tables.log_shares(
+                self.class_count_ if getattr(self, "fit_prior", True) else 1.0 * seen
+            )
+        prior = np.asarray(given, float)
+        if prior.shape != seen.shape or (prior < 0).any() or not np.isclose(prior.sum(), 1):
+            raise InputError(
+                f"The priors must be {len(seen)} numbers, one for each class, that sum to 1."
+            )
+        return tables.log_shares(prior * seen)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+    def _absorb(self, X: Any, y: Any, classes: Any, sample_weight: Any, first: bool) -> Self:
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        y = column_or_1d(y, warn=True)
+        assert_all_finite(y, input_name="y")
+        check_classification_targets(y)
+        x = self._checked(X, reset=first)
+        if len(y) != (X if hasattr(X, "shape") else np.asarray(X, object)).shape[0]:
+            raise InputError("X and y have different numbers of rows.")
+        weights = None if sample_weight is None else _checked_weights(sample_weight, len(y))
+        if classes is not None and not np.isin(y, classes).all():
+            raise InputError(f"y holds a label that is not among the classes, {classes}.")
+        for name in ("alpha", "text_alpha", "var_smoothing"):
+            if getattr(self, name, None) is not None:
+                checks.within(name, getattr(self, name), 0, 1e100)
+
+        known = np.unique(y if classes is None else classes)
+        known = known if first else np.union1d(known, self.classes_)
+        places = None if first else np.searchsorted(known, self.classes_)
+        labels = np.searchsorted(known, y)
+        self._learn(x, labels, len(known), weights, places)
+        earlier = 0 if places is None else spread(self.class_count_, places, len(known))
+        self.classes_, self.class_count_ = (
+            known,
+            earlier + np.bincount(labels, weights, len(known)).astype(float),
+        )
+        self.class_log_prior_  # noqa: B018  (so that bad priors are refused now)
+        return self
+
+    def _given_prior(self) -> Any:
+        return getattr(self, "class_prior", None)
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        return validate_data(
+            self, X, accept_sparse="csr", ensure_all_finite="allow-nan", reset=reset
+        )
+
+    def _learn(
+        self, x: Any, labels: Labels, classes: int, weights: Weights, places: np.ndarray | None
+    ) -> None:
+        """`places` says where the classes learned so far now stand, and is None if there
+        are none.
+        """
+        raise NotImplementedError
+
+    def _log_likelihood(self, x: Any) -> Scores:
+        raise NotImplementedError
+
+
+def _checked_weights(sample_weight: Any, rows: int) -> Float[np.ndarray, " rows"]:
+    weights = np.asarray(sample_weight, float)
+    if weights.shape not in ((), (rows,)) or not weights.any():
+        raise InputError(f"sample_weight must be {rows} weights, one for each row, not all zero.")
+    checks.within("A row's weight", weights, 0, 1e100)
+    return np.broadcast_to(weights, rows).copy()
+
+
+class GaussianNB(NaiveBayes):
+    """Normal features.
+
+    The variance floor is `var_smoothing` times each feature's *own* variance.
+    """
+
+    def __init__(self, *, priors: Any = None, var_smoothing: float = 1e-9) -> None:
+        self.priors = priors
+        self.var_smoothing = var_smoothing
+
+    @property
+    def theta_(self) -> Counts:
+        return self.moments_.mean
+
+    @property
+    def var_(self) -> Counts:
+        model = self.moments_.fit(self.var_smoothing)
+        return np.where(model.varies, model.variance, 0)
+
+    @property
+    def class_prior_(self) -> Float[np.ndarray, " classes"]:
+        return np.exp(self.class_log_prior_)
+
+    def _given_prior(self) -> Any:
+        return self.priors
+
+    def _checked(self, X: Any, reset: bool) -> Matrix:
+        """Infinity shows in the sums, so there is no need to pass over the rows to look for it."""
+        return validate_data(self, X, accept_sparse="csr", ensure_all_finite=False, reset=reset)
+
+    def _learn(
+        self, x: Matrix, labels: Labels, classes: int, weights: Weights, places: np.ndarray | None
+    ) -> None:
+        found = Moments.of(x, labels, classes, weights)
+        if places is not None:
+            found = Moments(*(spread(part, places, classes) for part in self.moments_)).merge(found)
+        self.moments_: Moments = found
+
+    def _log_likelihood(self, x: Matrix) -> Scores:
+        return moments.log_likelihood(self.moments_.fit(self.var_smoothing), x)
+
+
+class MultinomialNB(NaiveBayes):
+    """Counts of words. `alpha`, a number or one for each word, is added to every count."""
+
+    def __init__(
+        self, *, alpha: Any = 1.0, fit_prior: bool = True, class_prior: Any = None
+    ) -> None:
+        self.alpha = alpha
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+
+    @property
+    def feature_log_prob_(self) -> Counts:
+        return self._table().present
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = tags.classifier_tags.poor_score = True
+        return tags
+
+    def _checked(self, X: Any, reset: bool) -> Matrix:
+        x = validate_data(self, X, accept_sparse="csr", ensure_all_finite=False, reset=reset)
+        values = x.data if sparse.issparse(x) else x
+        if np.fmin.reduce(values, axis=None, initial=0) < 0:
+            raise InputError(
+                f"Negative values in data passed to {type(self).__name__}: these are counts."
+            )
+        if np.fmax.reduce(values, axis=None, initial=0) == np.inf:
+            raise InputError("A count must not be infinity.")
+        return x
+
+    def _learn(
+        self, x: Matrix, labels: Labels, classes: int, weights: Weights, places: np.ndarray | None
+    ) -> None:
+        earlier = 0 if places is None else spread(self.feature_count_, places, classes)
+        self.feature_count_: Counts = earlier + linear.class_totals(x, labels, classes, weights)
+
+    def _table(self) -> LogTable:
+        return tables.multinomial(self.feature_count_, self.alpha)
+
+    def _log_likelihood(self, x: Matrix) -> Scores:
+        return self._table().log_likelihood(x)
+
+
+class ComplementNB(MultinomialNB):
+    """Counts of words, weighed by their rarity in the other classes.
+
+    As in scikit-learn, the classes' sizes are not used as a prior. A given `class_prior` is.
+    """
+
+    def __init__(
+        self,
+        *,
+        alpha: Any = 1.0,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+        norm: bool = False,
+    ) -> None:
+        super().__init__(alpha=alpha, fit_prior=fit_prior, class_prior=class_prior)
+        self.norm = norm
+
+    def _table(self) -> LogTable:
+        return tables.complement(self.feature_count_, self.alpha, self.norm)
+
+    def _log_likelihood(self, x: Matrix) -> Scores:
+        undone = np.nan_to_num(self.class_log_prior_, neginf=0) if self.class_prior is None else 0
+        return super()._log_likelihood(x) - undone
+
+
+class BernoulliNB(NaiveBayes):
+    """Words that are present, meaning above `binarize`, or absent. Absence is evidence too."""
+
+    def __init__(
+        self,
+        *,
+        alpha: Any = 1.0,
+        binarize: float | None = 0.0,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.binarize = binarize
+        self.fit_prior = fit_prior
+        self.class_prior = class_prior
+
+    @property
+    def feature_log_prob_(self) -> Counts:
+        return self._table().present
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # on measurements, which it reduces to yes or no
+        return tags
+
+    def _checked(self, X: Any, reset: bool) -> tuple[Matrix, Matrix | None]:
+        """Which entries are present, and which are unknown."""
+        x, threshold = super()._checked(X, reset), self.binarize or 0
+        if sparse.issparse(x):
+            checks.within("For sparse input, binarize", threshold, 0)
+            x = x if x.has_canonical_format else sparse.csr_array(x.tocoo())
+        has_gaps = np.isnan(x.data if sparse.issparse(x) else x).any()
+        return tables.entries(x, lambda values: values > threshold), tables.entries(
+            x, np.isnan
+        ) if has_gaps else None
+
+    def _learn(
+        self, x: Any, labels: Labels, classes: int, weights: Weights, places: np.ndarray | None
+    ) -> None:
+        present, unknown = (
+            0 if part is None else linear.class_totals(part, labels, classes, weights) for part in x
+        )
+        absent = np.bincount(labels, weights, classes)[:, None] - present - unknown
+        if places is not None:
+            present = present + spread(self.feature_count_, places, classes)
+            absent = absent + spread(self.absent_count_, places, classes)
+        self.feature_count_: Any = present
+        self.absent_count_: Any = absent
+
+    def _table(self) -> LogTable:
+        return tables.bernoulli(self.feature_count_, self.absent_count_, self.alpha)
+
+    def _log_likelihood(self, x: Any) -> Scores:
+        return self._table().log_likelihood(*x)

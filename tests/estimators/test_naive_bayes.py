@@ -1,0 +1,212 @@
+from functools import partial
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse, special
+from sklearn import naive_bayes as peer
+
+from justenough_jax import estimators as ours
+from justenough_jax.naive_bayes import (
+    bernoulli,
+    binning,
+    categorical,
+    gaussian,
+    linear,
+    multinomial,
+    selection,
+)
+
+RNG, NAN = np.random.default_rng(0), np.nan
+X, Y, WEIGHTS = (
+    RNG.poisson(0.8, (90, 12)).clip(0, 3),
+    np.repeat([0, 1, 2], [40, 30, 20]),
+    RNG.random(90),
+)
+PLAIN = ["GaussianNB", "MultinomialNB", "BernoulliNB", "ComplementNB", "CategoricalNB"]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, sparse.csc_matrix, pd.DataFrame])
+@pytest.mark.parametrize("name", PLAIN)
+def test_ordinary_input_agrees_with_scikit_learn(name, form):
+    wanted = getattr(peer, name)().fit(X, Y, WEIGHTS).predict_proba(X)
+    assert_allclose(
+        getattr(ours, name)().fit(form(X), Y, WEIGHTS).predict_proba(form(X)), wanted, atol=1e-7
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("GaussianNB", {"priors": [0.1, 0.1, 0.8]}),
+        ("MultinomialNB", {"class_prior": [0.1, 0.1, 0.8], "alpha": np.arange(1, 13)}),
+        ("BernoulliNB", {"binarize": 1, "fit_prior": False}),
+        ("ComplementNB", {"norm": True}),
+        ("CategoricalNB", {"min_categories": 9, "alpha": 0.3}),
+    ],
+)
+def test_options_mean_what_they_do_in_scikit_learn(name, options):
+    found, wanted = (
+        getattr(module, name)(**options).fit(X, Y).predict_proba(X) for module in (ours, peer)
+    )
+    assert_allclose(found, wanted, atol=1e-7)
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.5])
+@pytest.mark.parametrize(
+    ("name", "readable"),
+    [
+        ("GaussianNB", gaussian),
+        ("MultinomialNB", multinomial),
+        ("BernoulliNB", bernoulli),
+        ("CategoricalNB", categorical),
+    ],
+)
+def test_the_tuned_form_equals_the_readable_one_with_gaps_and_zeros(
+    float64, name, readable, smoothing
+):
+    x = np.where(RNG.random(X.shape) < 0.1, NAN, X * (Y[:, None] != np.arange(12)))
+    queries = np.where(RNG.random(X.shape) < 0.1, NAN, X)
+
+    @jax.jit
+    def plainly(x, smoothing):
+        seen = readable.statistics(x, Y, 3, *[4] * (readable is categorical))
+        return jax.vmap(partial(readable.log_posterior, readable.fit(seen, smoothing)))(queries)
+
+    tuned = getattr(ours, name)(**{"var_smoothing" if readable is gaussian else "alpha": smoothing})
+    assert_allclose(
+        tuned.fit(x, Y).predict_proba(queries),
+        np.exp(plainly(x, float(smoothing))),
+        atol=1e-9,
+        equal_nan=False,
+    )
+
+
+@pytest.mark.parametrize(
+    ("estimator", "x", "y", "query", "wanted"),
+    [
+        (ours.MultinomialNB(alpha=0), [[2, 0], [1, 1]], [0, 1], [1, 0], [2 / 3, 1 / 3]),
+        (ours.MultinomialNB(alpha=0), [[1, 0], [1, 0], [1, 0]], [0, 1, 1], [1, 1], [1 / 3, 2 / 3]),
+        (ours.CategoricalNB(), [[0], [1], [1]], [0, 1, 1], [7], [1 / 3, 2 / 3]),
+        (ours.CategoricalNB(), [["a"], ["b"], [None]], [0, 1, 1], [None], [1 / 3, 2 / 3]),
+        (ours.GaussianNB(), [[0.1]] * 3, [0, 1, 1], [5], [1 / 3, 2 / 3]),
+        (
+            ours.GaussianNB(),
+            [[0, -1e6], [2, 1e6], [4, -1e6], [6, 1e6]],
+            [0, 0, 1, 1],
+            [1, 0],
+            [0.9996646, 3.3535e-4],
+        ),
+        (
+            ours.GaussianNB(),
+            [[0, 7], [2, 7], [4, 7], [6, 7]],
+            [0, 0, 1, 1],
+            [1, 1e4],
+            [0.9996646, 3.3535e-4],
+        ),
+        (
+            ours.GaussianNB(),
+            [[0, 6], [2, 8], [4, 6], [6, 8]],
+            [0, 0, 1, 1],
+            [1, 1e12],
+            [0.9996646, 3.3535e-4],
+        ),
+        (
+            ours.GaussianNB(),
+            1e12 + np.c_[[0, 2, 4, 6]],
+            [0, 0, 1, 1],
+            [1e12 + 1],
+            [0.9996646, 3.3535e-4],
+        ),
+    ],
+)
+def test_hard_cases(estimator, x, y, query, wanted):
+    assert_allclose(estimator.fit(x, y).predict_proba([query])[0], wanted, rtol=1e-5)
+
+
+def test_float32_input_loses_nothing():
+    counts = np.float32([[2**24]] + [[1]] * 100)
+    for form in (np.asarray, sparse.csr_array):
+        assert ours.MultinomialNB().fit(form(counts), [0] * 101).feature_count_ == 16777316
+    fitted = ours.GaussianNB().fit(
+        np.tile(np.float32([1000.25, 1000.75]), 200_000)[:, None], [0] * 400_000
+    )
+    assert_allclose([fitted.theta_.item(), fitted.var_.item()], [1000.5, 0.0625], rtol=1e-8)
+
+
+@pytest.mark.parametrize("name", PLAIN)
+def test_batches_of_any_size_equal_the_whole_and_compile_nothing_new(name, traces):
+    whole, parts = getattr(ours, name)().fit(X, Y), getattr(ours, name)()
+    parts.partial_fit(X[:9], Y[:9], classes=[0, 1, 2]).partial_fit(X[9:20], Y[9:20])
+    assert parts.predict_proba(X[:1]).tolist() == [[1, 0, 0]]
+    traces.clear()
+    for rows in np.split(np.arange(20, 90), [3, 30, 41]):
+        parts.partial_fit(X[rows], Y[rows])
+    assert not traces
+    assert_allclose(parts.predict_proba(X), whole.predict_proba(X), atol=1e-10)
+
+
+def test_sparse_products_across_chunks(monkeypatch):
+    monkeypatch.setattr(linear, "NUMBERS_AT_ONCE", 4096)
+    dense = RNG.poisson(RNG.choice([0, 0.02, 0.9], (300, 1)), (300, 200))
+    labels, weights, table = RNG.integers(0, 3, 300), RNG.random(300), RNG.normal(size=(200, 3))
+    for x in (dense, sparse.csr_array(dense)):
+        assert_allclose(
+            linear.class_totals(x, labels, 3, weights), (np.eye(3)[labels].T * weights) @ dense
+        )
+        assert_allclose(linear.product(x, table), dense @ table, atol=1e-10)
+    assert not linear.product(sparse.csr_array((5, 200)), table).any()
+
+
+def mixed_table(rows):
+    y = np.sort(RNG.integers(0, 3, rows))
+    words = np.array(["win cash now", "see you later", "meeting at noon"])
+    return y, pd.DataFrame(
+        {
+            "note": [
+                f"{words[c]} {words[RNG.integers(3)]} w{chr(97 + i % 26)} {i}"
+                for i, c in enumerate(y)
+            ],
+            "colour": np.where(RNG.random(rows) < 0.1, None, RNG.choice(["red", "blue"], rows)),
+            "size": np.where(RNG.random(rows) < 0.1, NAN, RNG.normal(y)),
+            "gain": np.where(RNG.random(rows) < 0.2, 0, RNG.lognormal(y, 2)),
+        }
+    )
+
+
+def test_a_mixed_table_is_its_columns_under_one_prior():
+    y, table = mixed_table(600)
+    model = ours.MixedNB().fit(table, y)
+    assert list(model.likelihoods_.values()) == ["multinomial", "categorical", "gaussian", "binned"]
+    apart = [
+        ours.CategoricalNB().fit(table[["colour"]], y),
+        ours.GaussianNB().fit(table[["size"]], y),
+    ]
+    joint = sum(m.predict_log_proba(table[m.feature_names_in_]) for m in apart) - np.log(
+        np.bincount(y)
+    )
+    assert_allclose(
+        model.predict_proba(table.assign(note=None, gain=NAN)), special.softmax(joint, axis=1)
+    )
+    assert model.score(table, y) > 0.75
+
+
+def test_a_mixed_table_in_batches_with_new_words_classes_and_bins():
+    y, table = mixed_table(3000)
+    whole, parts = ours.MixedNB().fit(table, y), ours.MixedNB()
+    for rows in np.split(np.arange(3000), [300, 2000]):
+        parts.partial_fit(table.iloc[rows], y[rows])
+    assert len(whole.mixed_.columns["gain"].keys) <= binning.MOST_VALUES < table["gain"].nunique()
+    for name, column in whole.mixed_.columns.items():
+        assert_array_equal(parts.mixed_.columns[name].keys, column.keys)
+        assert_array_equal(parts.mixed_.columns[name].counts, column.counts)
+    assert_allclose(parts.predict_proba(table), whole.predict_proba(table), atol=1e-10)
+
+
+def test_the_threshold_keeps_its_promise():
+    margins = RNG.normal(size=(4000, 100))
+    lost = np.mean([row[-1] > selection.threshold(row[:-1], 0.05) for row in margins])
+    assert abs(lost - 0.05) < 4 * np.sqrt(0.05 * 0.95 / 4000)
+    assert selection.threshold(margins[0], 0.001) is None
