@@ -18,7 +18,9 @@ Parts = tuple[Table, Table | None]
 def idx_files(folder: Path) -> list[Path]:
     """The IDX files in a folder. Of a file and its gzipped twin, only one."""
     found = (
-        path for path in sorted(folder.iterdir()) if re.search(r"idx\d?([-.]|$)", path.name, re.I)
+        path
+        for path in sorted(folder.iterdir())
+        if re.search(r"idx\d?-(ubyte|byte|float|int)|\.idx\d?(\.gz)?$", path.name, re.I)
     )
     return list(
         {

@@ -13,15 +13,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
-
 from justenough_jax.data import layout
+from justenough_jax.data.decoding import encoding_of
 from justenough_jax.data.table import Table
 from justenough_jax.errors import InputError
 
 MAX_BYTES, MAX_CELL, SAMPLE_CHARACTERS = 4 * 2**30, 2**24, 2**18
 SEPARATORS = "\t;,|"  # where two fit equally well the first wins, for commas may be decimal marks
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read(path: Path, hints: layout.Hints) -> Table:
@@ -41,12 +39,6 @@ def read(path: Path, hints: layout.Hints) -> Table:
         separator = "\t"  # a single column, whose cells may hold commas
     quoted = separator != "\t" or _uses_quotes(text())
     return layout.assemble(str(path), _rows(path, text(), separator, quoted), separator, hints)
-
-
-def encoding_of(content: bytes) -> str | None:
-    """The encoding to read these bytes with, skipping any byte-order mark."""
-    best = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=10).best()
-    return None if best is None else best.encoding.replace("utf_8", "utf_8_sig")
 
 
 def _content(path: Path) -> bytes:

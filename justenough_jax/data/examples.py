@@ -55,15 +55,6 @@ def wine(seed: int) -> Dataset:
     return Dataset(credit, *_split(found.data, found.target, seed), classes, found.feature_names)
 
 
-def sms() -> tuple[list[str], Int[np.ndarray, " rows"]]:
-    """The SMS Spam Collection in its published order: each message, and 1 if it is spam."""
-    content = (download.folder("sms") / "SMSSpamCollection").read_text(encoding="utf-8")
-    labels, texts = zip(
-        *(line.split("\t", 1) for line in content.rstrip().split("\n")), strict=True
-    )
-    return list(texts), np.array([label == "spam" for label in labels], np.int32)
-
-
 def _split(x: np.ndarray, labels: np.ndarray, seed: int) -> tuple[Examples, Examples]:
     """Shuffle, and hold out three rows in ten."""
     order = np.random.default_rng(seed).permutation(len(x))

@@ -109,7 +109,7 @@ def _width(header: list[str], rows: list[list[str]]) -> int:
 def _gather(
     source: str, lines: Iterable[Line], width: int, header: list[str], notes: list[str]
 ) -> tuple[list[TextBuilder], array]:
-    builders, numbers = [TextBuilder() for _ in range(width)], array("i")
+    builders, numbers = [TextBuilder(1_000_000 // width) for _ in range(width)], array("i")
     pending: list[str] = []
     enough = max(CELLS_AT_ONCE, 200 * width)
 

@@ -47,9 +47,7 @@ def _read(path: Path, hints: Hints) -> arrays.Parts:
     libraries.
     """
     suffix = path.suffix.lower()
-    if path.is_dir():
-        if not arrays.idx_files(path):
-            raise InputError(f"The folder {path} holds no IDX files.")
+    if path.is_dir() and arrays.idx_files(path):
         return arrays.read_idx(path)
     if suffix == ".npz":
         return arrays.read_npz(path)
@@ -61,8 +59,10 @@ def _read(path: Path, hints: Hints) -> arrays.Parts:
         from justenough_jax.data import spreadsheet
 
         return spreadsheet.read(path, hints), None
-    from justenough_jax.data import delimited
+    from justenough_jax.data import delimited, messages
 
+    if path.is_dir() or (path.is_file() and messages.is_mail_file(path)):
+        return messages.read(path)
     return delimited.read(path, hints), None
 
 

@@ -42,7 +42,8 @@ class Column:
         used = np.flatnonzero(np.bincount(self.values, minlength=len(self.levels)))
         index: dict[str, int] = defaultdict(count().__next__)
         position = np.zeros(len(self.levels), np.int32)
-        position[used] = np.fromiter(map(index.__getitem__, self.levels[used].tolist()), np.int32)
+        for part in np.array_split(used, 1 + len(used) // 100_000):
+            position[part] = list(map(index.__getitem__, self.levels[part].tolist()))
         return list(index), position[self.values]
 
     def cell(self, row: int) -> str:
@@ -54,9 +55,9 @@ class Column:
 class TextBuilder:
     """Gathers a text column piece by piece. A cell that recurs is stored once."""
 
-    _FORGET_AT = 50_000  # a Python string takes ten times the room that it does in `levels`
-
-    def __init__(self) -> None:
+    def __init__(self, remembered: int = 1_000_000) -> None:
+        """Only so many cells are `remembered`: a Python string takes ten times a level's room."""
+        self._remembered = remembered
         self._index: dict[str, int] = defaultdict(count().__next__)
         self._codes: list[np.ndarray] = [np.zeros(0, np.uint8)]
         self._levels, self._stored = [np.array([], TEXT)], 0
@@ -65,7 +66,7 @@ class TextBuilder:
         codes = np.fromiter(map(self._index.__getitem__, cells), np.int32, len(cells))
         small = self._stored + len(self._index) < 256
         self._codes.append(codes.astype(np.uint8) if small else codes)
-        if len(self._index) > self._FORGET_AT:
+        if len(self._index) > self._remembered:
             self._store()
 
     def column(self, name: str) -> Column:

@@ -81,8 +81,7 @@ def test_a_damaged_file_is_named_and_left_alone(offer, tmp_path):
 
 
 def test_the_real_sets(real_data):
-    real_data("mnist"), real_data("sms")
-    data, (messages, spam) = examples.handwriting(full=True, seed=0), examples.sms()
+    real_data("mnist")
+    data = examples.handwriting(full=True, seed=0)
     assert (data.train.x.shape, data.test.x.shape) == ((60_000, 784), (10_000, 784))
     assert data.test.labels[:5].tolist() == [7, 2, 1, 0, 4]
-    assert (len(messages), spam.sum()) == (5574, 747)

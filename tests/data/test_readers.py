@@ -124,9 +124,12 @@ def test_spilled_text_is_joined(read):
 
 
 def test_a_long_column_of_different_cells(read):
-    table = read("n,m\n" + "".join(f"{i},{i % 3}\n" for i in range(250_000)))
-    assert_array_equal(cells.numbers(table.columns[0], table).values, np.arange(250_000))
-    assert table.where(249_999).endswith("line 250001")
+    commas = "," * 18  # a wide table remembers fewer cells of each column
+    table = read(
+        "n" + ",m" + "," * 18 + "\n" + "".join(f"{i},{i % 3}{commas}\n" for i in range(120_000))
+    )
+    assert_array_equal(cells.numbers(table.columns[0], table).values, np.arange(120_000))
+    assert table.where(119_999).endswith("line 120001")
 
 
 @pytest.mark.parametrize(
