@@ -16,9 +16,11 @@ from matplotlib.colors import to_rgba_array
 from scipy import stats
 
 from justenough_jax import report
-from justenough_jax.data import examples
+from justenough_jax.data import examples, sources
 from justenough_jax.data.examples import Dataset, Examples
+from justenough_jax.model import bayes_training, evaluation, training
 from justenough_jax.naive_bayes import gaussian
+from justenough_jax.naive_bayes.selection import Fixed
 from justenough_jax.report import Lesson, Plot, Result, claims, figures, setting
 
 LESSON = Lesson(
@@ -52,6 +54,19 @@ def by_the_book(train: Examples, queries: np.ndarray) -> np.ndarray:
     groups = [train.x[train.labels == c].astype(float) for c in range(3)]
     joint = [len(g) * stats.norm.pdf(queries, g.mean(0), g.std(0)).prod(axis=1) for g in groups]
     return np.transpose(joint / np.sum(joint, axis=0))
+
+
+def census(seed: int) -> report.Claim:
+    """Incomes and ages are far from normal.
+
+    The command notices, and counts them in bins instead.
+    """
+    source = sources.load("adult")
+    task = training.prepare(source, None, None, {}, reads_text=True, seed=seed)
+    assert task.test is not None
+    found = evaluation.evaluate(bayes_training.train(task, Fixed(), {}, {}, seed), task.test)
+    name = "Adult's numbers are not normal. With bins in place of curves: test error"
+    return claims.between(name, 1 - found["accuracy"], high=0.162)
 
 
 def draw(data: Dataset, pair: list[int]) -> Plot:
@@ -96,7 +111,11 @@ def run(config: Config) -> Result:
         ),
         claims.between("Accuracy on held-out wines", accuracy, 0.85),
     ]
-    return Result(checked, [draw(data, [config.across, config.up])], data=data.credit)
+    figure = draw(data, [config.across, config.up])
+    if not config.full:
+        return Result(checked, [figure], data=data.credit)
+    credit = f"{data.credit}; and Adult (Becker and Kohavi)"
+    return Result([*checked, census(config.seed)], [figure], data=credit)
 
 
 if __name__ == "__main__":

@@ -17,8 +17,10 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from justenough_jax import report
-from justenough_jax.data import examples, text
-from justenough_jax.naive_bayes import bernoulli, multinomial
+from justenough_jax.data import sources
+from justenough_jax.model import bayes_training, evaluation, explanation, training
+from justenough_jax.naive_bayes import bernoulli
+from justenough_jax.naive_bayes.selection import Fixed
 from justenough_jax.report import Claim, Lesson, Plot, Result, Table, claims, setting
 from justenough_jax.sampling import key_from_seed
 
@@ -120,23 +122,40 @@ def underflow_claims(products: dict[str, np.ndarray], log_sum: np.ndarray) -> li
     ]
 
 
-def real_messages(pseudocount: float) -> tuple[Claim, Table]:
-    messages, labels = examples.sms()
-    cut = SMS_TRAINING_LINES
-    words = text.vocabulary(messages[:cut])
-    counts = text.count(messages, words)
-    model = multinomial.fit(multinomial.statistics(counts[:cut], labels[:cut], 2), pseudocount)
-    classify = jax.jit(jax.vmap(multinomial.log_posterior, (None, 0)))
-    accuracy = np.mean(np.argmax(classify(model, counts[cut:]), axis=1) == labels[cut:])
-    leaning = np.diff(model.log_word, axis=0)[0]
-    order = np.argsort(leaning)
-    pairs = zip(order[::-1][:8], order[:8], strict=True)
-    rows = [[words[s], float(leaning[s]), words[h], float(leaning[h])] for s, h in pairs]
-    name = f"Real SMS: trained on the first {cut:,}, accuracy on the other {len(labels) - cut:,}"
-    table = Table(
-        "The most telling tokens of real SMS", ["spam", "log odds", "good", "log odds"], rows
+def real_messages(config: Config) -> tuple[list[Claim], list[Table]]:
+    """The textbook filter, and then the one that `justenough train` makes by itself."""
+    table = sources.load("sms").table
+    seen, unseen = map(table.take, np.split(np.arange(len(table)), [SMS_TRAINING_LINES]))
+    is_new = ~np.isin(unseen.column("text").values, seen.column("text").values)
+    task = training.prepare(
+        sources.Source(seen), unseen, None, {}, reads_text=True, seed=config.seed
     )
-    return claims.between(name, accuracy, 0.98), table
+    textbook = Fixed("multinomial", config.pseudocount, calibrate=False, weighting="counts")
+    plain, tuned = (bayes_training.train(task, x, {}, {}, config.seed) for x in (textbook, Fixed()))
+    found = {
+        "textbook": evaluation.evaluate(plain, unseen),
+        "tuned and calibrated": evaluation.evaluate(tuned, unseen),
+        "the same, leaving out repeats of training lines": evaluation.evaluate(
+            tuned, unseen.take(np.flatnonzero(is_new))
+        ),
+    }
+    first, second, _ = found.values()
+    checked = [
+        claims.between(
+            f"Real SMS, trained on {len(seen):,} and tested on {len(unseen):,}: accuracy",
+            first["accuracy"],
+            0.98,
+        ),
+        claims.between("With the command's defaults: accuracy", second["accuracy"], 0.988),
+        claims.between("With the command's defaults: Matthews' correlation", second["mcc"], 0.945),
+    ]
+    measures = "rows", "accuracy", "mcc", "log_loss"
+    rows = [[name, *(each[x] for x in measures)] for name, each in found.items()]
+    words = [[label, "  ".join(own)] for label, own in explanation.telling_words(tuned).items()]
+    return checked, [
+        Table("Filters for real SMS", ["filter", "messages", "accuracy", "MCC", "log loss"], rows),
+        Table("Their most telling tokens", ["class", "tokens"], words),
+    ]
 
 
 def draw(steps: np.ndarray, products: dict[str, np.ndarray], log_sum: np.ndarray) -> Plot:
@@ -181,9 +200,8 @@ def run(config: Config) -> Result:
     tables = [Table("P(word | class) in the simulated corpus", header, rows)]
     data = "a corpus simulated from invented word rates, not real mail"
     if config.full:
-        claim, table = real_messages(config.pseudocount)
-        checked.append(claim)
-        tables.append(table)
+        more_claims, more_tables = real_messages(config)
+        checked, tables = checked + more_claims, tables + more_tables
         data += "; and the SMS Spam Collection (Almeida and Gómez Hidalgo)"
     return Result(checked, [draw(found["steps"], products, log_sum)], tables, data)
 

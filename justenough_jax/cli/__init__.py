@@ -17,6 +17,7 @@ from justenough_jax.cli.gradcheck import gradcheck
 from justenough_jax.cli.predict import predict
 from justenough_jax.cli.reproduce import reproduce
 from justenough_jax.cli.train import train
+from justenough_jax.cli.update import update
 from justenough_jax.errors import Diverged, InputError
 
 app = typer.Typer(
@@ -24,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (reproduce, gradcheck, train, evaluate, predict, explain):
+for command in (reproduce, gradcheck, train, evaluate, predict, explain, update):
     app.command()(command)
 
 

@@ -1,6 +1,7 @@
 """Options, and checks of them, that the commands share."""
 
 import csv
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,8 @@ from justenough_jax.errors import InputError
 
 if TYPE_CHECKING:
     from justenough_jax.data.layout import Hints
+    from justenough_jax.data.table import Table
+    from justenough_jax.model.kinds import Model
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, for programs.")]
 Seed = Annotated[int, typer.Option(help="Fixes every random draw.")]
@@ -23,6 +26,16 @@ Device = Annotated[
 Data = Annotated[
     str, typer.Argument(help="A file, a folder, or digits, wine, mnist, sms or adult.")
 ]
+OptionalData = Annotated[
+    str | None,
+    typer.Argument(
+        help=(
+            "A file, a folder or a named set. If there is none, one message is read from "
+            "standard input."
+        )
+    ),
+]
+Text = Annotated[str | None, typer.Option(help="One message, in place of DATA.")]
 ModelFile = Annotated[Path, typer.Argument(help="A model file, as written by train.")]
 Header = Annotated[
     bool | None,
@@ -98,3 +111,33 @@ def by_label(text: str, labels: Sequence[str], option: str) -> dict[int, float]:
         raise InputError(
             f"{option} takes LABEL=NUMBER,… for the labels {', '.join(labels)}; not {text!r}."
         ) from None
+
+
+def rows_given(
+    model: "Model", data: str | None, text: str | None, hints: "Hints", to_learn: bool = False
+) -> "Table":
+    """The rows of DATA, or the one message in --text or on standard input."""
+    from justenough_jax.data import messages, sources
+    from justenough_jax.model import evaluation
+
+    if data is not None and text is not None:
+        raise InputError("Give either DATA or --text, not both.")
+    if data not in (None, "-"):
+        hints = evaluation.expecting(model, hints)
+        table = sources.load(data, hints).table if to_learn else evaluation.test_table(data, hints)
+    elif text is not None:
+        table = messages.table("The text", [(None, "--text", text)])
+    elif data is None and (sys.stdin.isatty() or not model.schema.reads_messages):
+        raise InputError(
+            "Give DATA: a file, a folder or a named set. For one message, give --text or "
+            "pipe it in."
+        )
+    else:
+        content = sys.stdin.buffer.read(messages.MOST_BYTES)
+        while sys.stdin.buffer.read(2**20):  # so that the program that is writing can finish
+            pass
+        if not content.strip():
+            raise InputError("Standard input is empty. Give DATA or --text, or pipe a message in.")
+        table = messages.table("Standard input", [(None, "standard input", content)])
+    tell(table.notes)
+    return table

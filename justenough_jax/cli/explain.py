@@ -6,8 +6,17 @@ from typing import Annotated, Any
 import typer
 
 from justenough_jax import terminal
-from justenough_jax.cli import common
-from justenough_jax.cli.common import Data, Device, Header, Json, ModelFile, Seed, Sheet
+from justenough_jax.cli import common, tables
+from justenough_jax.cli.common import (
+    Device,
+    Header,
+    Json,
+    ModelFile,
+    OptionalData,
+    Seed,
+    Sheet,
+    Text,
+)
 from justenough_jax.errors import InputError
 
 LISTS = {
@@ -21,7 +30,8 @@ LISTS = {
 
 def explain(
     file: ModelFile,
-    data: Data,
+    data: OptionalData = None,
+    text: Text = None,
     row: Annotated[int | None, typer.Option(help="The row to explain, counted from 0.")] = None,
     train: Annotated[
         str | None,
@@ -43,14 +53,13 @@ def explain(
     common.check_outputs([plot], [file, data, train])
     with common.computing_on(device):
         model, hints = storage.load(file), common.reading_hints(header, sheet)
-        table = evaluation.table_to_apply(model, data, hints)
+        table = common.rows_given(model, data, text, hints)
         row = 0 if row is None and len(table) == 1 else row
         if row is None or not 0 <= row < len(table):
             raise InputError(
                 f"Choose a row of {table.source} with --row, from 0 to {len(table) - 1}."
             )
         training = None if train is None else evaluation.table_to_learn(model, train, hints)
-        common.tell(table.notes)
         found = explanation.explain(model, table, row, training)
     if plot:
         from justenough_jax.report import classification, figures
@@ -74,11 +83,16 @@ def _show(found: dict[str, Any], prefix: str) -> None:
     )
     if "margin" in found:
         terminal.say(f"Its log odds against {rival} are {found['margin']:+.2f}:\n")
-        rows = [[prefix + name, f"{share:+.3f}"] for name, share in found["strongest"]]
+        rows = [
+            [name if name.startswith("(") else prefix + name, f"{share:+.3f}"]
+            for name, share in found["strongest"]
+        ]
         rest = sum(found["contributions"].values()) - sum(share for _, share in found["strongest"])
         rows += [["all the others", f"{rest:+.3f}"]] * (len(rows) < len(found["contributions"]))
-        rows += [[found["baseline_is"], f"{found['baseline']:+.3f}"]]
+        if "baseline" in found:
+            rows.append([found["baseline_is"], f"{found['baseline']:+.3f}"])
         terminal.table(f"Inputs for {label} (+) and for {rival} (−)", ["input", "share"], rows)
+    tables.show_words(found.get("telling_words", {}), only=(label, rival))
     for key, title in LISTS.items():
         if found.get(key):
             cells = [

@@ -7,12 +7,22 @@ import typer
 
 from justenough_jax import files, terminal
 from justenough_jax.cli import common
-from justenough_jax.cli.common import Data, Device, Header, Json, ModelFile, Seed, Sheet
+from justenough_jax.cli.common import (
+    Device,
+    Header,
+    Json,
+    ModelFile,
+    OptionalData,
+    Seed,
+    Sheet,
+    Text,
+)
 
 
 def predict(
     file: ModelFile,
-    data: Data,
+    data: OptionalData = None,
+    text: Text = None,
     out: Annotated[
         Path | None, typer.Option(help="Write every row's probabilities to this CSV file.")
     ] = None,
@@ -28,30 +38,34 @@ def predict(
     common.check_outputs([out], [file, data])
     with common.computing_on(device):
         model = storage.load(file)
-        table = evaluation.table_to_apply(model, data, common.reading_hints(header, sheet))
-        common.tell(table.notes)
+        table = common.rows_given(model, data, text, common.reading_hints(header, sheet))
         probabilities, predicted = evaluation.predict(model, table)
-    labels = model.labels
+    labels, rows = model.labels, list(zip(predicted.tolist(), probabilities.tolist(), strict=True))
+    places = table.places.tolist() if table.places is not None and data not in (None, "-") else []
     if out:
-        names = [files.inert(label) for label in labels]
-        rows = (
-            [row, names[c], *p.tolist()]
-            for row, (c, p) in enumerate(zip(predicted, probabilities, strict=True))
+        names, keys = (
+            list(map(files.inert, labels)),
+            list(map(files.inert, places)) or range(len(rows)),
         )
-        files.write_csv(out, ["row", "label", *(f"P({label})" for label in labels)], rows)
+        heading = ["message" if places else "row", "label", *(f"P({label})" for label in labels)]
+        files.write_csv(
+            out, heading, ([key, names[c], *p] for key, (c, p) in zip(keys, rows, strict=True))
+        )
     if as_json:
-        pairs = zip(predicted.tolist(), probabilities.tolist(), strict=True)
         found = [
             {"label": labels[c], "probabilities": dict(zip(labels, p, strict=True))}
-            for c, p in pairs
+            for c, p in rows
         ]
+        for prediction, place in zip(found, places, strict=False):
+            prediction["message"] = place
         print(terminal.to_json({"predictions": found}))
     elif out:
-        terminal.say(f"Wrote {len(predicted):,} predictions to {out}.")
+        terminal.say(f"Wrote {len(rows):,} predictions to {out}.")
     else:
         names = [terminal.plain(" ".join(label.split())) for label in labels]
+        ends = [f"\t{terminal.plain(place)}" for place in places] or [""] * len(rows)
         print(
             "\n".join(
-                f"{names[c]}\t{p[c]:.4f}" for c, p in zip(predicted, probabilities, strict=True)
+                f"{names[c]}\t{p[c]:.4f}{end}" for (c, p), end in zip(rows, ends, strict=True)
             )
         )

@@ -1,5 +1,6 @@
 """A model's metrics, printed for people."""
 
+from collections.abc import Collection
 from typing import Any
 
 from justenough_jax import terminal
@@ -89,3 +90,11 @@ def _show_groups(found: dict[str, Any]) -> None:
     )
     if len(gaps["groups"]) < len(rows):
         terminal.say("Groups of fewer than 20 rows are left out of the gaps.")
+
+
+def show_words(words: dict[str, list[str]], only: Collection[str] = ()) -> None:
+    rows = [
+        [label, "  ".join(found)] for label, found in words.items() if not only or label in only
+    ]
+    if rows:
+        terminal.table("The most telling words of each class", ["class", "words"], rows)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 class Kind(StrEnum):
     MLP = "mlp"
     KNN = "knn"
+    BAYES = "naive-bayes"
 
 
 def _option(panel: str, text: str, *names: str, **more: Any) -> Any:
@@ -30,7 +31,7 @@ def _columns(text: str, *names: str) -> Any:
 
 
 Names = list[str] | None
-MLP, KNN = "For --model mlp", "For --model knn"
+MLP, KNN, BAYES = (f"For --model {kind}" for kind in Kind)
 
 
 def train(
@@ -46,6 +47,7 @@ def train(
     ignore: Annotated[Names, _columns("Do not learn from these.")] = None,
     numeric: Annotated[Names, _columns("Read these as numbers.")] = None,
     categorical: Annotated[Names, _columns("Read these as categories.")] = None,
+    text: Annotated[Names, _columns("Read these as free text.")] = None,
     day_first: Annotated[Names, _columns("Read these as dates such as 31/12/2026.")] = None,
     month_first: Annotated[Names, _columns("Read these as dates such as 12/31/2026.")] = None,
     header: Header = None,
@@ -82,6 +84,21 @@ def train(
         int | None, _option(KNN, "Neighbours. By default, chosen by validation.", "--k")
     ] = None,
     p: Annotated[float | None, _option(KNN, "The p of the p-norm. By default, 2.", "--p")] = None,
+    variant: Annotated[
+        str | None, _option(BAYES, "For text: multinomial, complement or bernoulli.")
+    ] = None,
+    alpha: Annotated[
+        float | None, _option(BAYES, "The pseudocount. By default, chosen by validation.")
+    ] = None,
+    no_calibration: Annotated[
+        bool, _option(BAYES, "Give the textbook posterior.", "--no-calibration")
+    ] = False,
+    priors: Annotated[
+        str | None, _option(BAYES, "The classes' shares in use, as LABEL=SHARE,…")
+    ] = None,
+    tolerate: Annotated[
+        str | None, _option(BAYES, "The share of a class that may be lost, as ham=0.001.")
+    ] = None,
     seed: Seed = 0,
     device: Device = None,
     as_json: Json = False,
@@ -110,6 +127,13 @@ def train(
             "resume": resume or None,
         },
         Kind.KNN: {"k": k, "p": p},
+        Kind.BAYES: {
+            "variant": variant,
+            "alpha": alpha,
+            "no_calibration": no_calibration or None,
+            "priors": priors,
+            "tolerate": tolerate,
+        },
     }
     options = {
         kind: {name: x for name, x in own.items() if x is not None} for kind, own in options.items()
@@ -122,6 +146,7 @@ def train(
         "ignored": ignore,
         "number": numeric,
         "category": categorical,
+        "text": text,
         "day first": day_first,
         "month first": month_first,
     }
@@ -132,7 +157,9 @@ def train(
         source = sources.load(data, hints)
         names = source.table.names if source.table.has_header else []
         tested = None if test is None else evaluation.test_table(test, hints._replace(names=names))
-        task = training.prepare(source, tested, target, asked, reads_text=False, seed=seed)
+        task = training.prepare(
+            source, tested, target, asked, reads_text=model == Kind.BAYES, seed=seed
+        )
         notes = [*source.table.notes, *(tested.notes if tested else ()), *task.notes]
         title = (
             f"{len(source.table):,} rows, {'with a' if source.table.has_header else 'no'} header"
@@ -144,6 +171,8 @@ def train(
 
         if model == Kind.MLP:
             trained, more = _train_networks(task, options[model], seed, out)
+        elif model == Kind.BAYES:
+            trained, more = _train_bayes(task, options[model], seed)
         else:
             trained, more = training.train_neighbours(task, k, 2 if p is None else p, seed), {}
         storage.save(trained, out)
@@ -167,6 +196,7 @@ def train(
 
 
 def _finish(result: dict[str, Any], found: dict[str, Any] | None, out: Path, as_json: bool) -> None:
+    from justenough_jax.data.table import listing
     from justenough_jax.report import classification, figures
 
     result["figures"] = []
@@ -197,6 +227,10 @@ def _finish(result: dict[str, Any], found: dict[str, Any] | None, out: Path, as_
         + ", ".join(f"{name.replace('_', ' ')} {x}" for name, x in shown.items())
         + "\n"
     )
+    for kind in dict.fromkeys(result.get("likelihoods", {}).values()):
+        names = [name for name, own in result["likelihoods"].items() if own == kind]
+        terminal.say(f"{kind.capitalize()}: {listing(names)}")
+    tables.show_words(result.get("telling_words", {}))
     if found:
         tables.show_metrics(found)
     terminal.say(f"Wrote {', '.join([str(out), *result['figures']])}.")
@@ -236,6 +270,34 @@ def _train_networks(
             terminal.note("Stopped. Add --resume to the same command to carry on.")
             raise
     return trained, {"history": estimator.history_, "diverged": estimator.advice_ or None}
+
+
+def _train_bayes(
+    task: "Task", options: dict[str, Any], seed: int
+) -> tuple["Model", dict[str, Any]]:
+    from justenough_jax import checks
+    from justenough_jax.model import bayes, bayes_training, explanation
+    from justenough_jax.naive_bayes import columns, selection
+
+    fixed = selection.Fixed(
+        options.get("variant"), options.get("alpha"), "no_calibration" not in options
+    )
+    checks.choice("variant", options.get("variant", "multinomial"), dict.fromkeys(columns.TEXT))
+    checks.within("--alpha", options.get("alpha", 1), 1e-10, 1e10)
+    priors, tolerated = (
+        common.by_label(options[name], task.labels, f"--{name}") if name in options else {}
+        for name in ("priors", "tolerate")
+    )
+    terminal.note("Counting, and choosing the settings on held-out folds.")
+    trained = bayes_training.train(task, fixed, priors, tolerated, seed)
+    assert isinstance(trained.learned, bayes.Bayes)
+    likelihoods = {
+        name: column.likelihood for name, column in trained.learned.mixed.columns.items()
+    }
+    return trained, {
+        "likelihoods": likelihoods,
+        "telling_words": explanation.telling_words(trained),
+    }
 
 
 def _checkpoint(out: Path) -> Path:

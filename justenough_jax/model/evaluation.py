@@ -14,6 +14,7 @@ from justenough_jax.errors import InputError
 from justenough_jax.model import reading, schema
 from justenough_jax.model.kinds import Model
 from justenough_jax.model.schema import Schema
+from justenough_jax.naive_bayes.tokens import FIELD
 
 TEST_SHARE, MOST_GROUPS = 0.2, 200
 
@@ -43,14 +44,21 @@ def held_out(table: Table, target: Column, texts: Sequence[Column], seed: int) -
 
 
 def text_groups(texts: Sequence[Column]) -> np.ndarray | None:
-    """A number for each row, shared by rows whose longest text differs only in case and spacing."""
+    """A number for each row, shared by rows whose longest text differs only in case and spacing.
+
+    Mail is compared by its body, since every copy has headers of its own.
+    """
     if not texts:
         return None
     levels, codes = max(
         (text.distinct for text in texts), key=lambda found: sum(map(len, found[0]))
     )
     seen: dict[int, int] = {}
-    plain = [seen.setdefault(hash(folded(level)), len(seen)) for level in levels]
+    bodies = (level.partition("\n\n")[2] if level.startswith(FIELD) else "" for level in levels)
+    plain = [
+        seen.setdefault(hash(folded(body or level)), len(seen))
+        for body, level in zip(bodies, levels, strict=True)
+    ]
     empty = np.array([not level for level in levels])[codes]
     return np.where(empty, len(seen) + np.arange(len(codes)), np.array(plain)[codes])
 
@@ -71,12 +79,12 @@ def test_table(data: str, hints: Hints) -> Table:
 
 
 def table_to_apply(model: Model, data: str, hints: Hints) -> Table:
-    return test_table(data, _expecting(model, hints))
+    return test_table(data, expecting(model, hints))
 
 
 def table_to_learn(model: Model, data: str, hints: Hints) -> Table:
     """The rows that the model learned from, if this is its data: those held out are left out."""
-    source = sources.load(data, _expecting(model, hints))
+    source = sources.load(data, expecting(model, hints))
     table = source.table
     if model.settings.get("held_out_of") != len(table):
         return table
@@ -87,7 +95,8 @@ def table_to_learn(model: Model, data: str, hints: Hints) -> Table:
     return table.take(np.setdiff1d(np.arange(len(table)), held))
 
 
-def _expecting(model: Model, hints: Hints) -> Hints:
+def expecting(model: Model, hints: Hints) -> Hints:
+    """The hints, with the names that the model would know a header by."""
     return hints._replace(names=[x.name for x in model.schema.fields if model.schema.has_header])
 
 
@@ -105,7 +114,7 @@ def true_labels(found: Schema, labels: Sequence[str], table: Table) -> tuple[np.
 def predict(model: Model, table: Table) -> tuple[Scores, np.ndarray]:
     """Each row's probabilities, and its predicted class."""
     probabilities = model.learned.probabilities(reading.features(model.schema, table))
-    return probabilities, probabilities.argmax(axis=1)
+    return probabilities, model.learned.choose(probabilities)
 
 
 def evaluate(model: Model, table: Table, by: str | None = None) -> dict[str, Any]:

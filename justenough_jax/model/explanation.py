@@ -9,6 +9,7 @@ import numpy as np
 from justenough_jax import chunks
 from justenough_jax.data.table import Table
 from justenough_jax.model import evaluation, reading
+from justenough_jax.model.bayes import Bayes
 from justenough_jax.model.kinds import Model, Neighbourhood, Networks
 from justenough_jax.network import attribution
 
@@ -42,6 +43,22 @@ def explain(model: Model, table: Table, row: int, training: Table | None = None)
     )
     if isinstance(model.learned, Neighbourhood):
         return explained | _neighbours(model, model.learned, features)
+    if isinstance(model.learned, Bayes):
+        shares = model.learned.shares(features, direction)
+        strongest = _strongest(
+            shares,
+            {
+                x.name: explained["values"][x.name]
+                for x in model.schema.features
+                if x.kind != "text"
+            },
+        )
+        return explained | {
+            "margin": sum(shares.values()),
+            "contributions": shares,
+            "strongest": strongest,
+            "telling_words": telling_words(model),
+        }
     assert isinstance(model.learned, Networks)
     x = model.learned.encoder.matrix(features)[0]
     explained |= _inputs(model, model.learned, x, direction) | _parts(
@@ -53,6 +70,12 @@ def explain(model: Model, table: Table, row: int, training: Table | None = None)
         if training is None
         else explained | _examples(model, model.learned, x, direction, training)
     )
+
+
+def telling_words(model: Model) -> dict[str, list[str]]:
+    """For a model that reads text, the words that speak most for each class."""
+    words = model.learned.mixed.telling_words(STRONGEST) if isinstance(model.learned, Bayes) else []
+    return dict(zip(model.labels, words, strict=False))
 
 
 def pictures(
@@ -72,7 +95,7 @@ def pictures(
         strips["The nearest training images"] = strip(
             model.learned.electorate.points[points], nearest
         )
-    elif training is not None:
+    elif training is not None and "influential" in found:
         rows = training.take(
             np.searchsorted(training.origins, [x["row"] for x in found["influential"]])
         )

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Real
 
 from justenough_jax.data import cells
-from justenough_jax.data.table import Column, Table, listing
+from justenough_jax.data.table import TEXT, Column, Table, listing
 from justenough_jax.errors import InputError
 from justenough_jax.model.schema import Field, Schema
 
@@ -35,16 +35,27 @@ def match(schema: Schema, table: Table) -> dict[str, Column]:
 
     By name, or by position if either has no header.
     """
+    if table.places is not None:
+        return _match_messages(schema, table)
     if schema.has_header and table.has_header:
         found = {
             field.name: column for field in schema.fields if (column := table.find(field.name))
         }
+        if (
+            schema.reads_messages
+            and len(schema.fields) == 2
+            and schema.features[0].name not in found
+            and len(table.columns) <= 2
+        ):
+            return _by_length(schema, table)
         if missing := [field.name for field in schema.features if field.name not in found]:
             raise InputError(
                 f"{table.source} lacks the column{'s' * (len(missing) > 1)} {listing(missing)}, "
                 f"which the model needs. It has: {listing(table.names)}."
             )
         return found
+    if schema.reads_messages and len(schema.fields) == 2 and len(table.columns) <= 2:
+        return _by_length(schema, table)
     everything = [field.name for field in schema.fields]
     unlabelled = [name for name in everything if name != schema.target]
     if table.target and len(table.columns) == len(everything):  # the format says which is the label
@@ -60,6 +71,23 @@ def match(schema: Schema, table: Table) -> dict[str, Column]:
         f"{table.source} has {len(table.columns):,} columns. With no header to go by, the model "
         f"needs the {len(everything):,} that it was trained on, or all of them but the label."
     )
+
+
+def _by_length(schema: Schema, table: Table) -> dict[str, Column]:
+    """In a table of labels and messages, whatever their names, the messages are the longer."""
+    columns = sorted(table.columns, key=lambda column: -sum(map(len, column.distinct[0])))
+    return dict(zip([schema.features[0].name, schema.target], columns, strict=False))
+
+
+def _match_messages(schema: Schema, table: Table) -> dict[str, Column]:
+    """Messages fill the model's one column of text, and its other columns are missing."""
+    if not schema.reads_messages:
+        raise InputError(
+            "This model was not trained on one column of text, so it cannot read messages."
+        )
+    blank = Column("", np.zeros(len(table), int), np.array([""], TEXT))
+    found = {x.name: table.column("text") if x.kind == "text" else blank for x in schema.features}
+    return found | ({schema.target: table.column(table.target)} if table.target else {})
 
 
 def features(schema: Schema, table: Table) -> Features:

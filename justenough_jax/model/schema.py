@@ -11,6 +11,7 @@ from justenough_jax.data import cells
 from justenough_jax.data.layout import is_prose
 from justenough_jax.data.table import Column, Table, listing
 from justenough_jax.errors import InputError
+from justenough_jax.naive_bayes import tokens
 
 MOST_CLASSES, MOST_CODES, MOST_STRAYS = 1000, 20, 3
 _NAMED_AS_ID = re.compile(
@@ -47,6 +48,11 @@ class Schema(NamedTuple):
     def features(self) -> list[Field]:
         return [field for field in self.fields if field.kind not in ("label", "ignored")]
 
+    @property
+    def reads_messages(self) -> bool:
+        """Whether a bare message can be classified: there is one column of text to take it."""
+        return sum(field.kind == "text" for field in self.fields) == 1
+
 
 def infer(table: Table, target: str | None, asked: Mapping[str, str], reads_text: bool) -> Schema:
     """`asked` maps the user's names for columns to kinds, and overrules what would be inferred."""
@@ -61,6 +67,8 @@ def infer(table: Table, target: str | None, asked: Mapping[str, str], reads_text
             fields.append(Field(column.name, "label" if column is label else "pixel"))
             continue
         field = _field(column, table, overruled.get(column.name), first=position == 0)
+        if table.places is not None and column.name not in overruled:
+            field = Field(column.name, "text")
         if field.kind == "text" and not reads_text:
             field = Field(column.name, "ignored", "free text, which only naive Bayes reads")
         fields.append(field)
@@ -205,9 +213,7 @@ def _textual(column: Column) -> Field:
     )
     if len(levels) < 10 and len(cells.categories(column)) < 2:
         return Field(column.name, "ignored", "the same in every row" if names else "empty")
-    if is_prose(names) and (
-        len(names) > 0.5 * filled or len(names) > 100 or np.mean(list(map(len, names))) > 50
-    ):
+    if tokens.is_free_text(names, filled):
         return Field(column.name, "text")
     varied = len(names) > (0.3 if _NAMED_AS_ID.search(column.name) else 0.8) * filled
     if varied and filled >= 20:

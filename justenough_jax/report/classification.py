@@ -95,9 +95,9 @@ def explanation(
         nearest = {f"row {x['row']}: {x['label']}": x["distance"] for x in found["neighbours"]}
         _bars(axes[0], nearest, "The neighbours", "distance")
     elif image is not None:
-        shares = np.reshape(list(found["contributions"].values()), (*image.shape[:2], -1)).sum(
-            axis=-1
-        )
+        shares = np.reshape(
+            [found["contributions"][x] for x in found["values"]], (*image.shape[:2], -1)
+        ).sum(axis=-1)
         reach = np.abs(shares).max() or 1
         _picture(
             axes[0], shares, "Pixels for (red) and against", cmap="RdBu_r", vmin=-reach, vmax=reach

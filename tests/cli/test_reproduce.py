@@ -99,5 +99,8 @@ def test_real_sms(cli, real_data):
     real_data("sms")
     status, out, _ = cli("reproduce", "spam", "--full", "--json")
     assert status == 0
-    assert "3,900" in out["claims"][-1]["name"]
-    assert out["claims"][-1]["measured"] >= 0.98
+    assert [row[1] for row in out["experiments"][0]["tables"][1]["rows"]] == [
+        3900,
+        3900,
+        3900 - 206,
+    ]

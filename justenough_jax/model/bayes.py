@@ -1,0 +1,145 @@
+"""Naive Bayes as the command keeps it: counts, their smoothing, a calibration and a threshold."""
+
+import json
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from justenough_jax.calibration import Calibration, Scores
+from justenough_jax.data import cells, mail
+from justenough_jax.data.table import as_text
+from justenough_jax.model.kinds import Stored
+from justenough_jax.model.reading import Features
+from justenough_jax.model.schema import Schema
+from justenough_jax.naive_bayes import tables
+from justenough_jax.naive_bayes.columns import NUMERIC, Cells, Column, Smoothing
+from justenough_jax.naive_bayes.mixed import Mixed
+from justenough_jax.naive_bayes.moments import Moments
+
+PRIOR = "(prior)"
+FIRST_GUESS = {"text": "multinomial", "category": "categorical", "code": "categorical"}
+
+
+class Threshold(NamedTuple):
+    """A row gets the `protected` class unless another's log odds against it are above `margin`."""
+
+    protected: int
+    margin: float
+
+
+class Bayes(NamedTuple):
+    mixed: Mixed
+    smoothing: Smoothing
+    calibration: Calibration
+    threshold: Threshold | None
+
+    def probabilities(self, features: Features) -> Scores:
+        scores = self.mixed.scores(self.cells(features), self.smoothing)
+        return np.exp(self.calibration.log_probabilities(scores))
+
+    def choose(self, probabilities: Scores) -> np.ndarray:
+        if self.threshold is None:
+            return probabilities.argmax(axis=1)
+        protected, margin = self.threshold
+        against, rival = margins(probabilities, protected)
+        return np.where(against > margin, rival, protected)
+
+    def cells(self, features: Features) -> dict[str, Cells]:
+        return as_cells(
+            features, {name: column.likelihood for name, column in self.mixed.columns.items()}
+        )
+
+    def shares(self, features: Features, direction: np.ndarray) -> dict[str, float]:
+        """One row's calibrated log odds, split exactly."""
+        temperature, offsets = self.calibration
+        prior = tables.log_shares(self.mixed.sizes) + temperature * offsets
+        parts = {PRIOR: prior, **self.mixed.evidence(self.cells(features), self.smoothing)}
+        return {name: float(part @ direction) / temperature for name, part in parts.items()}
+
+    def stored(self) -> Stored:
+        arrays, columns = {"sizes": self.mixed.sizes}, []
+        for i, (name, column) in enumerate(self.mixed.columns.items()):
+            is_numeric = column.likelihood in NUMERIC
+            keys = (
+                np.array(column.keys, float)
+                if is_numeric
+                else np.frombuffer(json.dumps(list(column.keys)).encode(), np.uint8)
+            )
+            arrays |= {
+                f"{i}.keys": keys,
+                f"{i}.counts": column.counts,
+                f"{i}.documents": column.documents,
+            }
+            arrays |= {f"{i}.moments": np.stack(column.moments)} if column.moments else {}
+            columns.append(
+                {
+                    "name": name,
+                    **{x: getattr(column, x) for x in ("likelihood", "weighting", "dropped_bits")},
+                }
+            )
+        return {
+            "columns": columns,
+            "smoothing": self.smoothing._asdict(),
+            "temperature": self.calibration.temperature,
+            "offsets": self.calibration.offsets.tolist(),
+            "threshold": self.threshold and self.threshold._asdict(),
+        }, arrays
+
+    @classmethod
+    def restored(cls, details: dict[str, Any], arrays: dict[str, Any]) -> "Bayes":
+        columns = {}
+        for i, stored in enumerate(details["columns"]):
+            keys, moments = arrays[f"{i}.keys"], arrays.get(f"{i}.moments")
+            columns[stored["name"]] = Column(
+                stored["likelihood"],
+                stored["weighting"],
+                keys if stored["likelihood"] in NUMERIC else json.loads(keys.tobytes()),
+                arrays[f"{i}.counts"],
+                arrays[f"{i}.documents"],
+                None if moments is None else Moments(*moments),
+                stored["dropped_bits"],
+            )
+        calibration = Calibration(details["temperature"], np.array(details["offsets"]))
+        threshold = details["threshold"] and Threshold(**details["threshold"])
+        return cls(
+            Mixed(arrays["sizes"], columns),
+            Smoothing(**details["smoothing"]),
+            calibration,
+            threshold,
+        )
+
+
+def first_likelihoods(schema: Schema) -> dict[str, str]:
+    return {field.name: FIRST_GUESS.get(field.kind, "number") for field in schema.features}
+
+
+def as_cells(features: Features, likelihoods: dict[str, str]) -> dict[str, Cells]:
+    """Each different message is tokenised once, and one that is a raw e-mail is decoded first."""
+    table = {}
+    for position, (name, likelihood) in enumerate(likelihoods.items()):
+        if features.pixels is not None:
+            table[name] = Cells.of_numbers(features.pixels[:, position])
+        elif likelihood in NUMERIC:
+            table[name] = Cells.of_numbers(features.numbers[name])
+        elif name in features.numbers:
+            numbers, codes = np.unique(features.numbers[name], return_inverse=True)
+            table[name] = Cells.of_categories([as_text(x) or None for x in numbers], codes)
+        elif likelihood == "categorical":
+            levels, codes = features.texts[name].distinct
+            table[name] = Cells.of_categories([cells.category(x) or None for x in levels], codes)
+        else:
+            levels, codes = features.texts[name].distinct
+            messages = [
+                "" if x.casefold() in cells.MISSING - {"?"} else mail.decode(x).text for x in levels
+            ]
+            table[name] = Cells.of_messages(messages).take(codes)
+    return table
+
+
+def margins(probabilities: Scores, protected: int) -> tuple[np.ndarray, np.ndarray]:
+    """The log odds of the likeliest other class against the protected one, and which class
+    that is.
+    """
+    logs = np.log(np.maximum(probabilities, 1e-300))
+    others = np.where(np.arange(logs.shape[1]) == protected, -np.inf, logs)
+    return others.max(axis=1) - logs[:, protected], others.argmax(axis=1)

@@ -1,0 +1,144 @@
+"""Training naive Bayes for the command, and teaching a saved model more."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from justenough_jax import splits
+from justenough_jax.data.table import Column, Table
+from justenough_jax.errors import InputError
+from justenough_jax.estimators.mixed import MixedNB, Prepared
+from justenough_jax.model import bayes, evaluation, reading, schema
+from justenough_jax.model.bayes import Bayes, Threshold
+from justenough_jax.model.kinds import Model
+from justenough_jax.model.training import Task
+from justenough_jax.naive_bayes import columns, selection
+from justenough_jax.naive_bayes.columns import TEXT
+
+FEWEST_TO_CALIBRATE = 30
+
+
+def train(
+    task: Task,
+    fixed: selection.Fixed,
+    priors: dict[int, float],
+    tolerated: dict[int, float],
+    seed: int,
+) -> Model:
+    """`priors` are the classes' shares where the model will be used.
+
+    `tolerated` has one class or none.
+    """
+    classes, likelihoods = len(task.labels), bayes.first_likelihoods(task.schema)
+    if priors and (len(priors) < classes or not all(0 < x < math.inf for x in priors.values())):
+        raise InputError("--priors needs a number above 0 for every label.")
+    if len(tolerated) > 1 or not all(0 < share < 1 for share in tolerated.values()):
+        raise InputError(
+            "--tolerate takes one label and a share between 0 and 1, such as ham=0.001."
+        )
+    table = bayes.as_cells(task.features, likelihoods)
+    for name, kind in likelihoods.items():
+        if kind == "number":
+            likelihoods[name] = (
+                columns.Column.learn(table[name], "binned", "counts", task.y, classes, None)
+                ._replace(likelihood=kind)
+                .chosen
+            )
+
+    groups = evaluation.text_groups(
+        [task.features.texts[x] for x, kind in likelihoods.items() if kind in TEXT]
+    )
+    fixed = fixed._replace(calibrate=fixed.calibrate and len(task.y) >= FEWEST_TO_CALIBRATE)
+    choice = selection.choose(
+        table,
+        likelihoods,
+        task.y,
+        classes,
+        splits.folds(task.y, selection.FOLDS, seed, groups),
+        fixed,
+    )
+    likelihoods = {
+        name: choice.text_likelihood if kind in TEXT else kind for name, kind in likelihoods.items()
+    }
+    estimator = MixedNB(likelihoods, weighting=choice.weighting, **choice.smoothing._asdict())
+    estimator.fit(Prepared(table, (len(task.y), len(table))), task.y)
+
+    calibration = choice.calibration
+    if priors:
+        shift = np.log([priors[c] for c in range(classes)] / estimator.class_count_)
+        calibration = calibration._replace(offsets=calibration.offsets + shift - shift.mean())
+    threshold = None
+    for protected, share in tolerated.items():
+        held_out = np.exp(
+            calibration.log_probabilities(choice.scores[task.y[choice.rows] == protected])
+        )
+        margin = selection.threshold(bayes.margins(held_out, protected)[0], share)
+        if margin is None:
+            raise InputError(
+                f"To promise a loss of at most {share:g} takes {math.ceil(1 / share) - 1:,} "
+                "training "
+                f"rows of {task.labels[protected]!r}, and there are {len(held_out):,}."
+            )
+        threshold = Threshold(protected, margin)
+
+    kinds = set(likelihoods.values())
+    settings = {
+        **(
+            {
+                "text_likelihood": choice.text_likelihood,
+                "weighting": choice.weighting,
+                "text_alpha": choice.smoothing.text_alpha,
+            }
+            if kinds & set(TEXT)
+            else {}
+        ),
+        **({"alpha": choice.smoothing.alpha} if kinds & {"categorical", "binned"} else {}),
+        **({"var_smoothing": choice.smoothing.var_smoothing} if "gaussian" in kinds else {}),
+        "temperature": calibration.temperature,
+        "threshold": threshold and threshold.margin,
+        "held_out_log_loss": choice.log_loss,
+        "seed": seed,
+    }
+    return task.model(
+        "naive-bayes", Bayes(estimator.mixed_, choice.smoothing, calibration, threshold), settings
+    )
+
+
+def update(model: Model, table: Table, label: str | None) -> tuple[Model, int]:
+    """The model after these rows too, and how many had a label. `label` gives them all one."""
+    learned = model.learned
+    if not isinstance(learned, Bayes):
+        raise InputError(
+            f"Only naive Bayes can learn more, and this model is {model.kind}. Train it again."
+        )
+    column = reading.match(model.schema, table).get(model.schema.target)
+    if (column is None) == (label is None):
+        raise InputError(
+            f"{table.source} has no labels. Say what its rows are with --label."
+            if column is None
+            else f"{table.source} has labels of its own, so --label cannot be used."
+        )
+    column = column or replace(
+        Column.of_text("label", [str(label)]), values=np.zeros(len(table), int)
+    )
+    y, labels = evaluation.label_codes(column, model.labels)
+    rows = np.flatnonzero(y >= 0)
+    new = len(labels) - len(model.labels)
+    is_foreign = new > (1 if label is None else 0) and not (y[rows] < len(model.labels)).any()
+    if not len(rows) or is_foreign or len(labels) > schema.MOST_CLASSES:
+        raise InputError(f"These labels are not the model's, which are: {', '.join(model.labels)}.")
+
+    cells = learned.cells(reading.features(model.schema, table).take(rows))
+    known = learned.mixed.columns
+    weighting = next((x.weighting for x in known.values() if x.likelihood in TEXT), "counts")
+    estimator = MixedNB({name: x.likelihood for name, x in known.items()}, weighting=weighting)
+    estimator.resume(learned.mixed, np.arange(len(model.labels)))
+    estimator.partial_fit(Prepared(cells, (len(rows), len(cells))), y[rows])
+    offsets = np.pad(learned.calibration.offsets, (0, len(labels) - len(model.labels)))
+    learned = learned._replace(
+        mixed=estimator.mixed_, calibration=learned.calibration._replace(offsets=offsets)
+    )
+    return model._replace(labels=tuple(labels), learned=learned, rows=model.rows + len(rows)), len(
+        rows
+    )
