@@ -7,12 +7,12 @@ ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 def encoding_of(content: bytes) -> str | None:
     """The encoding to read these bytes with, skipping any byte-order mark."""
+    if content.isascii():
+        return "utf_8"
     best = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=10).best()
     return None if best is None else best.encoding.replace("utf_8", "utf_8_sig")
 
 
 def as_text(content: bytes) -> str:
     """For messages, where one odd byte must not stop a corpus."""
-    return content.decode(
-        "ascii" if content.isascii() else encoding_of(content) or "utf_8", "replace"
-    )
+    return content.decode(encoding_of(content) or "utf_8", "replace")

@@ -1,7 +1,8 @@
 """CSV and TSV files, plain or gzipped.
 
 The standard library's parser is used, strictly, because it keeps every cell as text and knows the
-line that it is on. A sniffer that repairs ragged files is how rows get shifted or lost.
+line that it is on. A sniffer that repairs ragged files is how rows get shifted or lost. The rows of
+a large, tidy file are left to Arrow.
 """
 
 import csv
@@ -10,15 +11,18 @@ import io
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from justenough_jax.data import layout
 from justenough_jax.data.decoding import encoding_of
-from justenough_jax.data.table import Table
+from justenough_jax.data.table import Column, Table
 from justenough_jax.errors import InputError
 
 MAX_BYTES, MAX_CELL, SAMPLE_CHARACTERS = 4 * 2**30, 2**24, 2**18
+LARGE = 2**22  # past this many bytes, Arrow is quick enough to be worth importing
 SEPARATORS = "\t;,|"  # where two fit equally well the first wins, for commas may be decimal marks
 
 
@@ -38,15 +42,43 @@ def read(path: Path, hints: layout.Hints) -> Table:
     if not _fit(sample, separator):
         separator = "\t"  # a single column, whose cells may hold commas
     quoted = separator != "\t" or _uses_quotes(text())
-    return layout.assemble(str(path), _rows(path, text(), separator, quoted), separator, hints)
+    is_large = (
+        len(content) > LARGE
+        and encoding.startswith("utf_8")
+        and f'{separator} "'.encode() not in content
+    )
+    in_bulk = partial(_in_bulk, content, separator, quoted) if is_large else None
+    return layout.assemble(
+        str(path), _rows(path, text(), separator, quoted), separator, hints, in_bulk
+    )
+
+
+def _in_bulk(
+    content: bytes, separator: str, quoted: bool, first_line: int, width: int
+) -> list[Column] | None:
+    """Arrow's reading of the rows, provided that it found one on every line."""
+    from justenough_jax.data import columnar
+
+    start = sum(map(len, islice(io.BytesIO(content), first_line - 1)))
+    end = len(content) - len(content[-100:]) + len(content[-100:].rstrip(b"\r\n"))
+    columns = columnar.read_delimited(memoryview(content)[start:end], separator, quoted, width)
+    return (
+        columns
+        if columns and len(columns[0].values) == content.count(b"\n", start, end) + 1
+        else None
+    )
 
 
 def _content(path: Path) -> bytes:
     too_large = InputError(f"{path} holds more than {MAX_BYTES // 2**30} GiB of text. Use Parquet.")
+    if path.is_char_device():
+        raise InputError(f"{path} is a device, not a file.")
     if path.stat().st_size > MAX_BYTES:
         raise too_large
+    if path.suffix.lower() != ".gz":
+        return path.read_bytes()
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        with gzip.open(path) as file:
             content = io.BytesIO()
             while content.write(file.read(2**24)):
                 if content.tell() > MAX_BYTES:

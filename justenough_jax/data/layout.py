@@ -2,7 +2,9 @@
 
 from array import array
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+from functools import reduce
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -15,6 +17,7 @@ from justenough_jax.errors import InputError
 SAMPLE_ROWS, CELLS_AT_ONCE, MAX_COLUMNS = 200, 200_000, 100_000
 
 Line = tuple[int, list[str]]
+Bulk = Callable[[int, int], list[Column] | None]  # the columns, given the first line and the width
 
 
 class Hints(NamedTuple):
@@ -25,7 +28,9 @@ class Hints(NamedTuple):
     sheet: str | None = None
 
 
-def assemble(source: str, lines: Iterable[Line], separator: str, hints: Hints) -> Table:
+def assemble(
+    source: str, lines: Iterable[Line], separator: str, hints: Hints, in_bulk: Bulk | None = None
+) -> Table:
     """A table from numbered rows. Every row must be as wide as the first: none is padded or cut."""
     lines = (line for line in lines if any(line[1]) and "".join(line[1]).strip())
     head = list(islice(lines, SAMPLE_ROWS))
@@ -43,10 +48,14 @@ def assemble(source: str, lines: Iterable[Line], separator: str, hints: Hints) -
         raise InputError(f"{source} has a header, but no rows.")
     width = _width(header, [row for _, row in head])
     names = [name.strip() for name in header[:width]] + [""] * (width - len(header))
-    builders, numbers = _gather(source, chain(head, lines), width, header, notes)
-    columns = [builder.column(name) for builder, name in zip(builders, names, strict=True)]
+    columns = in_bulk(head[0][0], width) if in_bulk else None
+    if columns and _has_only_data(columns, names):
+        numbers = head[0][0] + np.arange(len(columns[0].values), dtype=np.int32)
+    else:
+        columns, numbers = _gather(source, chain(head, lines), width, header, notes)
+    columns = [replace(column, name=name) for column, name in zip(columns, names, strict=True)]
     named = _named(source, _tidied(columns, separator, has_header, notes))
-    return Table(source, named, has_header, np.array(numbers), separator, notes=tuple(notes))
+    return Table(source, named, has_header, numbers, separator, notes=tuple(notes))
 
 
 def is_prose(texts: Sequence[str]) -> bool:
@@ -106,9 +115,21 @@ def _width(header: list[str], rows: list[list[str]]) -> int:
     return width if stray else len(header)
 
 
+def _has_only_data(columns: list[Column], names: list[str]) -> bool:
+    """Whether no row is empty, and none repeats the header."""
+    for unwanted in ([""] * len(names), names):
+        levels = [
+            np.equal(np.asarray(x.levels), cell) for x, cell in zip(columns, unwanted, strict=True)
+        ]
+        rows = (found[column.values] for found, column in zip(levels, columns, strict=True))
+        if all(map(np.any, levels)) and reduce(np.logical_and, rows).any():
+            return False
+    return True
+
+
 def _gather(
     source: str, lines: Iterable[Line], width: int, header: list[str], notes: list[str]
-) -> tuple[list[TextBuilder], array]:
+) -> tuple[list[Column], np.ndarray]:
     builders, numbers = [TextBuilder(1_000_000 // width) for _ in range(width)], array("i")
     pending: list[str] = []
     enough = max(CELLS_AT_ONCE, 200 * width)
@@ -132,7 +153,7 @@ def _gather(
         if len(pending) >= enough:
             flush()
     flush()
-    return builders, numbers
+    return [builder.column("") for builder in builders], np.array(numbers)
 
 
 def _tidied(

@@ -52,9 +52,9 @@ def _read(path: Path, hints: Hints) -> arrays.Parts:
     if suffix == ".npz":
         return arrays.read_npz(path)
     if suffix in (".parquet", ".pq"):
-        from justenough_jax.data import parquet
+        from justenough_jax.data import columnar
 
-        return parquet.read(path), None
+        return columnar.read_parquet(path), None
     if suffix in WORKBOOKS:
         from justenough_jax.data import spreadsheet
 

@@ -41,7 +41,7 @@ class Column:
             return [as_text(number) for number in numbers], codes
         used = np.flatnonzero(np.bincount(self.values, minlength=len(self.levels)))
         index: dict[str, int] = defaultdict(count().__next__)
-        position = np.zeros(len(self.levels), np.int32)
+        position = np.zeros(len(self.levels), np.int16 if len(used) < 2**15 else np.int32)
         for part in np.array_split(used, 1 + len(used) // 100_000):
             position[part] = list(map(index.__getitem__, self.levels[part].tolist()))
         return list(index), position[self.values]

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from justenough_jax.data import cells, sources
+from justenough_jax.data import cells, delimited, layout, sources
 from justenough_jax.data.layout import Hints
 from justenough_jax.data.table import Column, Table
 from justenough_jax.errors import InputError
@@ -17,8 +17,11 @@ CLEAN = "name,zip,height\nJosé,01234,1.72\nAnn,1234,1.8\nRené,,\n"
 NAN = np.nan
 
 
-@pytest.fixture
-def read(tmp_path):
+@pytest.fixture(params=["small", "large"])
+def read(tmp_path, monkeypatch, request):
+    """Large files are read by other code, which must come to the same table or the same error."""
+    monkeypatch.setattr(delimited, "LARGE", 0 if request.param == "large" else 2**30)
+
     def read(content, name="data.csv", **hints):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         return sources.load(str(tmp_path / name), Hints(**hints)).table
@@ -65,10 +68,7 @@ def test_other_formats(read, tmp_path):
     assert_clean(read(gzip.compress(CLEAN.encode()), "data.csv.gz"))
     frame.to_excel(tmp_path / "a.xlsx", index=False, startrow=2, startcol=1)
     assert_clean(sources.load(str(tmp_path / "a.xlsx")).table)
-    duckdb = pytest.importorskip("duckdb")
-    duckdb.from_df(frame.astype({"name": object, "zip": object})).write_parquet(
-        str(tmp_path / "it's [1].parquet")
-    )
+    frame.set_index(np.array([7, 3, 5])).to_parquet(tmp_path / "it's [1].parquet")
     assert_clean(sources.load(str(tmp_path / "it's [1].parquet")).table)
 
 
@@ -79,6 +79,13 @@ def test_a_workbook_with_two_tables_needs_a_choice(tmp_path):
     with pytest.raises(InputError, match="--sheet, from: old, new"):
         sources.load(str(tmp_path / "a.xlsx"))
     assert sources.load(str(tmp_path / "a.xlsx"), Hints(sheet="NEW")).table.names == ["new", "y"]
+
+
+def test_a_tidy_large_file_needs_no_row_by_row_reading(read, monkeypatch):
+    monkeypatch.setattr(delimited, "LARGE", 0)
+    monkeypatch.delattr(layout, "_gather")
+    table = read('Title\r\n\r\na,b\r\n1,"x,y"\r\n2,\r\n')
+    assert (rows(table), table.lines.tolist()) == ([["1", "x,y"], ["2", ""]], [4, 5])
 
 
 def test_skipping_a_title_is_said(read):
@@ -136,6 +143,7 @@ def test_a_long_column_of_different_cells(read):
     ("content", "name", "message"),
     [
         ("age,sex\n30,F\n30,F,extra\n41,M\n", "a.csv", "a.csv, line 3: 3 fields"),
+        ("age,sex\n30,F\n30,F,\n41,M\n", "a.csv", "line 3: 3 fields"),
         ("age,sex\n30,F\n\n30\n", "a.csv", "line 4: 1 field"),
         ('age,sex\n30,"F\n41,M\n', "a.csv", "line 2: a quoted"),
         ("", "a.csv", "empty"),
