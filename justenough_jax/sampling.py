@@ -57,13 +57,18 @@ def wide_integers(key: PRNGKeyArray, shape: Shape, bound: int) -> Wide:
     return _redraw(key, draw, lambda drawn: _at_most(drawn, limit))
 
 
-def cumulative_table(weights: Real[ArrayLike, " buckets"]) -> Wide:
-    """Where each bucket's stretch of the line from 0 to 2⁶³ ends. Made once, on the host."""
-    weights = np.asarray(weights, dtype=np.float64)
+def check_weights(weights: np.ndarray) -> None:
+    """Refuse weights that are no distribution, however they are scaled."""
     checks.finite("The weights", weights)
     checks.within("A weight", weights, 0)
     if weights.ndim != 1 or not weights.any():
         raise InputError("The weights must be a list of numbers, at least one of them above zero.")
+
+
+def cumulative_table(weights: Real[ArrayLike, " buckets"]) -> Wide:
+    """Where each bucket's stretch of the line from 0 to 2⁶³ ends. Made once, on the host."""
+    weights = np.asarray(weights, dtype=np.float64)
+    check_weights(weights)
     running = np.cumsum(weights / weights.max())
     ends = (running / running[-1] * 2.0**63).astype(np.uint64)
     return Wide(*(jnp.asarray(words.astype(np.uint32)) for words in np.divmod(ends, WORD)))

@@ -1,4 +1,5 @@
 from collections import Counter
+from functools import partial
 from itertools import product
 
 import jax
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from justenough_jax import anonymity
+from justenough_jax.anonymity import chain, crowds
 from justenough_jax.errors import InputError
 
 KEY = jax.random.key(0)
@@ -88,3 +90,34 @@ def test_group_sizes_against_counting(rows):
 @pytest.mark.parametrize("column", [[5, 2**32 + 5], [20010101.0, 20010100.0]])
 def test_values_that_32_bits_would_merge(column):
     assert anonymity.group_sizes(np.array(column)).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("word", [jnp.uint8, jnp.uint32])
+def test_the_chain_is_exact_even_when_many_words_are_rejected(word):
+    n, d, trials = 40, 90, 20_000  # of the 256 bytes, 76 are rejected
+    throw = partial(chain.at_least, people=n, buckets=d, up_to=2, word=word)
+    occupied, crowded = np.int64(jax.jit(jax.vmap(throw))(jax.random.split(KEY, trials))).T
+    expected = np.diff(np.float64(anonymity.loners_at_most(n, d)), prepend=0) * trials
+    observed, common = np.bincount(occupied - crowded, minlength=n + 1), expected > 10
+    assert stats.chisquare(observed[common], expected[common], sum_check=False).pvalue > 1e-4
+
+
+def test_uneven_buckets_against_enumeration():
+    chances, n = np.repeat([3, 1, 1], 2) / 10, 4
+    throws = np.array(list(product(range(6), repeat=n)))
+    weight, mine = chances[throws].prod(axis=1), (throws == throws[:, :1]).sum(axis=1)
+    found = crowds.laws(n, crowds.Buckets.of(2, np.array([3.0, 0, 1, 1])))
+    assert_allclose(found.group_size, np.bincount(mine, weight, 6)[1:], atol=1e-12)
+    assert_allclose(found.guess, weight @ (1 / mine))
+
+
+@pytest.mark.parametrize(
+    ("people", "each", "weights"),
+    [(20_000, 30_011, None), (900, 7, np.arange(1.0, 101)), (300, 1, np.arange(1.0, 400))],
+)
+def test_crowds_cut_into_lanes_follow_the_laws(people, each, weights):
+    buckets, trials = crowds.Buckets.of(each, weights), 400
+    exact, holding = crowds.laws(people, buckets), crowds.simulate(0, people, buckets, trials)
+    gaps = holding.mean(axis=0) - people * exact.group_size / np.arange(1, 6)
+    assert np.all(np.abs(gaps) < 4 * stats.sem(holding))
+    assert holding[:, 0].std() == pytest.approx(exact.sd, rel=4 / np.sqrt(2 * trials))

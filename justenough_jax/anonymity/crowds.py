@@ -1,0 +1,143 @@
+"""Populations as large as a nation's, in buckets that need not be equally likely.
+
+The buckets come in *blocks*. Each block has its own weight, such as a postcode's population, and
+the same number of equally likely buckets, such as the birth dates.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+from scipy.special import xlog1py
+
+from justenough_jax import checks, chunks, sampling
+from justenough_jax.anonymity import chain, occupancy
+from justenough_jax.errors import InputError
+from justenough_jax.probability import binomial
+
+LARGEST_GROUP, MOST_SIMULATED, MOST_BUCKETS_SIMULATED = 5, 2 * 10**9, 2**62
+PEOPLE_IN_A_LANE, LANES = 4096, 4096
+
+
+class Buckets(NamedTuple):
+    """Each block's share of the people, and the number of buckets in a block."""
+
+    shares: Float[np.ndarray, " blocks"]
+    each: int
+
+    @classmethod
+    def of(cls, each: int, weights: Float[np.ndarray, " blocks"] | None = None) -> "Buckets":
+        weights = np.ones(1) if weights is None else np.asarray(weights, float)
+        sampling.check_weights(weights)
+        scaled = weights[weights > 0] / weights.max()
+        return cls(
+            scaled / scaled.sum(), checks.whole_number("The number of buckets", each, high=10**100)
+        )
+
+    @property
+    def total(self) -> int:
+        return len(self.shares) * self.each
+
+
+class Laws(NamedTuple):
+    """P(my group has 1, 2, … `LARGEST_GROUP` people), the loners' SD, and P(a guess is right)."""
+
+    group_size: Float[np.ndarray, " sizes"]
+    sd: float
+    guess: float
+
+
+def laws(people: int, buckets: Buckets) -> Laws:
+    """Exact, in float64, but for the SD of uneven buckets, which is the limit for many people."""
+    n = float(checks.whole_number("The number of people", people, high=10**15))
+    distinct, blocks = np.unique(buckets.shares, return_counts=True)
+    mass, p = distinct * blocks, distinct / float(buckets.each)
+    with jax.enable_x64(True):
+        sizes = mass @ chunks.over_rows(partial(_others_joining, n), p, chunk=2**16)
+        variance = float(jax.jit(occupancy.loners_variance)(n, float(buckets.total)))
+    if len(distinct) > 1:  # Poisson buckets, and then conditioned on the total
+        alone = np.exp(-n * p)
+        variance = n * (mass @ (alone * (1 - n * p * alone)) - (mass @ (alone * (1 - n * p))) ** 2)
+    return Laws(
+        sizes, math.sqrt(max(variance, 0)), float(mass @ (-np.expm1(xlog1py(n, -p)) / (n * p)))
+    )
+
+
+def most_buckets(people: int, risk: float) -> int:
+    """The most equally likely buckets that keep P(loner) at or below the risk: (1 −
+    1/d)^(N−1) = risk.
+    """
+    if not 0 < risk < 1 or people < 2:
+        raise InputError("The risk must be between 0 and 1, and there must be at least two people.")
+    return math.floor(-1 / math.expm1(math.log(risk) / (people - 1)) * (1 + 1e-15))
+
+
+def most_buckets_in_a_block(people: int, buckets: Buckets, risk: float) -> int:
+    """The same for uneven blocks, by bisection. It is 0 if the blocks alone are too fine."""
+    low, high = 0, 10**30
+    while low < high:
+        each = (low + high + 1) // 2
+        safe = buckets.shares @ np.exp(xlog1py(people - 1, -buckets.shares / float(each))) <= risk
+        low, high = (each, high) if safe else (low, each - 1)
+    return low
+
+
+def simulate(
+    seed: int, people: int, buckets: Buckets, trials: int
+) -> Int[np.ndarray, "trials sizes"]:
+    """For each trial, how many buckets hold 1, 2, … `LARGEST_GROUP` people.
+
+    The people are first shared out among lanes, each a run of equal buckets, by one multinomial
+    draw. The lanes are then independent chains, which run side by side. Memory grows with neither
+    count.
+    """
+    checks.whole_number("To simulate, the number of people", people, high=MOST_SIMULATED)
+    checks.whole_number(
+        "To simulate, the buckets in a block", buckets.each, high=MOST_BUCKETS_SIMULATED
+    )
+    checks.whole_number("The number of trials", trials, high=10**7)
+    cuts = np.clip(np.ceil(buckets.shares * people / PEOPLE_IN_A_LANE), 1, buckets.each).astype(
+        np.int64
+    )
+    block = np.repeat(np.arange(len(cuts)), cuts)
+    place = np.arange(len(block)) - np.repeat(np.cumsum(cuts) - cuts, cuts)
+    widths = buckets.each // cuts[block] + (place < buckets.each % cuts[block])
+    chances = buckets.shares[block] * (widths / buckets.each)
+
+    rng, key, found = np.random.default_rng(seed), sampling.key_from_seed(seed), []
+    at_once = max(1, 2**20 // len(block))
+    for first in range(0, trials, at_once):
+        crowds = rng.multinomial(people, chances / chances.sum(), min(at_once, trials - first))
+        edges = (crowds[..., None] > np.arange(LARGEST_GROUP + 1)).astype(np.int64)
+        trial, lane = np.nonzero((crowds > 1) & (widths > 1))  # the others leave nothing to chance
+        order = np.argsort(
+            crowds[trial, lane], kind="stable"
+        )  # so that lanes run together end together
+        trial, lane = trial[order], lane[order]
+        if len(lane):
+            with jax.enable_x64(True):
+                run = partial(_lanes, jax.random.fold_in(key, first))
+                edges[trial, lane] = chunks.over_rows(
+                    run, np.arange(len(lane)), crowds[trial, lane], widths[lane], chunk=LANES
+                )
+        found.append(-np.diff(edges.sum(axis=1), axis=1))
+    return np.concatenate(found)
+
+
+@jax.jit
+def _others_joining(people: Array, p: Float[Array, " blocks"]) -> Float[Array, "blocks sizes"]:
+    return jax.vmap(lambda p: binomial(people - 1, p, LARGEST_GROUP - 1))(p)
+
+
+@jax.jit
+def _lanes(key: PRNGKeyArray, numbers: Array, people: Array, buckets: Array) -> Array:
+    def lane(number: Array, people: Array, buckets: Array) -> Array:
+        return chain.at_least(
+            jax.random.fold_in(key, number), people, buckets, LARGEST_GROUP + 1, jnp.uint64
+        )
+
+    return jax.vmap(lane)(numbers, people, buckets)

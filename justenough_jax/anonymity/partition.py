@@ -1,0 +1,110 @@
+"""Exact groups of a real table's rows, and the risks that follow from them.
+
+A column is an array of small integer codes. Codes are combined by arithmetic that cannot overflow,
+never by hashing, so two different rows never merge. Sorting integers is the whole cost, and NumPy
+does that faster than XLA on a CPU, so this runs on the host.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+Codes = Int[np.ndarray, " rows"]
+
+
+def keys(columns: Sequence[Codes]) -> tuple[Codes, int]:
+    """Numbers that are equal exactly where every column is, and a bound above them all."""
+    key, bound = columns[0].astype(np.int64), int(columns[0].max(initial=0)) + 1
+    for column in columns[1:]:
+        radix = int(column.max(initial=0)) + 1
+        if bound * radix >= 2**63:
+            key, bound = renumbered(key, bound).astype(np.int64), len(key)
+        key *= radix
+        key += column
+        bound *= radix
+    return key, bound
+
+
+def renumbered(key: Codes, bound: int) -> Codes:
+    """The same groups, numbered 0, 1, 2, … in order."""
+    if bound <= 4 * len(key):
+        used = np.zeros(bound, bool)
+        used[key] = True
+        return (np.cumsum(used, dtype=np.int32) - 1)[key]
+    order, numbers = np.argsort(key), np.empty(len(key), np.int32)
+    ordered = key[order]
+    numbers[order] = np.cumsum(np.r_[False, ordered[1:] != ordered[:-1]], dtype=np.int32)[
+        : len(key)
+    ]
+    return numbers
+
+
+def groups(columns: Sequence[Codes]) -> Codes:
+    """Each row's group."""
+    return renumbered(*keys(columns))
+
+
+def sizes(columns: Sequence[Codes]) -> Int[np.ndarray, " groups"]:
+    """The groups' sizes. This is quicker than finding who is in which."""
+    key, bound = keys(columns)
+    if bound <= len(key):
+        counts = np.bincount(key)
+        return counts[counts > 0]
+    key.sort()
+    return np.diff(np.flatnonzero(np.r_[True, key[1:] != key[:-1], True]))
+
+
+def row_sizes(columns: Sequence[Codes]) -> Codes:
+    """The size of each row's group."""
+    group = groups(columns)
+    return np.bincount(group)[group]
+
+
+def entropy(counts: np.ndarray) -> float:
+    """In bits."""
+    shares = counts[counts > 0] / counts.sum()
+    return float(shares @ -np.log2(shares)) + 0.0
+
+
+class Disclosure(NamedTuple):
+    """For each group: how varied its sensitive values are, and how far they are from the
+    table's.
+    """
+
+    distinct: Int[np.ndarray, " groups"]
+    effective: Float[np.ndarray, " groups"]
+    unordered: Float[np.ndarray, " groups"]
+    ordered: Float[np.ndarray, " groups"]
+
+
+def disclosure(group: Codes, secret: Codes) -> Disclosure:
+    """l-diversity (Machanavajjhala and others, 2007) and t-closeness (Li and others, 2007).
+
+    `effective` is exp(entropy). `unordered` is the total variation distance, and `ordered` the
+    earth mover's distance when the secret's codes are its ranks. Only the pairs that occur are
+    visited.
+    """
+    overall = np.bincount(secret) / len(secret)
+    m = len(overall)
+    pairs, counts = np.unique(group.astype(np.int64) * m + secret, return_counts=True)
+    owner, value = np.divmod(pairs, m)
+    size, distinct = np.bincount(owner, counts), np.bincount(owner)
+    share = counts / size[owner]
+
+    # From each of its values to the next, a group's distribution function F is level, while the
+    # table's, Q, climbs. Σ |F − Q| over that stretch comes from running sums of Q.
+    first = np.cumsum(distinct) - distinct
+    level = (np.cumsum(counts) - (np.cumsum(size) - size)[owner]) / size[owner]
+    q = np.cumsum(overall)
+    area, end = np.r_[0, np.cumsum(q)], np.r_[value[1:], m]
+    end[first[1:] - 1] = m
+    cross = np.clip(np.searchsorted(q, level), value, end)
+    between = level * (2 * cross - value - end) + area[value] + area[end] - 2 * area[cross]
+    return Disclosure(
+        distinct,
+        np.exp(-np.bincount(owner, share * np.log(share))),
+        np.bincount(owner, np.maximum(share - overall[value], 0)),
+        np.maximum(np.bincount(owner, between) + area[value[first]], 0) / max(m - 1, 1),
+    )
