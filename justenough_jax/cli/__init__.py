@@ -11,9 +11,11 @@ from typing import Annotated
 import typer
 
 from justenough_jax import __version__, terminal
+from justenough_jax.cli.audit import audit
 from justenough_jax.cli.evaluate import evaluate
 from justenough_jax.cli.explain import explain
 from justenough_jax.cli.gradcheck import gradcheck
+from justenough_jax.cli.loners import loners
 from justenough_jax.cli.predict import predict
 from justenough_jax.cli.reproduce import reproduce
 from justenough_jax.cli.train import train
@@ -25,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (reproduce, gradcheck, train, evaluate, predict, explain, update):
+for command in (reproduce, gradcheck, train, evaluate, predict, explain, update, audit, loners):
     app.command()(command)
 
 

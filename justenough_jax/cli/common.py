@@ -1,9 +1,11 @@
 """Options, and checks of them, that the commands share."""
 
 import csv
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -79,6 +81,9 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | 
     existing = [
         Path(each).expanduser() for each in inputs if each and Path(each).expanduser().exists()
     ]
+    outputs = list(filter(None, outputs))
+    if len({output.resolve() for output in outputs if output}) < len(outputs):
+        raise InputError("Two outputs have the same name.")
     for output in filter(None, outputs):
         files.check_writable(output)
         if output.exists() and any(output.samefile(each) for each in existing):
@@ -141,3 +146,14 @@ def rows_given(
         table = messages.table("Standard input", [(None, "standard input", content)])
     tell(table.notes)
     return table
+
+
+def count(name: str, text: str) -> int:
+    """A whole number of at least 1, written as 300000000, 300,000,000 or 3e8."""
+    try:
+        number = Decimal(re.sub(r",(?=\d{3}\b)", "", text))
+        if 1 <= number <= 10**100 and number == int(number):
+            return int(number)
+    except ArithmeticError:
+        pass
+    raise InputError(f"{name} must be a whole number, 1 or more, not {text!r}.")

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from justenough_jax.report import figures
+from justenough_jax.report.figures import drawable
 
 MOST_NAMED, MOST_BARS = 30, 12
 
@@ -33,7 +34,10 @@ def learning_curves(history: Sequence[Any], best_epoch: int) -> Figure:
 
 def confusion(found: dict[str, Any]) -> Figure:
     """The confusion matrix, shaded by each row's share, and the calibration curve."""
-    counts, labels = np.array(found["confusion"]), [_short(label, 18) for label in found["labels"]]
+    counts, labels = (
+        np.array(found["confusion"]),
+        [drawable(label, 18) for label in found["labels"]],
+    )
     figure, (left, right) = figures.panels(2, height=4.4)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     left.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, aspect="auto")
@@ -82,8 +86,8 @@ def explanation(
     grid = figure.add_gridspec(1 + len(strips), 1, height_ratios=[2.6] + [1] * len(strips))
     wrong = found["true_label"] not in (None, found["label"])
     verdict = (
-        f"“{_short(found['label'])}”, {'though it is' if wrong else 'rather than'} "
-        f"“{_short(found['true_label'] if wrong else found['rival'])}”"
+        f"“{drawable(found['label'])}”, {'though it is' if wrong else 'rather than'} "
+        f"“{drawable(found['true_label'] if wrong else found['rival'])}”"
     )
     figure.suptitle(f"Why {verdict}", x=0.01, ha="left")
     count = (image is not None) + 1 + bool(found.get("units"))
@@ -116,16 +120,10 @@ def explanation(
         figures.image_strip(
             panel,
             images.reshape(*images.shape[:3], -1).mean(axis=-1),
-            [_short(x, 12) for x in names],
+            [drawable(x, 12) for x in names],
         )
         panel.set_title(title)
     return figure
-
-
-def _short(text: str, most: int = 36) -> str:
-    """Text that is safe to draw: not too long, with no control character, and not read as maths."""
-    text = "".join(letter if letter.isprintable() else " " for letter in text)
-    return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
 
 
 def _picture(axes: Axes, image: np.ndarray, title: str, **colours: Any) -> None:
@@ -135,7 +133,7 @@ def _picture(axes: Axes, image: np.ndarray, title: str, **colours: Any) -> None:
 
 
 def _bars(axes: Axes, values: dict[str, float], title: str, unit: str) -> None:
-    names, sizes = list(map(_short, values))[:MOST_BARS], list(values.values())[:MOST_BARS]
+    names, sizes = list(map(drawable, values))[:MOST_BARS], list(values.values())[:MOST_BARS]
     axes.barh(
         range(len(names)),
         sizes,

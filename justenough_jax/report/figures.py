@@ -71,6 +71,12 @@ def image_strip(axes: Axes, images: np.ndarray, labels: Sequence[str], **colours
     axes.spines[:].set_visible(False)
 
 
+def drawable(text: str, most: int = 36) -> str:
+    """Text that is safe to draw: not too long, with no control character, and not read as maths."""
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+
+
 def rendered(figure: Figure, kind: str = "svg") -> bytes:
     """The figure as an SVG or PNG file."""
     buffer = io.BytesIO()

@@ -21,7 +21,7 @@ def draw_taylor(axes: Axes, report: Report) -> None:
             {"color": "0.65", "zorder": 1} if sound else {"color": f"C{number + 1}", "marker": "o"}
         )
         first_sound = sound and all(earlier.verdict != "pass" for earlier in leaves[:number])
-        name = "sound leaves" if first_sound else "" if sound else leaf.path.replace("$", r"\$")
+        name = "sound leaves" if first_sound else "" if sound else figures.drawable(leaf.path, 60)
         axes.loglog(steps, remainders, label=name, **style)
     if leaves:
         for power, dashes in ((1, ":"), (2, "--")):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -30,6 +31,8 @@ class Setting(NamedTuple):
     def allowed(self) -> str:
         if self.kind is bool:
             return "true or false"
+        if self.kind is str and not self.choices:
+            return "any text"
         if self.choices:
             return f"{'any' if self.is_list else 'one'} of {', '.join(self.choices)}"
         noun = "whole number" if self.kind is int else "number"
@@ -56,6 +59,8 @@ class Setting(NamedTuple):
             return {"true": True, "false": False}[text]
         if self.choices:
             return self.choices[self.choices.index(text)]
+        if self.kind is str:
+            return str(value)
         number = int(text) if text.isdigit() else float(text)
         if not self.low <= number <= self.high or (self.kind is int and number % 1):
             raise ValueError(value)
@@ -121,4 +126,4 @@ def configure(
 
 def as_typed(value: Any) -> str:
     """A setting's value, as it would be given to `--set`."""
-    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value).lower()
+    return ",".join(map(str, value)) if isinstance(value, tuple) else shlex.quote(str(value))

@@ -1,0 +1,75 @@
+"""The two files that hold single rows. Neither is written unless it is asked for."""
+
+import csv
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from justenough_jax import files
+from justenough_jax.anonymity import partition
+from justenough_jax.audit.examination import Audit
+from justenough_jax.errors import InputError
+
+
+def write_risks(found: Audit, path: Path | str) -> None:
+    """Each row's number from 0, the size of its group, and its risk."""
+    rows = zip(
+        found.table.origins.tolist(), found.group_sizes.tolist(), found.risks.tolist(), strict=True
+    )
+    files.write_csv(_not_the_input(found, path), ["row", "group size", "risk"], rows)
+
+
+def write_table(found: Audit, path: Path | str) -> int:
+    """Write the coarsened table as CSV, and return its k, counted afresh from the file.
+
+    The rows are sorted by what they now hold, because their old order could give them away. The
+    file takes its name only once it has passed the check.
+    """
+    plan = found.summary["release"]
+    if not plan or not found.released:
+        raise InputError(
+            "There is no table to write. Give --k or --coarsen, and leave some column in."
+        )
+    texts = [np.array(list(map(files.inert, x.levels)), object) for x in found.released]
+    ranks = [
+        np.argsort(np.argsort(text))[x.codes[found.kept]]
+        for text, x in zip(texts, found.released, strict=True)
+    ]
+    order = np.flatnonzero(found.kept)[np.argsort(partition.keys(ranks)[0])]
+    quasi = [i for i, x in enumerate(found.released) if x.name in found.summary["quasi"]]
+
+    with files.replacing(_not_the_input(found, path)) as scratch:
+        with scratch.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(files.inert(x.name) for x in found.released)
+            for rows in np.array_split(order, 1 + len(order) // 100_000):
+                writer.writerows(
+                    zip(
+                        *(
+                            text[x.codes[rows]]
+                            for text, x in zip(texts, found.released, strict=True)
+                        ),
+                        strict=True,
+                    )
+                )
+        sizes = _group_sizes(scratch, quasi)
+        if sizes.sum() != plan["rows"] or sizes.min() < plan["k"]:
+            raise InputError(
+                f"Read back, {path} was not {plan['k']}-anonymous, so it was not kept."
+            )
+    return int(sizes.min())
+
+
+def _group_sizes(path: Path, quasi: list[int]) -> np.ndarray:
+    with path.open(encoding="utf-8", newline="") as file:
+        keys = (repr([row[i] for i in quasi]) for row in islice(csv.reader(file), 1, None))
+        return np.array(list(Counter(keys).values()))
+
+
+def _not_the_input(found: Audit, path: Path | str) -> Path:
+    path, source = Path(path), Path(found.table.source)
+    if path.exists() and source.exists() and path.samefile(source):
+        raise InputError(f"Writing {path} would replace the table itself. Choose another name.")
+    return path

@@ -1,0 +1,115 @@
+"""`justenough audit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from justenough_jax import files, terminal
+from justenough_jax.cli import common
+from justenough_jax.cli.common import Data, Device, Header, Json, Seed, Sheet
+from justenough_jax.errors import InputError
+
+Names = list[str] | None
+
+
+def audit(
+    table: Data,
+    quasi: Annotated[
+        Names,
+        typer.Option(metavar="COL,…", help="Columns that an outsider could know. By default, all."),
+    ] = None,
+    sensitive: Annotated[
+        str | None, typer.Option(metavar="COL", help="The column to keep secret.")
+    ] = None,
+    order: Annotated[
+        Names, typer.Option(metavar="VALUE,…", help="Its values in order, if they are words.")
+    ] = None,
+    identifiers: Annotated[
+        Names, typer.Option(metavar="COL,…", help="More columns that identify outright.")
+    ] = None,
+    population: Annotated[
+        str | None, typer.Option(metavar="N", help="How many people the table is a sample of.")
+    ] = None,
+    coarsen: Annotated[
+        Names,
+        typer.Option(metavar="COL=RULE,…", help="month, year, band:W, prefix:N, rare:N or drop."),
+    ] = None,
+    k: Annotated[
+        int | None, typer.Option("--k", help="Find the changes that reach this k and lose least.")
+    ] = None,
+    max_suppression: Annotated[
+        float, typer.Option(help="The share of rows that --k may leave out.")
+    ] = 0.1,
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for audit.html and audit.json.")
+    ] = None,
+    write_table: Annotated[
+        Path | None, typer.Option(help="Write the changed table to this CSV file.")
+    ] = None,
+    write_risks: Annotated[
+        Path | None, typer.Option(help="Write each row's risk to this CSV file.")
+    ] = None,
+    header: Header = None,
+    sheet: Sheet = None,
+    seed: Seed = 0,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Measure how easily a table's rows could be re-identified, and what to do about it."""
+    from justenough_jax import audit as auditing
+    from justenough_jax.data import sources
+    from justenough_jax.report import anonymity
+
+    pages = [out / "audit.html", out / "audit.json"] if out else []
+    common.check_outputs([*pages, write_table, write_risks], [table])
+    rules = [item.rpartition("=") for item in common.split_names(coarsen)]
+    if not all(name for name, _, _ in rules):
+        raise InputError("--coarsen takes COL=RULE, such as age=band:10.")
+    if write_table and not rules and k is None:
+        raise InputError(
+            "--write-table needs --k or --coarsen, to say how the table should change."
+        )
+    known, outright = common.split_names(quasi), common.split_names(identifiers)
+    people = None if population is None else common.count("--population", population)
+
+    with common.computing_on(device):
+        hints = common.reading_hints(header, sheet, [*known, *outright, *filter(None, [sensitive])])
+        read = sources.load(table, hints).table
+        common.tell(read.notes)
+        found = auditing.audit(
+            read,
+            known,
+            sensitive=sensitive,
+            order=common.split_names(order),
+            identifiers=outright,
+            population=people,
+            coarsen={name: rule for name, _, rule in rules},
+            k=k,
+            max_suppression=max_suppression,
+            seed=seed,
+        )
+    summary = found.summary
+    if write_table:
+        summary["release"]["k_as_written"] = auditing.write_table(found, write_table)
+    if write_risks:
+        auditing.write_risks(found, write_risks)
+    if out:
+        from justenough_jax.report import audit_page
+
+        files.write(pages[0], audit_page.render(summary))
+        files.write(pages[1], terminal.to_json(summary, indent=1))
+    if as_json:
+        print(terminal.to_json(summary))
+        return
+    for section in anonymity.sections(summary):
+        terminal.say(section.title.upper(), "bold")
+        terminal.say("\n".join(section.sentences) + "\n")
+        for shown in section.tables:
+            terminal.table(*shown)
+    if write_table:
+        terminal.say(
+            f"Wrote {write_table}, and read it back: k = {summary['release']['k_as_written']}."
+        )
+    if written := [*pages, *filter(None, [write_risks])]:
+        terminal.say(f"Wrote {', '.join(map(str, written))}.")

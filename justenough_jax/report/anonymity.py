@@ -1,0 +1,161 @@
+"""An audit's summary in words, tables and figures: once, for both the terminal and the page."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from justenough_jax.report.experiment import Table
+
+BANDS = {"1": 1, "2": 2, "3–4": 4, "5–9": 9, "10–19": 19, "20–99": 99, "100+": np.inf}
+
+
+class Section(NamedTuple):
+    title: str
+    sentences: list[str]
+    tables: list[Table]
+
+
+def sections(found: dict[str, Any]) -> list[Section]:
+    return [_risk(found), _causes(found), _remedies(found)]
+
+
+def rows_by_band(found: dict[str, Any]) -> dict[str, int]:
+    """How many rows are in groups of each range of sizes."""
+    sizes, times = np.array([[int(size), count] for size, count in found["group_sizes"].items()]).T
+    rows = np.bincount(np.searchsorted(list(BANDS.values()), sizes), sizes * times, len(BANDS))
+    return dict(zip(BANDS, rows.astype(int).tolist(), strict=True))
+
+
+def _headline(found: dict[str, Any]) -> list[str]:
+    said = [
+        f"{found['uniques']:,} of {found['rows']:,} rows "
+        f"({found['uniques'] / found['rows']:.1%}) are "
+        f"unique. There are {found['classes']:,} groups, and the smallest holds k = "
+        f"{found['k']:,}.",
+        f"Someone who knew those columns for everyone would re-identify about "
+        f"{found['expected_reidentifications']:,} rows ({found['mean_risk']:.1%}).",
+    ]
+    if diversity := found["l_diversity"]:
+        distances = (f"{t:.3f} {kind}" for kind, t in found["t_closeness"].items() if t is not None)
+        said.append(
+            f"For {found['sensitive']}, l-diversity is {diversity['distinct']} (by entropy, "
+            f"{diversity['entropy']:.2f}) and t-closeness is {' and '.join(distances)}. "
+            f"{diversity['rows_disclosed']:,} rows are in a group that has one value of it, "
+            "and so gives it away."
+        )
+    return said
+
+
+def _risk(found: dict[str, Any]) -> Section:
+    said = [f"Quasi-identifiers: {', '.join(found['quasi'])}.", *_headline(found)]
+    if world := found["population_uniqueness"]:
+        said.append(
+            f"If this is a random sample of {world['population']:,} people, about "
+            f"{100 * world['estimate']:.3g}% of "
+            f"them are unique (90% interval {100 * world['low']:.3g}% to "
+            f"{100 * world['high']:.3g}%)."
+        )
+        said += (
+            [f"Do not rely on that estimate. {' '.join(world['doubts'])}"]
+            if world["doubts"]
+            else []
+        )
+    bands = rows_by_band(found)
+    tables = [
+        Table(
+            "Rows by the size of their group",
+            ["group size", *bands],
+            [["rows", *(f"{x:,}" for x in bands.values())]],
+        )
+    ]
+    if found["identifiers"]:
+        tables.append(
+            Table(
+                "Columns that identify people outright",
+                ["column", "because"],
+                list(found["identifiers"].items()),
+            )
+        )
+    return Section("The risk", said, tables)
+
+
+def _causes(found: dict[str, Any]) -> Section:
+    theory, smallest = found["balls_in_buckets"], found["smallest_sets"]
+    said = [
+        f"Balls in buckets: if all {theory['all_buckets']:,.3g} combinations were equally likely, "
+        f"{theory['all_uniqueness']:.1%} of rows would be unique. Allowing for each column's "
+        "uneven "
+        f"values leaves {theory['effective_buckets']:,.3g}, and "
+        f"{theory['effective_uniqueness']:.1%}. "
+        f"Observed: {found['uniques'] / found['rows']:.1%}."
+    ]
+    rows = [
+        [
+            x["name"],
+            f"{x['values']:,}",
+            f"{x['entropy']:.2f}",
+            f"{x['uniques_alone']:,}",
+            f"{x['share']:.1%}",
+        ]
+        for x in found["columns"]
+    ]
+    tables = [
+        Table(
+            "Each column's part",
+            ["column", "values", "bits", "uniques by itself", "uniques that need it"],
+            rows,
+        )
+    ]
+    if smallest["sets"]:
+        rows = [[" + ".join(x["columns"]), f"{x['uniques']:,}"] for x in smallest["sets"]]
+        tables.append(Table("The smallest sets that single rows out", ["columns", "uniques"], rows))
+    elif found["uniques"]:
+        said.append(
+            f"No set of up to {smallest['searched_up_to']} columns singles anyone out. Larger "
+            "sets were not tried."
+        )
+    return Section("Why", said, tables)
+
+
+def _remedies(found: dict[str, Any]) -> Section:
+    rows = [
+        [f"{x['column']}={x['rule']}", f"{x['uniques']:,}", f"{x['information_kept']:.1%}"]
+        for x in best_options(found)
+    ]
+    tables = (
+        [Table("The best single changes", ["--coarsen", "uniques left", "information kept"], rows)]
+        if rows
+        else []
+    )
+    plan = found["release"]
+    if plan is None:
+        return Section(
+            "What to do",
+            ["Try changes with --coarsen, or let --k 5 search for the set that loses least."],
+            tables,
+        )
+    changes = ", ".join(f"{name}={rule}" for name, rule in plan["rules"].items()) or "no coarsening"
+    said = [
+        f"With {changes}, and {plan['suppressed']:,} rows suppressed, "
+        f"{plan['information_kept']:.1%} of the information is kept."
+    ]
+    if plan["is_best"] is False:
+        said.append("This is the best that was found before the search's limit on effort.")
+    said += _headline(plan)
+    said += [f"Removed: {', '.join(plan['removed'])}."] if plan["removed"] else []
+    if plan["unchanged"]:
+        said.append(
+            "Left as they are, and safe only if no outsider knows them: "
+            f"{', '.join(plan['unchanged'])}."
+        )
+    return Section("What to do", said, tables)
+
+
+def best_options(found: dict[str, Any]) -> list[dict[str, Any]]:
+    """Changes that no other beats in both uniques and information, leaving out near-ties."""
+    front, fewest = [], found["uniques"]
+    for option in sorted(found["options"], key=lambda x: (-x["information_kept"], x["uniques"])):
+        if option["uniques"] < fewest - found["uniques"] / 12:
+            front.append(option)
+            fewest = option["uniques"]
+    return front
