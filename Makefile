@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test lint wheel-check
+.PHONY: run test lint wheel-check bench device-check
 
 run: $(READY)  ## Run every experiment and write results/report.html
 	$(BIN)/justenough reproduce $(ARGS)
@@ -18,6 +18,18 @@ lint: $(READY)  ## Check style, types and the direction of imports
 
 wheel-check: $(READY)  ## Build the wheel, install it elsewhere and run it there
 	bash .ci/check-wheel
+
+bench: $(READY)  ## Race each hot path against its peers
+	$(BIN)/python -m pip install --quiet -r benchmarks/requirements.txt
+	$(BIN)/python -m pip install --quiet --no-deps pycanon  # its pins would replace our NumPy
+	$(BIN)/python -m benchmarks $(ARGS)
+
+DEVICE ?= gpu
+device-check:  ## On an accelerator's host, with its own Python: installs and downloads nothing
+	$(PYTHON) -m justenough_jax devices --device $(DEVICE)
+	$(PYTHON) -m justenough_jax gradcheck --device $(DEVICE)
+	$(PYTHON) -m justenough_jax reproduce --device $(DEVICE)
+	$(PYTHON) -m benchmarks --offline $(ARGS)
 
 $(READY): pyproject.toml uv.lock
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/python -m pip install --quiet uv; }

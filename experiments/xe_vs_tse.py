@@ -17,7 +17,7 @@ import optax
 from jaxtyping import Array, PRNGKeyArray
 from scipy.stats import sem
 
-from justenough_jax import network, report
+from justenough_jax import devices, network, report
 from justenough_jax.data import examples
 from justenough_jax.data.examples import Examples
 from justenough_jax.network import training
@@ -63,10 +63,12 @@ def sweep(key: PRNGKeyArray, parts: list[Examples], cost: str, config: Config) -
             1
         ]
 
-    over_seeds = jax.vmap(one_network, (None, 0))
-    return jax.vmap(over_seeds, (0, None))(
-        jnp.array(config.rates), jax.random.split(key, config.seeds)
+    over_rates = jax.vmap(one_network, (0, None))
+    seeds = devices.split(jax.random.key_data(jax.random.split(key, config.seeds)))
+    scores = jax.vmap(over_rates, (None, 0), out_axes=1)(
+        jnp.array(config.rates), jax.random.wrap_key_data(seeds)
     )
+    return devices.joined(scores)
 
 
 def draw(scores: dict[str, np.ndarray], best: dict[str, int], config: Config) -> Plot:

@@ -1,20 +1,29 @@
-"""Where things are computed, and how precisely."""
+"""Where things are computed, and how precisely.
+
+Work is shared among devices by JAX's own sharding. Inside `with spread():` the compiler is told
+which axis of an array to cut up, and it adds the communication. Outside, those hints do nothing.
+"""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from jaxtyping import Array, ArrayLike, Float
 
 from justenough_jax.errors import InputError
 
+AXIS = "justenough"
 _INSTALL = {"cpu": "jax", "gpu": "jax[cuda13]", "tpu": "jax[tpu]"}
 
 
 def find(kind: str | None = None) -> jax.Device:
-    """The first device of this kind, or JAX's own choice. Never a device of another kind."""
+    """This host's first device of this kind, or JAX's own choice. Never one of another kind."""
     if kind is not None and kind not in _INSTALL:
         raise InputError(f"There is no device called {kind!r}. Choose from: cpu, gpu, tpu.")
     try:
-        return jax.devices(kind)[0]
+        return jax.local_devices(backend=kind)[0]
     except RuntimeError as error:
         if kind is None:
             raise InputError(f"JAX cannot start: {error}") from error
@@ -24,8 +33,67 @@ def find(kind: str | None = None) -> jax.Device:
         ) from error
 
 
+def current() -> jax.Device:
+    """The device that new arrays go to."""
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return chosen if isinstance(chosen, jax.Device) else find(chosen)
+
+
+def roominess() -> int:
+    """A factor for chunk sizes.
+
+    A CPU wants chunks that fit its cache, and an accelerator far more.
+    """
+    return 1 if current().platform == "cpu" else 16
+
+
+def room() -> float:
+    """How many bytes of data may sit on the device. Anything larger is streamed from the host."""
+    return (current().memory_stats() or {}).get("bytes_limit", float("inf")) / 3
+
+
+def spread() -> AbstractContextManager:
+    """Share the work among all devices of the current kind, on every host."""
+    everyone = jax.devices(current().platform)
+    if len(everyone) == 1:
+        return nullcontext()
+    return jax.set_mesh(
+        jax.make_mesh((len(everyone),), (AXIS,), (AxisType.Auto,), devices=everyone)
+    )
+
+
+def count() -> int:
+    """The number of devices that share the work."""
+    return jax.sharding.get_abstract_mesh().shape.get(AXIS, 1)
+
+
+def split(arrays: Any) -> Any:
+    """In compiled code: give each device its part of the first axis, which need not divide
+    evenly.
+    """
+    return jax.lax.with_sharding_constraint(arrays, PartitionSpec(AXIS)) if _is_spread() else arrays
+
+
+def joined(arrays: Any) -> Any:
+    """In compiled code: give every device, and so every host, the whole of each array."""
+    return jax.lax.with_sharding_constraint(arrays, PartitionSpec()) if _is_spread() else arrays
+
+
+def put(arrays: Any) -> Any:
+    """Copy host arrays to every device in use, once, rather than at each call."""
+    everywhere = NamedSharding(jax.sharding.get_mesh(), PartitionSpec()) if _is_spread() else None
+    return jax.device_put(arrays, everywhere)
+
+
 def matmul(a: Array, b: Array) -> Array:
-    """a @ b with every bit of the inputs. By default, GPUs and TPUs round float32 inputs first."""
+    """a @ b with every bit of the inputs. By default, GPUs and TPUs round float32 inputs first.
+
+    To opt out, make either one bfloat16: then both are, and only the sums are kept in float32.
+    """
+    if jnp.bfloat16 in (a.dtype, b.dtype):
+        return jnp.matmul(
+            a.astype(jnp.bfloat16), b.astype(jnp.bfloat16), preferred_element_type=jnp.float32
+        )
     return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
 
 
@@ -33,3 +101,7 @@ def as_real(x: ArrayLike) -> Float[Array, "..."]:
     """A floating-point array. Integers are converted first, so that 10**12 does not overflow."""
     is_float = hasattr(x, "dtype") and jnp.issubdtype(x.dtype, jnp.floating)
     return jnp.asarray(x) if is_float else jnp.asarray(x, dtype=float)
+
+
+def _is_spread() -> bool:
+    return AXIS in jax.sharding.get_abstract_mesh().axis_names

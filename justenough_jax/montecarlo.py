@@ -18,7 +18,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 
-from justenough_jax import checks, tally
+from justenough_jax import checks, devices, tally
 from justenough_jax.devices import as_real
 
 CHUNK_SIZE = 256
@@ -76,8 +76,10 @@ def outcomes(
 
 
 def chunk_size_for(numbers_in_a_trial: int) -> int:
-    """A chunk size that keeps about a million numbers in memory, or one trial if that is more."""
-    return max(1, min(CHUNK_SIZE, 2**20 // numbers_in_a_trial))
+    """A chunk size that keeps about a million numbers in a CPU's memory, or else one trial."""
+    return max(
+        1, min(CHUNK_SIZE * devices.roominess(), 2**20 * devices.roominess() // numbers_in_a_trial)
+    )
 
 
 def _plan(trial: Trial, trials: int, chunk_size: int, sizes: dict, fewest: int) -> _Plan:
@@ -93,7 +95,7 @@ def _run_chunk(plan: _Plan, key: PRNGKeyArray, args: tuple, chunk: Array) -> tup
     def run(number: Array) -> Array:
         return jnp.asarray(plan.trial(jax.random.fold_in(key, number), *args, **dict(plan.sizes)))
 
-    return jax.vmap(run)(numbers), numbers < plan.trials
+    return devices.joined(jax.vmap(run)(devices.split(numbers))), numbers < plan.trials
 
 
 @partial(jax.jit, static_argnums=0)

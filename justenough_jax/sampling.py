@@ -89,6 +89,26 @@ def weighted(key: PRNGKeyArray, shape: Shape, table: Wide) -> Int[Array, "..."]:
     return jax.lax.fori_loop(0, buckets.bit_length(), halve, everything)[0]
 
 
+def threefry(
+    key: UInt32[Array, " 2"],
+    high: UInt32[Array, "#n"] | UInt32[Array, ""],
+    low: UInt32[Array, " n"],
+) -> Wide:
+    """JAX's own generator, Threefry-2x32 (Salmon and others, 2011), at these counters.
+
+    On a CPU, JAX runs the twenty rounds as a loop over whole arrays. Written out, they fuse into
+    one pass, which is several times quicker.
+    """
+    schedule = key[0], key[1], key[0] ^ key[1] ^ np.uint32(0x1BD11BDA)
+    a, b = high + schedule[0], low + schedule[1]
+    for group in range(1, 6):
+        for turn in (13, 15, 26, 6) if group % 2 else (17, 29, 16, 24):
+            a += b
+            b = (b << turn | b >> 32 - turn) ^ a
+        a, b = a + schedule[group % 3], b + schedule[(group + 1) % 3] + group
+    return Wide(a, b)
+
+
 def _words(key: PRNGKeyArray, shape: Shape) -> UInt32[Array, "..."]:
     return jax.random.bits(key, shape, jnp.uint32)
 

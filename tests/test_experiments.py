@@ -1,6 +1,7 @@
 """One whole run of `reproduce`, with every shape annotation of the mathematics enforced."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -25,7 +26,13 @@ sys.exit(main())
 def folder(tmp_path_factory):
     out = tmp_path_factory.mktemp("results")
     command = [sys.executable, "-c", COMMAND, "reproduce", "--json", "--out", out]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[1])
+    done = subprocess.run(
+        command,
+        capture_output=True,
+        text=True,
+        cwd=Path(__file__).parents[1],
+        env={**os.environ, "XLA_FLAGS": ""},
+    )
     assert done.stdout, done.stderr
     assert json.loads(done.stdout) == json.loads((out / "results.json").read_text())
     return out

@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+from jax.extend.random import threefry_2x32
 from scipy import stats
 
 from justenough_jax import sampling
@@ -55,6 +56,12 @@ def test_seeds_that_differ_in_their_high_bits():
     for seed in (-1, 2**64):
         with pytest.raises(InputError, match="seed"):
             sampling.key_from_seed(seed)
+
+
+def test_our_threefry_is_jaxs():
+    key, counters = np.uint32([7, 2**32 - 1]), np.arange(10, dtype=np.uint32) * 400_000_001
+    ours = jax.jit(sampling.threefry)(key, counters[:5], counters[5:])
+    np.testing.assert_array_equal(np.concatenate(ours), threefry_2x32(key, counters))
 
 
 def test_draws_do_not_depend_on_x64():

@@ -8,35 +8,65 @@ Each bucket owns an equal stretch of the random words. A word past the last stre
 so draws are exactly uniform, and nothing is ever divided.
 """
 
+import math
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import DTypeLike
-from jaxtyping import Array, ArrayLike, PRNGKeyArray, UInt
+from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray, UInt
 
-WORDS_AT_ONCE = 64
+from justenough_jax import sampling
+
+MOST_PEOPLE, MOST_BUCKETS, MOST_WORDS_AT_ONCE = 20_000, 2**29, 512
 
 
 def at_least(
-    key: PRNGKeyArray, people: ArrayLike, buckets: ArrayLike, up_to: int, word: DTypeLike
+    key: PRNGKeyArray,
+    people: ArrayLike,
+    buckets: ArrayLike,
+    up_to: int,
+    word: DTypeLike,
+    words_at_once: int = 256,
 ) -> UInt[Array, " sizes"]:
-    """How many buckets hold at least 1, … `up_to` people. Both counts must fit in a `word`."""
-    people, buckets = jnp.asarray(people, word), jnp.asarray(buckets, word)
-    zero = jnp.zeros((), word)
-    stretch = ~zero // buckets
+    """How many buckets hold at least 1, … `up_to` people. Both counts must fit in a `word`.
 
-    def arrive(state: tuple[Array, list[Array]], drawn: Array) -> tuple[tuple, None]:
+    Random bits cost as much as all the rest, so 32 of them serve for several short words.
+    """
+    people, buckets = jnp.asarray(people, word), jnp.asarray(buckets, word)
+    zero, width = jnp.zeros((), word), jnp.iinfo(word).bits
+    stretch, secret = ~zero // buckets, jax.random.bits(key, (2,), jnp.uint32)
+
+    def arrive(state: tuple[Array, list[Array]], bits: Array) -> tuple[tuple, None]:
         waiting, edges = state
-        below = [(waiting > 0) & (drawn < edge) for edge in (buckets * stretch, *edges)]
-        moved = [
-            edge + jnp.where(below[k] & ~below[k + 1], stretch, zero)
-            for k, edge in enumerate(edges)
-        ]
-        return (waiting - below[0].astype(word), moved), None
+        for shift in range(0, max(width, 32), width):
+            drawn = (bits >> shift).astype(word)
+            below = [(waiting > 0) & (drawn < edge) for edge in (buckets * stretch, *edges)]
+            edges = [
+                x + jnp.where(below[k] & ~below[k + 1], stretch, zero) for k, x in enumerate(edges)
+            ]
+            waiting -= below[0].astype(word)
+        return (waiting, edges), None
 
     def draw_more(state: tuple[Array, tuple]) -> tuple[Array, tuple]:
-        words = jax.random.bits(jax.random.fold_in(key, state[0]), (WORDS_AT_ONCE,), word)
-        return state[0] + 1, jax.lax.scan(arrive, state[1], words)[0]
+        high, low = sampling.threefry(secret, state[0], jnp.arange(words_at_once, dtype=jnp.uint32))
+        bits = high.astype(word) << 32 | low.astype(word) if width == 64 else high ^ low
+        return state[0] + 1, jax.lax.scan(arrive, state[1], bits)[0]
 
     start = jnp.uint32(0), (people, [zero] * up_to)
     _, (_, edges) = jax.lax.while_loop(lambda state: state[1][0] > 0, draw_more, start)
     return jnp.stack(edges) // stretch
+
+
+def loners(key: PRNGKeyArray, people: int, buckets: int) -> Int[Array, ""]:
+    """One trial, for up to `MOST_PEOPLE` in up to `MOST_BUCKETS`.
+
+    One draw of bits nearly always does.
+    """
+    word, per_draw = (jnp.uint16, 2) if buckets <= 2**13 else (jnp.uint32, 1)
+    largest = jnp.iinfo(word).max
+    waste = people * ((largest + 1) / (largest // buckets * buckets) - 1)
+    draws = math.ceil((people + waste + 5 * math.sqrt(waste)) / per_draw)
+    at_once = math.ceil(draws / math.ceil(draws / MOST_WORDS_AT_ONCE))
+    occupied, crowded = at_least(key, people, np.uint32(buckets), 2, word, at_once)
+    return (occupied - crowded).astype(jnp.int32)

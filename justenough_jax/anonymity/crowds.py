@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from scipy.special import xlog1py
 
-from justenough_jax import checks, chunks, sampling
+from justenough_jax import checks, chunks, devices, sampling
 from justenough_jax.anonymity import chain, occupancy
 from justenough_jax.errors import InputError
 from justenough_jax.probability import binomial
@@ -140,4 +140,4 @@ def _lanes(key: PRNGKeyArray, numbers: Array, people: Array, buckets: Array) -> 
             jax.random.fold_in(key, number), people, buckets, LARGEST_GROUP + 1, jnp.uint64
         )
 
-    return jax.vmap(lane)(numbers, people, buckets)
+    return devices.joined(jax.vmap(lane)(*devices.split((numbers, people, buckets))))

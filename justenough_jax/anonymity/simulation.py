@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from justenough_jax import checks, montecarlo, sampling
+from justenough_jax import checks, devices, montecarlo, sampling
+from justenough_jax.anonymity import chain
 from justenough_jax.anonymity.groups import group_numbers
 
 MAX_PEOPLE = 500_000_000
@@ -14,8 +15,15 @@ BUCKETS_PER_PERSON = 8  # with more buckets than this, sorting the people beats 
 def simulate_loners(
     key: PRNGKeyArray, people: int, buckets: int, trials: int, *, chunk_size: int | None = None
 ) -> Int[Array, " trials"]:
-    """The number of loners in each trial. The chunk size changes only speed and memory."""
-    return montecarlo.outcomes(_loners, key, trials, **_sizes(people, buckets, chunk_size))
+    """The number of loners in each trial. The chunk size changes only speed and memory.
+
+    `throw` is the plain form of a trial. For small cohorts the tuned one, `chain`, is used.
+    """
+    sizes = _sizes(people, buckets, chunk_size)
+    if sizes["people"] > chain.MOST_PEOPLE or sizes["buckets"] > chain.MOST_BUCKETS:
+        return montecarlo.outcomes(_loners, key, trials, **sizes)
+    sizes["chunk_size"] = 512 * devices.roominess() ** 2 if chunk_size is None else chunk_size
+    return montecarlo.outcomes(chain.loners, key, trials, **sizes)
 
 
 def simulate_buckets_holding(

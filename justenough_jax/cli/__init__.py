@@ -12,6 +12,7 @@ import typer
 
 from justenough_jax import __version__, terminal
 from justenough_jax.cli.audit import audit
+from justenough_jax.cli.devices import devices
 from justenough_jax.cli.evaluate import evaluate
 from justenough_jax.cli.explain import explain
 from justenough_jax.cli.gradcheck import gradcheck
@@ -27,7 +28,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (reproduce, gradcheck, train, evaluate, predict, explain, update, audit, loners):
+for command in (
+    reproduce,
+    gradcheck,
+    train,
+    evaluate,
+    predict,
+    explain,
+    update,
+    audit,
+    loners,
+    devices,
+):
     app.command()(command)
 
 

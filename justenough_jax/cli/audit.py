@@ -8,6 +8,7 @@ import typer
 from justenough_jax import files, terminal
 from justenough_jax.cli import common
 from justenough_jax.cli.common import Data, Device, Header, Json, Seed, Sheet
+from justenough_jax.cli.runtime import computing_on
 from justenough_jax.errors import InputError
 
 Names = list[str] | None
@@ -73,7 +74,7 @@ def audit(
     known, outright = common.split_names(quasi), common.split_names(identifiers)
     people = None if population is None else common.count("--population", population)
 
-    with common.computing_on(device):
+    with computing_on(device, shared=False):
         hints = common.reading_hints(header, sheet, [*known, *outright, *filter(None, [sensitive])])
         read = sources.load(table, hints).table
         common.tell(read.notes)

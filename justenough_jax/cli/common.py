@@ -3,8 +3,7 @@
 import csv
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -48,17 +47,6 @@ Header = Annotated[
     ),
 ]
 Sheet = Annotated[str | None, typer.Option(help="The sheet to read, if a workbook has several.")]
-
-
-@contextmanager
-def computing_on(kind: str | None) -> Iterator[None]:
-    """Compute on this kind of device, or fail if there is none."""
-    import jax
-
-    from justenough_jax import devices
-
-    with jax.default_device(devices.find(kind and kind.lower())):
-        yield
 
 
 def reading_hints(header: bool | None, sheet: str | None, names: Iterable[str] = ()) -> "Hints":

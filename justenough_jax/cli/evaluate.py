@@ -8,6 +8,7 @@ import typer
 from justenough_jax import terminal
 from justenough_jax.cli import common, tables
 from justenough_jax.cli.common import Data, Device, Header, Json, ModelFile, Seed, Sheet
+from justenough_jax.cli.runtime import computing_on
 
 
 def evaluate(
@@ -30,7 +31,7 @@ def evaluate(
 
     common.check_figure(plot)
     common.check_outputs([plot], [file, data])
-    with common.computing_on(device):
+    with computing_on(device):
         model = storage.load(file)
         table = evaluation.table_to_apply(model, data, common.reading_hints(header, sheet))
         common.tell(table.notes)

@@ -17,6 +17,7 @@ from justenough_jax.cli.common import (
     Sheet,
     Text,
 )
+from justenough_jax.cli.runtime import computing_on
 from justenough_jax.errors import InputError
 
 LISTS = {
@@ -51,7 +52,7 @@ def explain(
 
     common.check_figure(plot)
     common.check_outputs([plot], [file, data, train])
-    with common.computing_on(device):
+    with computing_on(device):
         model, hints = storage.load(file), common.reading_hints(header, sheet)
         table = common.rows_given(model, data, text, hints)
         row = 0 if row is None and len(table) == 1 else row

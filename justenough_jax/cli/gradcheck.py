@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from justenough_jax import terminal
-from justenough_jax.cli.common import Device, Json, Seed, check_figure, check_outputs, computing_on
+from justenough_jax.cli.common import Device, Json, Seed, check_figure, check_outputs
+from justenough_jax.cli.runtime import computing_on
 from justenough_jax.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,7 +39,8 @@ def gradcheck(
         raise InputError("--plot needs a file to check.")
     check_figure(plot)
     check_outputs([plot], [file])
-    with computing_on(device):
+    # Compiled code holds whatever data a user's function closes over, so that is never cached.
+    with computing_on(device, shared=False, cached=file is None):
         if file is None:
             return _check_our_own(seed, as_json)
         report = _check_file(file, seed)

@@ -8,6 +8,7 @@ import typer
 from justenough_jax import terminal
 from justenough_jax.cli import common
 from justenough_jax.cli.common import Device, Json, Seed
+from justenough_jax.cli.runtime import computing_on
 from justenough_jax.errors import InputError
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def loners(
     if not sizes and not frequencies and allowed:
         sizes["buckets"] = allowed
 
-    with common.computing_on(device):
+    with computing_on(device):
         space = crowds.Buckets.of(
             math.prod(sizes.values()), _weights(frequencies) if frequencies else None
         )

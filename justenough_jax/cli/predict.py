@@ -17,6 +17,7 @@ from justenough_jax.cli.common import (
     Sheet,
     Text,
 )
+from justenough_jax.cli.runtime import computing_on
 
 
 def predict(
@@ -36,7 +37,7 @@ def predict(
     from justenough_jax.model import evaluation, storage
 
     common.check_outputs([out], [file, data])
-    with common.computing_on(device):
+    with computing_on(device):
         model = storage.load(file)
         table = common.rows_given(model, data, text, common.reading_hints(header, sheet))
         probabilities, predicted = evaluation.predict(model, table)

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from justenough_jax import terminal
-from justenough_jax.cli.common import Device, Json, Seed, computing_on
+from justenough_jax.cli.common import Device, Json, Seed
+from justenough_jax.cli.runtime import computing_on
 
 
 def reproduce(

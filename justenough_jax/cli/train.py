@@ -9,6 +9,7 @@ import typer
 from justenough_jax import terminal
 from justenough_jax.cli import common, tables
 from justenough_jax.cli.common import Data, Device, Header, Json, Seed, Sheet
+from justenough_jax.cli.runtime import computing_on
 from justenough_jax.errors import InputError
 
 if TYPE_CHECKING:
@@ -77,6 +78,9 @@ def train(
     augment: Annotated[
         bool, _option(MLP, "Distort the images while training.", "--augment")
     ] = False,
+    bfloat16: Annotated[
+        bool, _option(MLP, "Round products' inputs: quicker on accelerators.", "--bfloat16")
+    ] = False,
     resume: Annotated[
         bool, _option(MLP, "Carry on from where this command was stopped.", "--resume")
     ] = False,
@@ -124,6 +128,7 @@ def train(
             "class_weight": class_weights,
             "n_estimators": ensemble,
             "augment": augment or None,
+            "bfloat16": bfloat16 or None,
             "resume": resume or None,
         },
         Kind.KNN: {"k": k, "p": p},
@@ -152,7 +157,7 @@ def train(
     }
     asked = {name: kind for kind, names in kinds.items() for name in common.split_names(names)}
 
-    with common.computing_on(device):
+    with computing_on(device):
         hints = common.reading_hints(header, sheet, [*asked, *filter(None, [target])])
         source = sources.load(data, hints)
         names = source.table.names if source.table.has_header else []

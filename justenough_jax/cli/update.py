@@ -16,6 +16,7 @@ from justenough_jax.cli.common import (
     Sheet,
     Text,
 )
+from justenough_jax.cli.runtime import computing_on
 
 
 def update(
@@ -37,7 +38,7 @@ def update(
     from justenough_jax.model import bayes_training, storage
 
     common.check_outputs([file], [data])
-    with common.computing_on(device):
+    with computing_on(device, shared=False):
         table = common.rows_given(
             storage.load(file), data, text, common.reading_hints(header, sheet), to_learn=True
         )

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from justenough_jax import calibration, checks, splits
+from justenough_jax import calibration, checks, devices, splits
 from justenough_jax.errors import Diverged, InputError
 from justenough_jax.estimators.base import Classifier
 from justenough_jax.network import ACTIVATIONS, COSTS, fitting, training
@@ -58,6 +58,7 @@ class MLPClassifier(Classifier):
         n_estimators: int = 1,
         augment: Sequence[int] | None = None,
         input_scale: float = 1.0,
+        bfloat16: bool = False,
         validation_fraction: float = 0.1,
         random_state: Any = None,
     ) -> None:
@@ -76,6 +77,7 @@ class MLPClassifier(Classifier):
         self.n_estimators = n_estimators
         self.augment = augment
         self.input_scale = input_scale
+        self.bfloat16 = bfloat16
         self.validation_fraction = validation_fraction
         self.random_state = random_state
 
@@ -99,14 +101,17 @@ class MLPClassifier(Classifier):
         share = min(self.validation_fraction, MOST_VALIDATION_ROWS / len(X))
         kept, held = splits.hold_out(labels, share, seed)
         self.plan_ = plan = self._plan(len(kept), X.shape[1])
-        validation = held if len(held) else kept[:MOST_VALIDATION_ROWS]
-        data = fitting.Data(*jax.device_put((X, labels, kept, validation, self._class_weights(y))))
+        checked = held if len(held) else kept[:MOST_VALIDATION_ROWS]
+        validation, weights = devices.put(
+            (fitting.Validation(X[checked], labels[checked]), self._class_weights(y))
+        )
+        state_key, bag_key = jax.random.split(key_from_seed(seed))
+        parts, steps = _parts(bag_key, X, labels, kept, plan)
 
-        progress = Progress(fitting.begin(key_from_seed(seed), data.training, plan), ())
+        progress = Progress(fitting.begin(state_key, steps, plan), ())
         progress, self.advice_ = restore(progress) if restore else progress, ""
         while len(progress.history) < plan.epochs:
-            fit, measures = fitting.advance(progress.fit, data, plan)
-            measures = fitting.Measures(*map(float, jax.device_get(measures)))
+            fit, measures = fitting.advance(progress.fit, parts(), validation, weights, plan)
             if self._diverged(measures, progress.history):
                 break
             progress = Progress(fit, (*progress.history, measures))
@@ -179,6 +184,7 @@ class MLPClassifier(Classifier):
             members=members,
             input_scale=float(self.input_scale),
             augment=tuple(self.augment) if self.augment else None,
+            bfloat16=bool(self.bfloat16),
         )
 
     def _diverged(self, measures: fitting.Measures, history: Sequence[fitting.Measures]) -> bool:
@@ -208,3 +214,24 @@ class MLPClassifier(Classifier):
                 calibration=calibration.fit(found.scores(x), labels, offsets=False)
             )
         self.ensemble_ = found
+
+
+def _parts(
+    key: jax.Array, x: np.ndarray, labels: np.ndarray, rows: np.ndarray, plan: fitting.Plan
+) -> tuple[Callable[[], Iterable[fitting.Part]], int]:
+    """What gives an epoch's parts, and an epoch's steps. Data that fits stays on the device."""
+    count = max(1, math.ceil(x.nbytes / devices.room()))
+    if count == 1:
+        whole = fitting.Part(*devices.put((x, labels, fitting.bags(key, rows, plan.members))))
+        return lambda: [whole], training.steps_per_epoch(len(rows), plan.batch_size)
+    mixed = np.random.default_rng(np.asarray(jax.random.key_data(key))).permutation(
+        rows
+    )  # the rows may be sorted
+    shares = [np.sort(share) for share in np.array_split(mixed, min(count, len(rows)))]
+
+    def stream() -> Iterator[fitting.Part]:
+        for i, share in enumerate(shares):
+            bags = fitting.bags(jax.random.fold_in(key, i), np.arange(len(share)), plan.members)
+            yield fitting.Part(*devices.put((x[share], labels[share], bags)))
+
+    return stream, sum(training.steps_per_epoch(len(share), plan.batch_size) for share in shares)

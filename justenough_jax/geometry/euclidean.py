@@ -6,6 +6,7 @@ measured exactly. If its k-th distance is below every bound that was left off, t
 the rare query for which it is not goes to the plain search.
 """
 
+import math
 from functools import partial
 
 import jax
@@ -13,13 +14,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Real
 
-from justenough_jax import chunks
+from justenough_jax import chunks, devices
 from justenough_jax.devices import matmul
 from justenough_jax.geometry import neighbours
 from justenough_jax.geometry.distance import norm
 from justenough_jax.geometry.neighbours import Neighbours
 
-SPARE, GROUP, POINTS_AT_ONCE, QUERIES_AT_ONCE = 7, 16, 2048, 1024
+SPARE, LONGEST_SHORTLIST, POINTS_AT_ONCE, QUERIES_AT_ONCE = 7, 128, 2048, 1024
 WORTHWHILE = 4096  # with fewer points than this, the plain search is as quick
 
 
@@ -31,22 +32,42 @@ def search(
 ) -> Neighbours:
     """The k points nearest to each query, as NumPy arrays, by the quickest exact method."""
     k = neighbours.checked_k(points, queries, k)
+    if points.nbytes > devices.room() and len(points) > 2 * k:
+        return _in_halves(points, queries, k, p)
     narrow = neighbours.fits_float32(points) and neighbours.fits_float32(queries)
     with jax.enable_x64(not narrow):
-        stored = jnp.asarray(points)
+        stored = devices.put(points)
 
         def plain(queries: np.ndarray) -> Neighbours:
-            return chunks.over_rows(
-                lambda q: neighbours.scan_blocks(stored, q, k, p), queries, chunk=64
-            )
+            return chunks.over_rows(lambda q: _plain(stored, q, k, p), queries, chunk=64)
 
-        if p != 2 or len(points) < WORTHWHILE or (k + SPARE) * GROUP > POINTS_AT_ONCE:
+        if p != 2 or len(points) < WORTHWHILE or k + SPARE > LONGEST_SHORTLIST:
             return plain(queries)
-        chunk = min(QUERIES_AT_ONCE, max(1, 2**24 // ((k + SPARE) * points.shape[1])))
+        chunk = devices.roominess() * min(
+            QUERIES_AT_ONCE, max(1, 2**24 // ((k + SPARE) * points.shape[1]))
+        )
         found, proved = chunks.over_rows(lambda q: _shortlisted(stored, q, k), queries, chunk=chunk)
         if not proved.all():
             found.distances[~proved], found.indices[~proved] = plain(queries[~proved])
         return found
+
+
+def _in_halves(points: np.ndarray, queries: np.ndarray, k: int, p: float) -> Neighbours:
+    """For more points than the device holds."""
+    half = len(points) // 2
+    first, second = search(points[:half], queries, k, p), search(points[half:], queries, k, p)
+    distances = np.hstack([first.distances, second.distances])
+    best = np.argsort(distances, axis=1, kind="stable")[:, :k]
+    both = distances, np.hstack([first.indices, second.indices + half])
+    return Neighbours(*(np.take_along_axis(each, best, axis=1) for each in both))  # type: ignore[arg-type]
+
+
+@partial(jax.jit, static_argnames=("k", "p"))
+def _plain(points: Array, queries: Array, k: int, p: float) -> Neighbours:
+    """Each device searches for its own lane of the queries."""
+    lanes = queries.reshape(math.gcd(len(queries), devices.count()), -1, queries.shape[1])
+    found = jax.vmap(lambda lane: neighbours.scan_blocks(points, lane, k, p))(devices.split(lanes))
+    return devices.joined(jax.tree.map(lambda each: each.reshape(len(queries), k), found))
 
 
 @partial(jax.jit, static_argnames="k")
@@ -54,12 +75,13 @@ def _shortlisted(
     points: Real[Array, "points d"], queries: Real[Array, "queries d"], k: int
 ) -> tuple[Neighbours, Bool[Array, " queries"]]:
     dtype = jnp.promote_types(jnp.result_type(points, queries), jnp.float32)
-    queries = queries.astype(dtype)
+    queries = devices.split(queries.astype(dtype))
     bounds, indices = _lowest_bounds(points, queries, k + SPARE)
     distances = norm(points[indices].astype(dtype) - queries[:, None, :])
     distances, indices = jax.lax.sort((distances, indices), num_keys=2)
     proved = distances[:, k - 1] ** 2 < bounds[:, -1]
-    return Neighbours(distances[:, :k], indices[:, :k]), proved & jnp.isfinite(bounds).all(axis=1)
+    proved &= jnp.isfinite(bounds).all(axis=1)
+    return devices.joined((Neighbours(distances[:, :k], indices[:, :k]), proved))
 
 
 def _lowest_bounds(

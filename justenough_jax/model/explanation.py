@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from justenough_jax import chunks
+from justenough_jax import chunks, devices
 from justenough_jax.data.table import Table
 from justenough_jax.model import evaluation, reading
 from justenough_jax.model.bayes import Bayes
@@ -199,7 +199,7 @@ def _examples(
         return push, attribution.self_influence(params, *batch, **options)
 
     origins = training.origins[rows]
-    networks = jax.device_put(ensemble.networks())
+    networks = devices.put(ensemble.networks())
     pushes, pulls = np.mean([chunks.over_rows(partial(both, p), rows) for p in networks], axis=0)
     return {
         name: [

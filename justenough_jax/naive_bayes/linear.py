@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from scipy import sparse
 
-from justenough_jax import chunks
+from justenough_jax import chunks, devices
 from justenough_jax.devices import matmul
 
 NUMBERS_AT_ONCE, PIECE = 2**20, 16
@@ -31,11 +31,11 @@ def class_totals(
     features = x.shape[1]
     with jax.enable_x64(True):
         if not sparse.issparse(x):
-            totals = jnp.asarray(np.zeros((classes, features)))
+            totals = devices.put(np.zeros((classes, features)))
             for rows, members in dense_chunks(x, labels, classes, weights):
-                totals = _add_rows(totals, rows, members)
+                totals = _add_rows(totals, rows, members).block_until_ready()  # or chunks pile up
             return np.array(totals)
-        totals = jnp.asarray(np.zeros(chunks.padded_size(classes * features, growth=2)))
+        totals = devices.put(np.zeros(chunks.padded_size(classes * features, growth=2)))
         size = min(chunks.padded_size(max(x.nnz, 4096)), NUMBERS_AT_ONCE)
         offsets = labels.astype(np.int32 if len(totals) < 2**31 else np.int64) * features
         for start in range(0, x.nnz, size):
@@ -47,6 +47,7 @@ def class_totals(
                 values = values * np.repeat(weights[first : last + 1], lengths)
             entries = np.repeat(offsets[first : last + 1], lengths), x.indices[start:stop], values
             totals = _add_entries(totals, *(chunks.zero_padded(each, size) for each in entries))
+            totals.block_until_ready()
         return np.asarray(totals)[: classes * features].reshape(classes, features).copy()
 
 
@@ -56,7 +57,7 @@ def product(
     """x @ weights."""
     with jax.enable_x64(True):
         if not sparse.issparse(x):
-            on_device = jnp.asarray(weights)
+            on_device = devices.put(weights)
             return chunks.over_rows(
                 lambda rows: _multiply(rows, on_device), x, chunk=rows_at_once(x)
             )
@@ -64,7 +65,7 @@ def product(
         if x.nnz < len(weights) // 4:  # a few messages need only a few of the vocabulary's rows
             used, indices = np.unique(indices, return_inverse=True)
             weights = weights[used]
-        table = jnp.asarray(chunks.zero_padded(weights, chunks.padded_size(len(weights), growth=2)))
+        table = devices.put(chunks.zero_padded(weights, chunks.padded_size(len(weights), growth=2)))
 
         # Rows are cut into pieces of equal length, so that the device sees one regular array.
         piece = PIECE if x.nnz >= 4 * x.shape[0] else 1
@@ -92,7 +93,9 @@ def product(
 
 def rows_at_once(x: Matrix) -> int:
     """A power of two, such that that many rows fit in a processor's cache."""
-    return 1 << max(0, (NUMBERS_AT_ONCE // max(x.shape[1], 16)).bit_length() - 1)
+    return 1 << max(
+        0, (devices.roominess() * NUMBERS_AT_ONCE // max(x.shape[1], 16)).bit_length() - 1
+    )
 
 
 def dense_chunks(
@@ -117,19 +120,20 @@ def _known(x: Array) -> Array:
 
 @partial(jax.jit, donate_argnums=0)
 def _add_rows(totals: Array, rows: Array, members: Array) -> Array:
-    return totals + matmul(members, _known(rows))
+    return devices.joined(totals + matmul(members, _known(devices.split(rows))))
 
 
 @partial(jax.jit, donate_argnums=0)
 def _add_entries(totals: Array, offsets: Array, columns: Array, values: Array) -> Array:
-    return totals.at[offsets + columns].add(
-        _known(values), mode="promise_in_bounds", wrap_negative_indices=False
+    places, values = devices.split((offsets + columns, _known(values)))
+    return devices.joined(
+        totals.at[places].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
     )
 
 
 @jax.jit
 def _multiply(rows: Array, weights: Array) -> Array:
-    return matmul(_known(rows), weights)
+    return devices.joined(matmul(_known(devices.split(rows)), weights))
 
 
 @jax.jit
@@ -139,10 +143,11 @@ def _multiply_pieces(
     def take(array: Array, index: Array) -> Array:
         return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
+    starts, lengths = devices.split((starts, lengths))
     sums = jnp.zeros((len(starts), table.shape[1]))
     for step in range(len(columns) // len(starts)):
         at = jnp.where(step < lengths, starts + step, 0)
         sums += jnp.where(step < lengths, _known(take(values, at)), 0)[:, None] * take(
             table, take(columns, at)
         )
-    return jax.ops.segment_sum(sums, rows, len(starts), mode="promise_in_bounds")
+    return devices.joined(jax.ops.segment_sum(sums, rows, len(starts), mode="promise_in_bounds"))

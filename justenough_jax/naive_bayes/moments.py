@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy import sparse
 
-from justenough_jax import chunks
+from justenough_jax import chunks, devices
 from justenough_jax.calibration import Scores
 from justenough_jax.devices import matmul
 from justenough_jax.errors import InputError
@@ -37,9 +37,14 @@ class Moments(NamedTuple):
         origin = _origin(x, weights)
         with jax.enable_x64(True):
             for has_gaps in (False, True):  # looking for NaN beforehand would cost as much as this
-                sums = jnp.asarray(np.zeros((3, classes, x.shape[1])))
+                sums = devices.put(np.zeros((3, classes, x.shape[1])))
                 for rows, members in linear.dense_chunks(x, labels, classes, weights):
-                    sums = _add_powers(sums, rows, members, origin, has_gaps)
+                    add = (
+                        _add_row_by_row
+                        if _suits_cache(x) and not has_gaps
+                        else partial(_add_powers, has_gaps=has_gaps)
+                    )
+                    sums = add(sums, rows, members, origin).block_until_ready()
                 n, first, second = np.asarray(sums)
                 if np.isfinite(second).all():
                     offset = first / np.where(n > 0, n, 1)
@@ -82,7 +87,7 @@ def log_likelihood(model: gaussian.Gaussian, x: Matrix) -> Scores:
         np.ptp(mean, axis=0) ** 2 + variance.max(axis=0) > SHARPEST * variance.min(axis=0)
     ).any()
     with jax.enable_x64(True):
-        model, centre, terms = jax.device_put((model, centre, terms))
+        model, centre, terms = devices.put((model, centre, terms))
 
         def over_rows(function: partial) -> Scores:
             def dense(rows: Matrix) -> Array:
@@ -93,17 +98,30 @@ def log_likelihood(model: gaussian.Gaussian, x: Matrix) -> Scores:
         if is_sharp:
             return over_rows(partial(_term_by_term, model))
         for has_gaps in (False, True):
-            scores = over_rows(partial(_quadratic, terms, centre, has_gaps=has_gaps))
+            scores = over_rows(
+                partial(
+                    _in_cache if _suits_cache(x) else _quadratic, terms, centre, has_gaps=has_gaps
+                )
+            )
             if np.isfinite(scores).all():
                 return scores
     raise InputError("A feature holds infinity, or a value too large to square.")
+
+
+def _suits_cache(x: Matrix) -> bool:
+    """On a lone CPU, wide rows go quickest a few at a time, as their float64 copies stay in
+    cache.
+    """
+    return devices.roominess() == devices.count() == 1 and 256 <= x.shape[1] <= 2**14
 
 
 def _origin(x: Matrix, weights: Weights) -> Float[np.ndarray, " features"]:
     """Each feature's first known value. A constant feature is then exactly 0 from there."""
     rows = np.arange(x.shape[0]) if weights is None else np.flatnonzero(weights)
     origin = np.full(x.shape[1], np.nan)
-    for part in np.split(rows, range(1, len(rows), 1024)) if len(rows) else ():
+    for part in (rows[max(end - 1024, 0) : end] for end in range(1, len(rows) + 1024, 1024)):
+        if not len(part):
+            break
         block = x[part].toarray() if sparse.issparse(x) else x[part]
         first = block[np.isnan(block).argmin(axis=0), np.arange(x.shape[1])]
         origin = np.where(np.isnan(origin), first, origin)
@@ -114,20 +132,42 @@ def _origin(x: Matrix, weights: Weights) -> Float[np.ndarray, " features"]:
 
 @partial(jax.jit, donate_argnums=0, static_argnames="has_gaps")
 def _add_powers(sums: Array, rows: Array, members: Array, origin: Array, has_gaps: bool) -> Array:
-    d = rows.astype(jnp.float64) - origin[None, :]
+    d = devices.split(rows).astype(jnp.float64) - origin[None, :]
     n = jnp.broadcast_to(members.sum(axis=1, keepdims=True), sums.shape[1:])
     if has_gaps:
         n, d = matmul(members, 1.0 * ~jnp.isnan(d)), jnp.where(jnp.isnan(d), 0, d)
-    return sums + jnp.stack([n, matmul(members, d), matmul(members, d * d)])
+    return devices.joined(sums + jnp.stack([n, matmul(members, d), matmul(members, d * d)]))
 
 
 @partial(jax.jit, static_argnames="has_gaps")
 def _quadratic(terms: Array, centre: Array, rows: Array, has_gaps: bool) -> Array:
-    d = rows.astype(jnp.float64) - centre[None, :]
+    d = devices.split(rows).astype(jnp.float64) - centre[None, :]
     constant = terms[2].sum(axis=0, keepdims=True)
     if has_gaps:
         constant, d = matmul(1.0 * ~jnp.isnan(d), terms[2]), jnp.where(jnp.isnan(d), 0, d)
-    return matmul(d * d, terms[0]) + matmul(d, terms[1]) + constant
+    return devices.joined(matmul(d * d, terms[0]) + matmul(d, terms[1]) + constant)
+
+
+@partial(jax.jit, donate_argnums=0)
+def _add_row_by_row(sums: Array, rows: Array, members: Array, origin: Array) -> Array:
+    labels, weights = members.argmax(axis=0), members.sum(axis=0)
+
+    def add(i: Array, powers: tuple[Array, Array]) -> tuple[Array, Array]:
+        d = rows[i].astype(jnp.float64) - origin
+        return powers[0].at[labels[i]].add(weights[i] * d), powers[1].at[labels[i]].add(
+            weights[i] * d * d
+        )
+
+    powers = jax.lax.fori_loop(0, len(rows), add, (sums[1], sums[2]))
+    return jnp.stack([sums[0] + members.sum(axis=1, keepdims=True), *powers])
+
+
+@partial(jax.jit, static_argnames="has_gaps")
+def _in_cache(terms: Array, centre: Array, rows: Array, has_gaps: bool) -> Array:
+    few = rows.reshape(-1, 16, rows.shape[1])
+    return jax.lax.map(partial(_quadratic, terms, centre, has_gaps=has_gaps), few).reshape(
+        len(rows), -1
+    )
 
 
 @jax.jit

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Real
 
-from justenough_jax import chunks
+from justenough_jax import chunks, devices
 from justenough_jax.calibration import Calibration, Scores
 from justenough_jax.network.forward import logits
 from justenough_jax.network.layers import Params
@@ -32,7 +32,7 @@ class Ensemble(NamedTuple):
 
     def scores(self, x: Real[np.ndarray, "rows inputs"]) -> Scores:
         """The mean logits."""
-        members = jax.device_put(self.members)
+        members = devices.put(self.members)
         return chunks.over_rows(
             lambda x: mean_logits(members, x, self.input_scale, self.activation), x
         )
@@ -49,7 +49,6 @@ def member(members: Params, i: int) -> Params:
 def mean_logits(
     members: Params, x: Real[ArrayLike, "rows inputs"], input_scale: ArrayLike, activation: str
 ) -> Float[Array, "rows classes"]:
-    inputs = jnp.asarray(x, jnp.float32) * input_scale
-    return jax.lax.map(lambda params: logits(params, inputs, activation=activation), members).mean(
-        axis=0
-    )
+    inputs = devices.split(jnp.asarray(x, jnp.float32)) * input_scale
+    each = jax.lax.map(lambda params: logits(params, inputs, activation=activation), members)
+    return devices.joined(each.mean(axis=0))

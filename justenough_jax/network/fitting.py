@@ -1,6 +1,6 @@
 """Fitting a classifier: bagged networks trained at once, and the best epoch kept."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -10,12 +10,14 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
 
-from justenough_jax import sampling
+from justenough_jax import devices, sampling
 from justenough_jax.information import softmax
 from justenough_jax.network import augment, training
 from justenough_jax.network.costs import COSTS, one_hot
 from justenough_jax.network.ensemble import mean_logits
 from justenough_jax.network.layers import Params, init
+
+ClassWeights = Float[Array, " classes"] | None
 
 
 class Optimiser(NamedTuple):
@@ -58,23 +60,28 @@ class Plan(NamedTuple):
     members: int
     input_scale: float
     augment: tuple[int, ...] | None
+    bfloat16: bool
 
 
-class Data(NamedTuple):
-    """All rows, as they are stored, and which of them train and which validate."""
+class Part(NamedTuple):
+    """Rows as they are stored, and which of them each member trains on."""
 
     x: Real[Array, "rows inputs"]
     labels: Int[Array, " rows"]
-    training: Int[Array, " training"]
-    validation: Int[Array, " validation"]
-    class_weights: Float[Array, " classes"] | None
+    bags: Int[Array, "members chosen"]
+
+
+class Validation(NamedTuple):
+    """The held-out rows."""
+
+    x: Real[Array, "rows inputs"]
+    labels: Int[Array, " rows"]
 
 
 class Fit(NamedTuple):
-    """Where training stands: each member's state and rows, and the best ensemble so far."""
+    """Where training stands: each member's state, and the best ensemble so far."""
 
     states: training.State
-    bags: Int[Array, "members training"]
     best: Params
     best_score: Float[Array, ""]
 
@@ -88,28 +95,52 @@ class Measures(NamedTuple):
     brier: Any
 
 
-def begin(key: PRNGKeyArray, rows: Int[Array, " training"], plan: Plan) -> Fit:
+def bags(
+    key: PRNGKeyArray, rows: Int[np.ndarray, " chosen"], members: int
+) -> Int[np.ndarray, "members chosen"]:
     """A lone network sees every row. Each of several sees its own bootstrap sample: bagging."""
-    steps = plan.epochs * training.steps_per_epoch(len(rows), plan.batch_size)
-    pace = {"rate": plan.rate, "weight_decay": plan.weight_decay, "steps": steps}
-    state_key, bag_key = jax.random.split(key)
-    states = _first_states(state_key, jax.tree.map(np.float32, pace), _compiled_part(plan))
-    bags = (
+    return (
         rows[None]
-        if plan.members == 1
-        else rows[sampling.integers(bag_key, (plan.members, len(rows)), len(rows))]
+        if members == 1
+        else rows[np.asarray(sampling.integers(key, (members, len(rows)), len(rows)))]
     )
-    return Fit(states, bags, states.params, jnp.asarray(np.float32(np.inf)))
 
 
-def advance(fit: Fit, data: Data, plan: Plan) -> tuple[Fit, Measures]:
-    """One epoch of every member, and its score on the validation rows."""
-    return _advance(fit, data, _compiled_part(plan))
+def begin(key: PRNGKeyArray, steps_per_epoch: int, plan: Plan) -> Fit:
+    pace = {
+        "rate": plan.rate,
+        "weight_decay": plan.weight_decay,
+        "steps": plan.epochs * steps_per_epoch,
+    }
+    states = _first_states(key, jax.tree.map(np.float32, pace), _compiled_part(plan))
+    return Fit(states, states.params, devices.put(np.float32(np.inf)))
+
+
+def advance(
+    fit: Fit, parts: Iterable[Part], validation: Validation, class_weights: ClassWeights, plan: Plan
+) -> tuple[Fit, Measures]:
+    """One epoch of every member, and its score.
+
+    Data too large for the device comes in several parts.
+    """
+    states, plan, costs, sizes = fit.states, _compiled_part(plan), [], []
+    for part in parts:
+        states, cost = _learn(states, part, class_weights, plan)
+        costs.append(float(cost))  # waiting here keeps one part on the device at a time
+        sizes.append(part.bags.shape[1])
+    best, measures = _validate(
+        states.params, fit.best, fit.best_score, validation, class_weights, plan
+    )
+    return Fit(states, *best), Measures(
+        float(np.average(costs, weights=sizes)), *map(float, jax.device_get(measures))
+    )
 
 
 def _compiled_part(plan: Plan) -> Plan:
     """The pace is kept in the optimiser's state, so that a search over it compiles only once."""
-    return plan._replace(rate=0, weight_decay=0, epochs=0)
+    return plan._replace(
+        rate=0, weight_decay=float(plan.weight_decay > 0 or plan.batch_size > 1), epochs=0
+    )
 
 
 @lru_cache(maxsize=32)
@@ -128,6 +159,16 @@ def _recipe(plan: Plan) -> training.Recipe:
 
     optimiser = optax.inject_hyperparams(paced)(rate=0.0, weight_decay=0.0, steps=1.0)
 
+    def rates(state: Any, steps: int) -> tuple[Array, Any]:
+        pace = state.hyperparams
+        shares = SCHEDULES[plan.schedule]((state.count + jnp.arange(steps)) / pace["steps"] * 1000)
+        return jnp.broadcast_to(pace["rate"] * shares, steps), state._replace(
+            count=state.count + steps
+        )
+
+    if plan.optimiser == "sgd" and not plan.weight_decay:
+        optimiser = training.PlainSGD(optimiser.init, optimiser.update, rates)
+
     def prepare(key: PRNGKeyArray, x: Array, labels: Array) -> tuple[Array, Array]:
         x = x.astype(jnp.float32) * plan.input_scale
         if plan.augment:
@@ -141,6 +182,8 @@ def _recipe(plan: Plan) -> training.Recipe:
         plan.cost,
         dropout=plan.dropout,
         prepare=prepare,
+        bfloat16=plan.bfloat16,
+        split=plan.members == 1,
     )
 
 
@@ -155,29 +198,36 @@ def _first_states(key: PRNGKeyArray, pace: dict[str, Array], plan: Plan) -> trai
 
 
 @partial(jax.jit, static_argnames="plan")
-def _advance(fit: Fit, data: Data, plan: Plan) -> tuple[Fit, Measures]:
-    recipe = _recipe(plan)
-    importance = None if data.class_weights is None else data.class_weights[data.labels]
+def _learn(
+    states: training.State, part: Part, class_weights: ClassWeights, plan: Plan
+) -> tuple[training.State, Array]:
+    """Devices share the batches of a lone network, and the members of an ensemble."""
+    importance = None if class_weights is None else class_weights[part.labels]
 
     def epoch(state: training.State, bag: Array) -> tuple[training.State, Array]:
-        return training.epoch(state, data.x, data.labels, recipe, bag, importance)
+        return training.epoch(state, part.x, part.labels, _recipe(plan), bag, importance)
 
     if plan.members == 1:  # batched products are slower than plain ones, even for a batch of one
-        alone = epoch(*jax.tree.map(lambda leaf: leaf[0], (fit.states, fit.bags)))
+        alone = epoch(*jax.tree.map(lambda leaf: leaf[0], (states, part.bags)))
         states, costs = jax.tree.map(lambda leaf: leaf[None], alone)
     else:
-        states, costs = jax.vmap(epoch)(fit.states, fit.bags)
+        states, costs = jax.vmap(epoch)(*devices.split((states, part.bags)))
+    return devices.joined((states, costs.mean()))
 
-    n = mean_logits(states.params, data.x[data.validation], plan.input_scale, plan.activation)
-    labels = data.labels[data.validation]
-    t = one_hot(labels, plan.sizes[-1], plan.label_smoothing).astype(n.dtype)
-    weights = None if importance is None else importance[data.validation]
-    measures = Measures(
-        costs.mean(),
-        jnp.average(COSTS[plan.cost].value(n, t), weights=weights),
-        jnp.mean(n.argmax(axis=1) == labels),
-        jnp.average(jnp.sum((softmax(n) - t) ** 2, axis=1), weights=weights),
-    )
-    improved = measures.brier < fit.best_score
-    best = optax.tree.where(improved, (states.params, measures.brier), (fit.best, fit.best_score))
-    return Fit(states, fit.bags, *best), measures
+
+@partial(jax.jit, static_argnames="plan")
+def _validate(
+    members: Params,
+    best: Params,
+    best_score: Array,
+    held: Validation,
+    class_weights: ClassWeights,
+    plan: Plan,
+) -> tuple[tuple[Params, Array], tuple[Array, Array, Array]]:
+    n = mean_logits(members, held.x, plan.input_scale, plan.activation)
+    t = one_hot(held.labels, plan.sizes[-1], plan.label_smoothing).astype(n.dtype)
+    weights = None if class_weights is None else class_weights[held.labels]
+    brier = jnp.average(jnp.sum((softmax(n) - t) ** 2, axis=1), weights=weights)
+    cost = jnp.average(COSTS[plan.cost].value(n, t), weights=weights)
+    kept = optax.tree.where(brier < best_score, (members, brier), (best, best_score))
+    return kept, (cost, jnp.mean(n.argmax(axis=1) == held.labels), brier)

@@ -40,7 +40,9 @@ def forward_pass(params: Params, x: Inputs, *, activation: str = "relu", masks: 
     a, n = [as_real(x)], []
     chex.assert_shape(a[0], (None, params[0].weights.shape[0]))
     for i, (weights, bias) in enumerate(params):
-        n.append(matmul(a[-1], weights) + bias[None, :])
+        if weights.dtype == jnp.bfloat16:  # so that the backward pass's products are quick too
+            a[i] = a[i].astype(jnp.bfloat16)
+        n.append(matmul(a[i], weights) + bias[None, :])
         if i < len(params) - 1:
             a.append(sigma(n[i]) * masks[i] if masks else sigma(n[i]))
     return Pass(tuple(a), tuple(n), masks)

@@ -10,25 +10,41 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, ArrayLike, Float, Int, Integer, PRNGKeyArray, Real
 
-from justenough_jax import checks
+from justenough_jax import checks, devices
+from justenough_jax.network import one_at_a_time
 from justenough_jax.network.backprop import loss_and_gradient
 from justenough_jax.network.forward import Inputs, Targets, dropout_masks, logits, loss
 from justenough_jax.network.layers import Params
+
+
+class PlainSGD(NamedTuple):
+    """An optimiser that only subtracts rate × gradient. With batches of 1, tuned code takes over.
+
+    `rates(state, steps)` gives the next steps' rates, and the state after them.
+    """
+
+    init: Callable
+    update: Callable
+    rates: Callable[[Any, int], tuple[Array, Any]]
 
 
 class Recipe(NamedTuple):
     """How to train. Make it once and reuse it: the epoch is compiled for each new recipe.
 
     `prepare(key, x, t)` makes a batch from the stored rows, so these can be bytes and labels.
+    With `bfloat16`, matrix products round their inputs to that. With `split`, each batch is shared
+    among the devices of `devices.spread()`.
     """
 
-    optimiser: optax.GradientTransformation
+    optimiser: optax.GradientTransformation | PlainSGD
     batch_size: int = 128
     activation: str = "relu"
     cost: str = "xe"
     shuffle: bool = True
     dropout: float = 0.0
     prepare: Callable[[Array, Array, Array], tuple[Array, Array]] | None = None
+    bfloat16: bool = False
+    split: bool = False
 
 
 class State(NamedTuple):
@@ -41,7 +57,9 @@ class State(NamedTuple):
 
 def lecture_recipe(rate: ArrayLike = 0.3, cost: str = "tse") -> Recipe:
     """Plain gradient descent on sigmoid units, one example a step. Start from `lecture_init`."""
-    return Recipe(optax.sgd(rate), batch_size=1, activation="sigmoid", cost=cost)
+    sgd = optax.sgd(rate)
+    plain = PlainSGD(sgd.init, sgd.update, lambda state, steps: (jnp.full(steps, rate), state))
+    return Recipe(plain, batch_size=1, activation="sigmoid", cost=cost)
 
 
 def start(key: PRNGKeyArray, params: Params, recipe: Recipe) -> State:
@@ -85,15 +103,25 @@ def epoch(
     x, t = jnp.asarray(x), jnp.asarray(t)
     chex.assert_equal_shape_prefix([x, t], 1)
     chosen = jnp.arange(len(x)) if rows is None else jnp.asarray(rows)
+    weight_of = None if importance is None else jnp.asarray(importance)
+
+    def batch_of(key: PRNGKeyArray, rows: Array) -> tuple[Array, Array]:
+        return recipe.prepare(key, x[rows], t[rows]) if recipe.prepare else (x[rows], t[rows])
+
+    is_plain = isinstance(recipe.optimiser, PlainSGD) and not recipe.dropout and not recipe.bfloat16
+    if is_plain and recipe.batch_size == 1:
+        return _epoch_in_blocks(state, batch_of, chosen, weight_of, recipe)
     optimiser = optax.with_extra_args_support(recipe.optimiser)
 
     def step(carry: tuple[Params, Any], batch: tuple[Array, Array, Array]) -> tuple[tuple, Array]:
         (params, optimiser_state), (rows, wanted, key) = carry, batch
         prepare_key, dropout_key = jax.random.split(key)
         data = (
-            recipe.prepare(prepare_key, x[rows], t[rows]) if recipe.prepare else (x[rows], t[rows])
+            devices.split(batch_of(prepare_key, devices.split(rows)))
+            if recipe.split
+            else batch_of(prepare_key, rows)
         )
-        weights = wanted if importance is None else wanted * jnp.asarray(importance)[rows]
+        weights = wanted if weight_of is None else wanted * weight_of[rows]
         options: dict[str, Any] = {
             "activation": recipe.activation,
             "cost": recipe.cost,
@@ -102,7 +130,12 @@ def epoch(
         if recipe.dropout:
             options["masks"] = dropout_masks(dropout_key, params, len(rows), recipe.dropout)
 
-        value, gradient = loss_and_gradient(params, *data, **options)
+        rounded = tuple(
+            layer._replace(weights=layer.weights.astype(jnp.bfloat16)) for layer in params
+        )
+        value, gradient = loss_and_gradient(
+            rounded if recipe.bfloat16 else params, *data, **options
+        )
         if importance is not None:  # undo the weighted mean's division by the weights
             value, gradient = optax.tree.scale(weights.sum() / wanted.sum(), (value, gradient))
         # Optimisers that search along a line, or watch the cost, need the three extra arguments.
@@ -115,6 +148,36 @@ def epoch(
     steps = chosen[places], wanted, jax.random.split(step_key, len(places))
     (params, optimiser_state), costs = jax.lax.scan(step, state[:2], steps)
     return State(params, optimiser_state, key), costs.sum() / len(chosen)
+
+
+def _epoch_in_blocks(
+    state: State, batch_of: Callable, chosen: Array, importance: Array | None, recipe: Recipe
+) -> tuple[State, Float[Array, ""]]:
+    """The same order of rows and the same steps as `epoch`. A step that only pads has rate 0."""
+    assert isinstance(recipe.optimiser, PlainSGD)
+    key, order_key, step_key = jax.random.split(state.key, 3)
+    places, wanted = batches(
+        order_key, len(chosen), recipe._replace(batch_size=one_at_a_time.BLOCK)
+    )
+    rows, (rates, optimiser_state) = (
+        chosen[places],
+        recipe.optimiser.rates(state.optimiser_state, len(chosen)),
+    )
+    weights = wanted if importance is None else wanted * importance[rows]
+    rates = weights.astype(rates.dtype) * jnp.pad(rates, (0, rows.size - len(rates))).reshape(
+        rows.shape
+    )
+
+    def block(params: Params, steps: tuple[Array, Array, Array]) -> tuple[Params, Array]:
+        key, rows, rates = steps
+        return one_at_a_time.descend(
+            params, *batch_of(key, rows), rates, recipe.activation, recipe.cost
+        )  # type: ignore[call-arg]
+
+    params, costs = jax.lax.scan(
+        block, state.params, (jax.random.split(step_key, len(rows)), rows, rates)
+    )
+    return State(params, optimiser_state, key), jnp.sum(weights * costs) / len(chosen)
 
 
 @partial(jax.jit, static_argnames=("recipe", "epochs"))

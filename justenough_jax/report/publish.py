@@ -9,10 +9,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
-import jax.numpy as jnp
+import jax
 from rich.text import Text
 
-from justenough_jax import __version__, files, terminal
+from justenough_jax import __version__, devices, files, terminal
 from justenough_jax.errors import InputError
 from justenough_jax.report import page
 from justenough_jax.report.claims import measurement, number
@@ -94,7 +94,7 @@ def run_as_script() -> NoReturn:
 
 
 def _summary(records: Sequence[Record]) -> dict[str, Any]:
-    device = jnp.zeros(()).device
+    device = devices.current()
     claims = [
         {"experiment": record.experiment.name, **claim._asdict()}
         for record in records
@@ -115,7 +115,8 @@ def _summary(records: Sequence[Record]) -> dict[str, Any]:
             }
             for record in records
         ],
-        "device": getattr(device, "device_kind", str(device)),
+        "device": device.device_kind
+        + f" × {len(jax.devices(device.platform))}" * (len(jax.devices(device.platform)) > 1),
         "versions": {
             "justenough_jax": __version__,
             "Python": platform.python_version(),

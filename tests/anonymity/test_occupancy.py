@@ -46,7 +46,7 @@ def test_the_laws_under_jit_vmap_and_grad():
     assert_allclose(slope(jnp.array([10.0, 20.0]), 100.0), wanted, rtol=1e-5)
 
 
-@pytest.mark.parametrize(("n", "d"), [(20, 30), (30, 300)])
+@pytest.mark.parametrize(("n", "d"), [(20, 30), (150, 9000)])
 def test_simulated_loners_have_the_exact_distribution(n, d):
     loners = np.asarray(anonymity.simulate_loners(KEY, n, d, 20_000))
     expected = np.diff(np.float64(anonymity.loners_at_most(n, d)), prepend=0) * len(loners)

@@ -111,9 +111,11 @@ def test_a_stopped_run_resumes_to_the_very_same_file(cli, monkeypatch, no_figure
 
 
 def test_divergence_keeps_the_last_good_model(cli, monkeypatch, no_figures):
-    def blow_up_in_epoch_4(fit, data, plan):
+    def blow_up_in_epoch_4(fit, parts, *rest):
         epochs.append(fit)
-        return advance(fit, data._replace(x=data.x * np.inf) if len(epochs) >= 4 else data, plan)
+        return advance(
+            fit, [x._replace(x=x.x * np.inf) for x in parts] if len(epochs) >= 4 else parts, *rest
+        )
 
     advance, epochs = fitting.advance, []
     monkeypatch.setattr(fitting, "advance", blow_up_in_epoch_4)

@@ -126,6 +126,14 @@ def test_hard_cases(estimator, x, y, query, wanted):
     assert_allclose(estimator.fit(x, y).predict_proba([query])[0], wanted, rtol=1e-5)
 
 
+def test_wide_rows_take_the_path_that_suits_the_cache():
+    x = RNG.normal(1000 + 0.05 * Y[:, None], size=(90, 300))
+    found, wanted = (
+        module.GaussianNB().fit(x, Y, WEIGHTS).predict_log_proba(x) for module in (ours, peer)
+    )
+    assert_allclose(found, wanted, atol=1e-5)
+
+
 def test_float32_input_loses_nothing():
     counts = np.float32([[2**24]] + [[1]] * 100)
     for form in (np.asarray, sparse.csr_array):

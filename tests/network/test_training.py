@@ -43,6 +43,31 @@ def test_shuffled_batches_use_each_row_once():
     assert sorted(used) == list(range(10)) != used
 
 
+@pytest.mark.parametrize(
+    ("activation", "cost", "sizes"), [("gelu", "xe", (3, 5, 4, 2)), ("tanh", "tse", (3, 2))]
+)
+def test_the_tuned_single_steps_equal_the_plain_ones(float64, activation, cost, sizes):
+    params, options = network.init(KEY, sizes), (np.arange(75) % 10, np.linspace(0, 2, 10))
+    tuned = training.lecture_recipe(0.05, cost)._replace(activation=activation)
+    both = [
+        training.epoch(training.start(KEY, params, r), X, T, r, *options)
+        for r in (tuned, tuned._replace(optimiser=optax.sgd(0.05)))
+    ]
+    chex.assert_tree_all_finite(both[0][0].params)
+    chex.assert_trees_all_close(
+        *((state.params, mean_cost) for state, mean_cost in both), rtol=1e-9
+    )
+
+
+def test_bfloat16_is_close_but_not_the_default(params):
+    exact, rough = (
+        training.train(KEY, params, X, T, training.Recipe(optax.sgd(0.1), bfloat16=x), 3)[0]
+        for x in (False, True)
+    )
+    assert rough[0].weights.dtype == jnp.float32
+    assert 0 < np.abs(rough[0].weights - exact[0].weights).max() < 1e-2
+
+
 def test_the_lectures_recipe_is_its_update_rule(float64):
     params = network.lecture_init(KEY, (3, 4, 2))
     recipe = training.lecture_recipe()._replace(shuffle=False)

@@ -1,0 +1,162 @@
+"""Run the races, each in a fresh process, and print their tables in Markdown."""
+
+import argparse
+import importlib
+import json
+import os
+import platform
+import subprocess
+import sys
+from typing import Any
+
+RACES: dict[str, tuple] = {
+    "lecture-sgd": ("networks", "lecture_sgd"),
+    "adam": ("networks", "adam"),
+    "seeds": ("networks", "seeds"),
+    "gaussian-fit": ("classifiers", "bayes", "Gaussian", "fit", 6),
+    "gaussian-predict": ("classifiers", "bayes", "Gaussian", "predict", 12),
+    "multinomial-fit": ("classifiers", "bayes", "Multinomial", "fit", 3),
+    "multinomial-predict": ("classifiers", "bayes", "Multinomial", "predict", 1.2),
+    "knn": ("classifiers", "nearest"),
+    "loners": ("privacy", "loners"),
+    "k-l-t": ("privacy", "k_l_t"),
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", help=f"any of {', '.join(RACES)}, commands; by default, all"
+    )
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument(
+        "--no-scaling", action="store_true", help="skip our runs at ten times the size"
+    )
+    parser.add_argument(
+        "--offline", action="store_true", help="skip what needs real data or file readers"
+    )
+    parser.add_argument("--child", type=int, metavar="SCALE", help=argparse.SUPPRESS)
+    asked = parser.parse_args()
+    if asked.child:
+        print(json.dumps(race(asked.names[0], asked.child, asked.rounds)))
+        return 0
+    names = asked.names or [*RACES, "commands"]
+    if unknown := set(names) - {*RACES, "commands"}:
+        parser.error(f"there is no race called {', '.join(unknown)}")
+    names = [name for name in names if not (asked.offline and name in ("k-l-t", "commands"))]
+
+    results = []
+    for name in filter(RACES.__contains__, names):
+        print(f"Racing {name}", file=sys.stderr)
+        large = None if asked.no_scaling else in_child(name, 10, rounds=2)
+        results.append({**in_child(name, 1, asked.rounds), "large": large})
+    if results:
+        show(results)
+    if "commands" in names:
+        from benchmarks import commands
+
+        rows = [
+            [
+                f"`{x['command']}`",
+                seconds(x["first_seconds"]),
+                seconds(x["again_seconds"]),
+                f"{x['peak_megabytes']:,.0f} MB",
+            ]
+            for x in commands.measure()
+        ]
+        table(["`justenough …`", "first run", "again", "peak memory"], rows)
+    return int(any(peer.get("agrees") is False for x in results for peer in x["peers"].values()))
+
+
+def race(name: str, scale: int, rounds: int) -> dict[str, Any]:
+    import jax
+
+    from benchmarks import race
+
+    module, function, *arguments = RACES[name]
+    build = getattr(importlib.import_module(f"benchmarks.{module}"), function)
+    found = race.run(build(*arguments, scale), rounds, with_peers=scale == 1)
+    device = f"{jax.devices()[0].device_kind} ({os.cpu_count()} cores, {platform.machine()})"
+    rates = f"{race.matmul_rate() / 1e9:,.0f} GFLOP/s and {race.memory_rate() / 1e9:,.0f} GB/s"
+    return found | {"machine": f"{device}, JAX {jax.__version__}; measured at {rates}"}
+
+
+def in_child(name: str, scale: int, rounds: int) -> dict[str, Any]:
+    command = [
+        sys.executable,
+        "-m",
+        "benchmarks",
+        name,
+        "--child",
+        str(scale),
+        "--rounds",
+        str(rounds),
+    ]
+    environment = {
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+        **os.environ,
+    }  # leave the peers some GPU
+    done = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=environment)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def show(results: list[dict[str, Any]]) -> None:
+    print(f"{results[0]['machine']}.\n")
+    rows = []
+    for found in results:
+        for i, (name, peer) in enumerate(found["peers"].items()):
+            start = ["", ""] if i else [found["work"], timing(found)]
+            if peer.get("missing"):
+                rows.append([*start, name, "not installed", "", ""])
+                continue
+            target = (
+                peer["target"]
+                and f"{peer['target']}×{'' if peer['ratio'] >= peer['target'] else ', missed'}"
+            )
+            ratio = f"{peer['ratio']:,.1f}×" + (
+                "" if peer["agrees"] else ", BUT THE RESULTS DIFFER"
+            )
+            rows.append([*start, name, timing(peer), ratio, target or ""])
+    table(["work", "ours", "peer", "theirs", "speed-up", "target"], rows)
+    rows = [
+        [
+            x["work"],
+            seconds(x["compile_seconds"]),
+            "".join(f"{share:.0%} of {kind}" for kind, share in x["share_of_rate"].items()) or "–",
+            f"{x['extra_megabytes']:,.0f} MB",
+            f"{x['large']['seconds'] / x['seconds']:.1f}×, {x['large']['extra_megabytes']:,.0f} MB"
+            if x["large"]
+            else "–",
+        ]
+        for x in results
+    ]
+    table(
+        [
+            "work",
+            "compiling",
+            "share of the machine's rate",
+            "memory beyond the data",
+            "at ten times the size",
+        ],
+        rows,
+    )
+
+
+def timing(found: dict[str, Any]) -> str:
+    return f"{seconds(found['seconds'])} ± {found['spread']:.0%}"
+
+
+def seconds(value: float) -> str:
+    return f"{value:,.1f} s" if value >= 1 else f"{1000 * value:.0f} ms"
+
+
+def table(header: list[str], rows: list[list[str]]) -> None:
+    print(
+        "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)),
+        end="\n\n",
+        flush=True,
+    )
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

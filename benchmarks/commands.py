@@ -1,0 +1,97 @@
+"""Whole commands, as a user waits for them: with an empty cache of compiled code, and then
+again.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+def measure() -> Iterator[dict[str, Any]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        _write_messages(folder / "messages.tsv")
+        _write_people(folder / "people.csv", 10_000_000)
+        for command in (
+            "--help",
+            "train digits --out digits",
+            "train messages.tsv --model naive-bayes --out filter",
+            "predict filter --text prize",
+            "loners --people 3e8 --buckets 1e12",
+            "audit people.csv",
+            "reproduce",
+        ):
+            with tempfile.TemporaryDirectory() as cache:
+                (first, memory), (again, _) = (_run(command, folder, cache) for _ in range(2))
+            yield {
+                "command": command,
+                "first_seconds": first,
+                "again_seconds": again,
+                "peak_megabytes": memory,
+            }
+
+
+def _run(command: str, folder: Path, cache: str) -> tuple[float, float]:
+    environment = {
+        **os.environ,
+        "XDG_CACHE_HOME": cache,
+        "PYTHONPATH": str(Path(__file__).parents[1]),
+    }
+    environment["MPLCONFIGDIR"] = str(
+        folder
+    )  # or each new cache would mean listing the fonts again
+    start, quiet = time.perf_counter(), subprocess.DEVNULL
+    arguments = [sys.executable, "-m", "justenough_jax", *command.split()]
+    process = subprocess.Popen(arguments, cwd=folder, env=environment, stdout=quiet, stderr=quiet)
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    if process.returncode:
+        raise RuntimeError(f"`justenough {command}` failed.")
+    return time.perf_counter() - start, usage.ru_maxrss / (
+        2**20 if sys.platform == "darwin" else 2**10
+    )
+
+
+def _write_messages(path: Path) -> None:
+    """5,000 simulated messages of twenty words."""
+    rng = np.random.default_rng(0)
+    words = np.array(
+        ["prize", *("".join(x) for x in rng.choice(list("abcdefghijklmnop"), (9999, 6)))]
+    )
+    picks = (len(words) ** rng.random((5000, 20))).astype(int) + np.arange(5000)[:, None] % 2 * 3
+    path.write_text(
+        "".join(
+            f"{('ham', 'spam')[i % 2]}\t{' '.join(words[row % len(words)])}\n"
+            for i, row in enumerate(picks)
+        )
+    )
+
+
+def _write_people(path: Path, rows: int) -> None:
+    """Eight simulated columns, written a little at a time to keep this process small."""
+    rng, sizes = (
+        np.random.default_rng(0),
+        {"sex": 2, "race": 6, "school": 16, "job": 40, "status": 7},
+    )
+    values = {
+        "zip": [f"{i:05}" for i in range(30_000)],
+        "born": (np.datetime64("1940-01-01") + np.arange(28_000)).astype(str).tolist(),
+        "hours": list(map(str, range(99))),
+        **{name: [f"{name[0]}{i}" for i in range(size)] for name, size in sizes.items()},
+    }
+    levels = [np.array(each, object) for each in values.values()]
+    with path.open("w") as file:
+        print(",".join(values), file=file)
+        for _ in range(rows // 100_000):
+            print(
+                "\n".join(
+                    map(",".join, zip(*(rng.choice(x, 100_000) for x in levels), strict=True))
+                ),
+                file=file,
+            )

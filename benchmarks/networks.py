@@ -1,0 +1,219 @@
+"""Training. Every side starts from the same weights and takes the rows in the same order."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from benchmarks.race import Peer, Race, Runner
+from justenough_jax import network
+from justenough_jax.network import Params, training
+
+KEY = jax.random.key(0)
+
+
+def problem(rows: int, inputs: int = 784) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Sparse "pixels" whose labels can be learned, and the one-hot targets."""
+    rng = np.random.default_rng(0)
+    x = rng.random((rows, inputs), np.float32)
+    x *= x > 0.8
+    labels = ((x - x.mean()) @ rng.standard_normal((inputs, 10), np.float32)).argmax(axis=1)
+    return x, labels, np.eye(10, dtype=np.float32)[labels]
+
+
+def flops(params: Params, rows: int) -> float:
+    """Forwards, the weights' gradients, and backwards through all but the first layer."""
+    return 2.0 * rows * (3 * sum(layer.weights.size for layer in params) - params[0].weights.size)
+
+
+def same_move(start: Params, tolerance: float, ours: Params, theirs: Sequence[Any]) -> bool:
+    """Whether the last layer's weights moved alike.
+
+    Rounding differences grow as training goes on.
+    """
+    move, other = (np.asarray(w) - start[-1].weights for w in (ours[-1].weights, theirs[-1][0]))
+    return bool(np.linalg.norm(move - other) < tolerance * np.linalg.norm(move))
+
+
+def by_autodiff(
+    params: Params, x: Any, t: Any, optimiser: Any, batch: int, activation: Any, cost: Any
+) -> Runner:
+    """What a JAX user would write: a jitted scan of `jax.grad`."""
+
+    def loss(params: Params, a: jax.Array, t: jax.Array) -> jax.Array:
+        for weights, bias in params[:-1]:
+            a = activation(a @ weights + bias)
+        return cost(a @ params[-1].weights + params[-1].bias, t).mean()
+
+    def step(state: tuple, rows: tuple) -> tuple[tuple, None]:
+        updates, moments = optimiser.update(jax.grad(loss)(state[0], *rows), state[1])
+        return (optax.apply_updates(state[0], updates), moments), None
+
+    batches = jax.device_put((x.reshape(-1, batch, x.shape[1]), t.reshape(-1, batch, 10)))
+    epoch = jax.jit(
+        lambda params, batches: jax.lax.scan(step, (params, optimiser.init(params)), batches)[0][0]
+    )
+    return jax.default_matmul_precision("highest")(lambda: epoch(params, batches))
+
+
+def by_torch(
+    params: Params, x: np.ndarray, targets: np.ndarray, is_lecture: bool, compiled: bool = False
+) -> Runner:
+    import torch
+
+    device = "cpu" if jax.default_backend() == "cpu" else "cuda"
+    layers = [torch.nn.Linear(*layer.weights.shape, device=device) for layer in params]
+    between = torch.nn.Sigmoid if is_lecture else torch.nn.ReLU
+    model = torch.nn.Sequential(
+        *[part for layer in layers for part in (layer, between())][: None if is_lecture else -1]
+    )
+    batches = list(
+        zip(
+            *(
+                torch.tensor(each, device=device).split(1 if is_lecture else 128)
+                for each in (x, targets)
+            ),
+            strict=True,
+        )
+    )
+    starts = [
+        torch.tensor(np.array(leaf).T.copy(), device=device) for leaf in jax.tree.leaves(params)
+    ]
+    cost = torch.nn.MSELoss(reduction="sum") if is_lecture else torch.nn.CrossEntropyLoss()
+
+    def loss(x: Any, t: Any) -> Any:
+        return cost(model(x), t)
+
+    loss_of = torch.compile(loss) if compiled else loss
+
+    def epoch() -> list:
+        for parameter, start in zip(model.parameters(), starts, strict=True):
+            parameter.data.copy_(start)
+        kind = partial(torch.optim.SGD, lr=0.3) if is_lecture else torch.optim.Adam
+        optimiser = kind(model.parameters(), fused=True)
+        for batch in batches:
+            optimiser.zero_grad()
+            loss_of(*batch).backward()
+            optimiser.step()
+        return [(layers[-1].weight.detach().cpu().numpy().T,)]
+
+    return epoch
+
+
+def one_epoch(params: Params, x: np.ndarray, t: np.ndarray, recipe: training.Recipe) -> Runner:
+    data, state = jax.device_put((x, t)), training.start(KEY, params, recipe)
+    return lambda: training.epoch(state, *data, recipe)[0].params
+
+
+def lecture_sgd(scale: int) -> Race:
+    (x, _, t), params = problem(2000 * scale), network.lecture_init(KEY, (784, 500, 200, 10))
+
+    def numpy_loop(x: np.ndarray, t: np.ndarray) -> list:
+        layers = [[np.array(weights), np.array(bias)] for weights, bias in params]
+        for example, target in zip(x, t, strict=True):
+            a = [example]
+            for weights, bias in layers:
+                a.append(1 / (1 + np.exp(-(a[-1] @ weights + bias))))
+            s = [-2 * a[3] * (1 - a[3]) * (target - a[3])]
+            for i in (2, 1):
+                s.insert(0, a[i] * (1 - a[i]) * (layers[i][0] @ s[0]))
+            for (weights, bias), a_in, s_out in zip(layers, a, s, strict=False):
+                weights -= np.outer(a_in, 0.3 * s_out)
+                bias -= 0.3 * s_out
+        return layers
+
+    def tse(n: jax.Array, t: jax.Array) -> jax.Array:
+        return ((t - jax.nn.sigmoid(n)) ** 2).sum(axis=1)
+
+    recipe = training.lecture_recipe()._replace(shuffle=False)
+
+    def peer(build: Callable[[np.ndarray, np.ndarray], Runner], target: float) -> Peer:
+        """At this rate training is chaotic, so results are compared after the first fifty steps."""
+
+        def agrees(*_: object) -> bool:
+            return same_move(
+                params, 1e-3, one_epoch(params, x[:50], t[:50], recipe)(), build(x[:50], t[:50])()
+            )
+
+        return Peer(lambda: build(x, t), agrees, target)
+
+    return Race(
+        f"the lecture's SGD, 784-500-200-10, {len(x):,} steps",
+        one_epoch(params, x, t, recipe),
+        {
+            "a jitted scan of jax.grad": peer(
+                lambda x, t: by_autodiff(params, x, t, optax.sgd(0.3), 1, jax.nn.sigmoid, tse), 1.8
+            ),
+            "a NumPy loop": peer(lambda x, t: partial(numpy_loop, x, t), 8),
+            "PyTorch": peer(partial(by_torch, params, is_lecture=True), 15),
+        },
+        flops(params, len(x)),
+    )
+
+
+def adam(scale: int) -> Race:
+    (x, labels, t), params = problem(25_600 * scale), network.init(KEY, (784, 256, 128, 10))
+
+    def scikit_learn() -> Runner:
+        from sklearn.neural_network import MLPClassifier
+
+        def epoch() -> list:
+            model = MLPClassifier((256, 128), alpha=0, batch_size=128, shuffle=False)
+            model.partial_fit(
+                x[:128], labels[:128], np.arange(10)
+            )  # it has no other way to be given weights
+            model.coefs_, model.intercepts_ = (
+                [np.array(layer[i]) for layer in params] for i in (0, 1)
+            )
+            del model._optimizer
+            return [(model.partial_fit(x, labels).coefs_[-1],)]
+
+        return epoch
+
+    agrees, xe = partial(same_move, params, 0.1), optax.softmax_cross_entropy
+    return Race(
+        f"Adam, batch 128, 784-256-128-10, {len(x):,} rows",
+        one_epoch(params, x, t, training.Recipe(optax.adam(1e-3), shuffle=False)),
+        {
+            "PyTorch, fused Adam": Peer(lambda: by_torch(params, x, labels, False), agrees, 2.2),
+            "the same with torch.compile": Peer(
+                lambda: by_torch(params, x, labels, False, True), agrees
+            ),
+            "scikit-learn": Peer(scikit_learn, agrees, 3),
+            "a jitted scan of jax.grad": Peer(
+                lambda: by_autodiff(params, x, t, optax.adam(1e-3), 128, jax.nn.relu, xe), agrees, 1
+            ),
+        },
+        flops(params, len(x)),
+    )
+
+
+def seeds(scale: int) -> Race:
+    (x, _, t), recipe = (
+        jax.device_put(problem(20_000 * scale, 64)),
+        training.Recipe(optax.adam(1e-3), 16),
+    )
+    keys, sizes = jax.random.split(KEY, 16), (64, 32, 10)
+
+    @jax.jit
+    def one(key: jax.Array, x: jax.Array, t: jax.Array) -> jax.Array:
+        init_key, order_key = jax.random.split(key)
+        return training.train(order_key, network.init(init_key, sizes), x, t, recipe, 1)[1]
+
+    together = jax.jit(jax.vmap(one, (0, None, None)))
+    in_turn = Peer(
+        lambda: lambda: [one(key, x, t) for key in keys],
+        lambda a, b: jnp.allclose(a, jnp.stack(b), 1e-3),
+        1,
+    )
+    work = f"16 seeds at once, 64-32-10, batch 16, {len(x):,} rows"
+    return Race(
+        work,
+        lambda: together(keys, x, t),
+        {"one after another": in_turn},
+        16 * flops(network.init(KEY, sizes), len(x)),
+    )

@@ -1,0 +1,45 @@
+"""`justenough devices`."""
+
+from justenough_jax import terminal
+from justenough_jax.cli.common import Device, Json, Seed
+from justenough_jax.cli.runtime import computing_on
+
+
+def devices(seed: Seed = 0, device: Device = None, as_json: Json = False) -> None:
+    """List the devices that the other commands would share their work among."""
+    import jax
+
+    from justenough_jax.devices import current
+
+    with computing_on(device, cached=False):
+        backend = current().platform
+        memory = {
+            each.id: (each.memory_stats() or {}).get("bytes_limit")
+            for each in jax.local_devices(backend=backend)
+        }
+        found = [
+            {
+                "id": each.id,
+                "kind": each.device_kind,
+                "process": each.process_index,
+                "memory_bytes": memory.get(each.id),
+            }
+            for each in jax.devices(backend)
+        ]
+    if as_json:
+        print(terminal.to_json({"backend": backend, "jax": jax.__version__, "devices": found}))
+        return
+    rows = [
+        [
+            x["id"],
+            x["kind"],
+            x["process"],
+            f"{x['memory_bytes'] / 2**30:.1f} GiB" if x["memory_bytes"] else "–",
+        ]
+        for x in found
+    ]
+    terminal.table(
+        f"JAX {jax.__version__} computes on the {backend.upper()}",
+        ["device", "kind", "process", "memory"],
+        rows,
+    )

@@ -1,0 +1,66 @@
+"""JAX's set-up for a command: the device, the other hosts, and the cache of compiled code."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+
+from justenough_jax.errors import InputError
+
+CLUSTER = "JUSTENOUGH_COORDINATOR", "JUSTENOUGH_PROCESSES", "JUSTENOUGH_PROCESS_ID"
+
+
+@contextmanager
+def computing_on(kind: str | None, shared: bool = True, cached: bool = True) -> Iterator[None]:
+    """Compute on this kind of device, or fail if there is none; and if `shared`, on all of them."""
+    import jax
+
+    from justenough_jax import devices
+
+    if CLUSTER[0] in os.environ and not jax.distributed.is_initialized():
+        if not shared:
+            raise InputError(f"This command runs on one host. Unset {CLUSTER[0]}.")
+        _join_cluster()
+    if cached:
+        _cache_compiled_code()
+    with (
+        jax.default_device(devices.find(kind and kind.lower())),
+        devices.spread() if shared else nullcontext(),
+    ):
+        yield
+
+
+def _join_cluster() -> None:
+    """Process 0 listens only at the address given, and nothing is probed for."""
+    import jax
+
+    address, *numbers = (os.environ.get(name, "") for name in CLUSTER)
+    if (
+        ":" not in address
+        or not all(map(str.isdecimal, numbers))
+        or int(numbers[1]) >= int(numbers[0])
+    ):
+        raise InputError(
+            f"Set {CLUSTER[0]} to HOST:PORT, {CLUSTER[1]} to a count, and {CLUSTER[2]} to a "
+            "number below it."
+        )
+    count, own = map(int, numbers)
+    jax.distributed.initialize(
+        address, count, own, coordinator_bind_address=address, cluster_detection_method="deactivate"
+    )
+
+
+def _cache_compiled_code() -> None:
+    """Cached code is run without question, so it is kept where only this user can write."""
+    import jax
+
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
+    with suppress(OSError, RuntimeError):  # with no home to write to, commands are only slower
+        folder = Path(
+            os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "justenough_jax", "compiled"
+        )
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        folder.chmod(0o700)  # this fails if the folder is somebody else's
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

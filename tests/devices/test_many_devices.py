@@ -1,0 +1,161 @@
+"""The same work on one device, on four, and in two processes; and lowered for GPUs and TPUs."""
+
+import importlib
+import os
+import pkgutil
+import runpy
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+import justenough_jax
+from justenough_jax import estimators, network
+from justenough_jax.anonymity import crowds
+from justenough_jax.naive_bayes import bernoulli
+from justenough_jax.network import attribution, training
+
+WORKLOAD = Path(__file__).with_name("workload.py")
+
+
+def launch(out, devices, **variables):
+    environment = {
+        **os.environ,
+        "JAX_PLATFORMS": "cpu",
+        "JAX_NUM_CPU_DEVICES": str(devices),
+        **variables,
+    }
+    environment["PYTHONPATH"] = str(WORKLOAD.parents[2])
+    return subprocess.Popen(
+        [sys.executable, WORKLOAD, out], env=environment, stderr=subprocess.PIPE, text=True
+    )
+
+
+def compiled_functions():
+    """Every jitted function of the package, and each module attribute that holds it."""
+    found = {}
+    for info in pkgutil.walk_packages(justenough_jax.__path__, "justenough_jax."):
+        module = importlib.import_module(info.name)
+        for name, value in vars(module).items():
+            if isinstance(value, jax.stages.Wrapped):
+                found.setdefault(value, []).append((module, name))
+    return found
+
+
+def the_rest():
+    """Calls of the compiled functions that the workload does not reach."""
+    key, x, t = (
+        jax.random.key(0),
+        np.ones((4, 3), np.float32),
+        np.eye(2, dtype=np.float32)[[0, 1, 0, 1]],
+    )
+
+    def traced_only():
+        params = network.init(key, (3, 4, 2))
+        for function in (
+            network.loss,
+            network.backprop,
+            network.sensitivities,
+            attribution.self_influence,
+        ):
+            function(params, x, t)
+        network.forward(params, x), training.accuracy(params, x, np.arange(4))
+        training.train(key, params, x, t, training.lecture_recipe(), 1)
+        training.train(key, params, x, t, training.Recipe(optax.adam(1), bfloat16=True), 1)
+        attribution.integrated_gradients(params, x[0], x[1], t[0])
+        attribution.weight_shares(params, x[0], t[0])
+        attribution.influence(params, x[0], t[0], x, t)
+        bernoulli.statistics(x, np.arange(4), 4)
+
+    jax.eval_shape(traced_only)
+    wide = np.arange(1024.0).reshape(4, 256)
+    for model in (
+        estimators.GaussianNB(),
+        estimators.MultinomialNB(),
+        estimators.KNeighborsClassifier(1),
+    ):
+        model.fit(wide, [0, 0, 1, 1]).predict(wide)
+    estimators.GaussianNB(var_smoothing=0).fit([[0], [1]], [0, 1]).predict([[0]])
+    crowds.laws(9, crowds.Buckets.of(9))
+
+
+@pytest.fixture(scope="module")
+def one_device():
+    """The workload's results here, and the arguments that each compiled function was given."""
+    calls = {function: [] for function in compiled_functions()}
+
+    def recording(function):
+        def call(*args, **options):
+            shapes = jax.tree.map(
+                lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype) if hasattr(x, "shape") else x,
+                (args, options),
+            )
+            calls[function].append((shapes, jax.config.read("jax_enable_x64")))
+            return function(*args, **options)
+
+        return call
+
+    jax.clear_caches()  # or functions called inside others would not be called again
+    with pytest.MonkeyPatch.context() as patch, jax.default_device(jax.devices("cpu")[0]):
+        for function, holders in compiled_functions().items():
+            for module, name in holders:
+                patch.setattr(module, name, recording(function))
+        results = runpy.run_path(str(WORKLOAD))["work"]()
+        the_rest()
+    return results, calls
+
+
+def assert_same(process, path, wanted, devices):
+    try:
+        _, errors = process.communicate(timeout=280)
+    finally:
+        process.kill()
+    assert process.returncode == 0, errors
+    with np.load(path) as found:
+        assert (found["devices"], found["share"]) == (devices, 1 / devices)
+        for name, value in wanted.items():
+            np.testing.assert_allclose(
+                found[name],
+                value,
+                rtol=0,
+                atol=0 if name.startswith("exact") else 1e-5,
+                err_msg=name,
+            )
+
+
+def test_four_devices_give_what_one_does(one_device, tmp_path):
+    assert_same(launch(tmp_path / "out.npz", 4), tmp_path / "out.npz", one_device[0], 4)
+
+
+def test_two_processes_give_what_one_does(one_device, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        cluster = {
+            "JUSTENOUGH_COORDINATOR": f"127.0.0.1:{free.getsockname()[1]}",
+            "JUSTENOUGH_PROCESSES": "2",
+        }
+    processes = [
+        launch(tmp_path / f"{i}.npz", 1, JUSTENOUGH_PROCESS_ID=str(i), **cluster) for i in range(2)
+    ]
+    try:
+        for i, process in enumerate(processes):
+            assert_same(process, tmp_path / f"{i}.npz", one_device[0], 2)
+    finally:
+        processes[1].kill()
+
+
+def test_every_compiled_function_lowers_for_cuda_and_tpu(one_device):
+    assert len(one_device[1]) > 25
+    assert [function for function, calls in one_device[1].items() if not calls] == []
+    for function, calls in one_device[1].items():
+        for (args, options), x64 in {repr(call): call for call in calls}.values():
+            with jax.enable_x64(x64), jax.numpy_rank_promotion("allow"):
+                lowered = jax.export.export(function, platforms=("cuda", "tpu"))(*args, **options)
+            products = [
+                line for line in lowered.mlir_module().splitlines() if "hlo.dot_general" in line
+            ]
+            assert all("HIGHEST" in line or "bf16" in line for line in products), function

@@ -1,0 +1,45 @@
+"""A little of everything that is shared among devices. No size divides by four.
+
+Run as a script, it saves its results in the file named, on whatever devices the environment gives.
+"""
+
+import sys
+
+import jax
+import numpy as np
+from scipy import sparse
+
+from justenough_jax import anonymity, devices, estimators, geometry
+from justenough_jax.anonymity import crowds
+from justenough_jax.cli.runtime import computing_on
+
+
+def work():
+    rng, key = np.random.default_rng(0), jax.random.key(0)
+    x = rng.poisson(2, (4101, 5)).astype(np.float32)
+    y, few = (x[:, 0] > x[:, 1]).astype(int), x[:37]
+
+    def network(**options):
+        return estimators.MLPClassifier(
+            6, batch_size=13, max_iter=2, random_state=0, **options
+        ).fit(x[:101], y[:101])
+
+    counts = estimators.MultinomialNB().fit(sparse.csr_array(x), y)
+    return {
+        "training": network(dropout=0.1).predict_proba(few),
+        "sweep": network(n_estimators=3).ensemble_.members[0].weights,
+        "exact sparse counts": counts.feature_count_,
+        "exact dense counts": estimators.MultinomialNB().fit(x, y).feature_count_,
+        "multinomial": counts.predict_proba(sparse.csr_array(few)),
+        "gaussian": estimators.GaussianNB().fit(x, y).predict_proba(few),
+        "exact neighbours": estimators.KNeighborsClassifier(3).fit(x, y).kneighbors(few)[1],
+        "exact trials": anonymity.simulate_loners(key, 30, 50, 1001, chunk_size=101),
+        "exact crowds": crowds.simulate(0, 30, crowds.Buckets.of(50), 7),
+        "estimate": geometry.simulate_shell_share(key, 0.1, 3, 1001).mean,
+    }
+
+
+if __name__ == "__main__":
+    with computing_on("cpu"):
+        shards = jax.jit(devices.split)(np.ones(64)).addressable_shards
+        np.savez(sys.argv[1], devices=devices.count(), share=shards[0].data.size / 64, **work())
