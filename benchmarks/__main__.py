@@ -28,7 +28,7 @@ def main() -> int:
     parser.add_argument(
         "names", nargs="*", help=f"any of {', '.join(RACES)}, commands; by default, all"
     )
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(
         "--no-scaling", action="store_true", help="skip our runs at ten times the size"
     )
@@ -48,7 +48,7 @@ def main() -> int:
     results = []
     for name in filter(RACES.__contains__, names):
         print(f"Racing {name}", file=sys.stderr)
-        large = None if asked.no_scaling else in_child(name, 10, rounds=2)
+        large = None if asked.no_scaling else in_child(name, 10, rounds=1)
         results.append({**in_child(name, 1, asked.rounds), "large": large})
     if results:
         show(results)

@@ -33,7 +33,7 @@ LESSON = Lesson(
 
 @dataclass(frozen=True)
 class Config(report.Settings):
-    depth: int = setting(4, "hidden layers", 0, 20)
+    depth: int = setting(3, "hidden layers", 0, 20)
     width: int = setting(24, "units in each layer", 2, 1000)
     batch: int = setting(8, "examples", 1, 1000)
 

@@ -51,7 +51,10 @@ def accuracies(rng: np.random.Generator, data: Dataset, config: Config) -> list[
     vote = jax.jit(jax.vmap(lambda labels: neighbours.vote(labels, classes=3).argmax()))
     scores = []
     for extra in (0, *sorted(config.noise_dimensions)):
-        points, queries = np.split(noisy[:, : x.shape[1] + extra], [cut])
+        used = (
+            np.arange(noisy.shape[1]) < x.shape[1] + extra
+        )  # zeros add no distance, and keep one shape
+        points, queries = np.split(noisy * used, [cut])
         found = neighbours.search(points, queries, config.k, config.p)
         guesses = np.asarray(vote(data.train.labels[np.asarray(found.indices)]))
         scores.append(float(np.mean(guesses == data.test.labels)))
@@ -106,9 +109,11 @@ def run(config: Config) -> Result:
         for key, d in zip(keys, DIMENSIONS, strict=True)
     ]
     scores = accuracies(rng, data, config)
-    more_points = [(TIMED_POINTS * times, TIMED_DIMENSION) for times in GROWTH]
-    more_dimensions = [(TIMED_POINTS, TIMED_DIMENSION * times) for times in GROWTH]
-    times = {"N": query_times(rng, more_points), "d": query_times(rng, more_dimensions)}
+    sizes = [(TIMED_POINTS * times, TIMED_DIMENSION) for times in GROWTH]
+    seconds = query_times(
+        rng, sizes + [(TIMED_POINTS, TIMED_DIMENSION * times) for times in GROWTH]
+    )
+    times = dict(zip("Nd", np.split(seconds, 2), strict=True))
     slopes = {name: np.polyfit(np.log(GROWTH), np.log(t), 1)[0] for name, t in times.items()}
 
     spread, law = distance.variance**0.5 / distance.mean, float(geometry.relative_spread(far))

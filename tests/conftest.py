@@ -9,7 +9,7 @@ from hypothesis import settings
 from justenough_jax.cli import main
 
 # Nearly all of the tests' time goes on compiling small programs, so ask for less optimisation.
-# `test_experiments` undoes this, and runs everything as users get it.
+# `make wheel-check` runs every experiment as users get it.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
 if jax.__version__.startswith("0.10."):
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"

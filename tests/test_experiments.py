@@ -1,7 +1,6 @@
 """One whole run of `reproduce`, with every shape annotation of the mathematics enforced."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -31,7 +30,6 @@ def folder(tmp_path_factory):
         capture_output=True,
         text=True,
         cwd=Path(__file__).parents[1],
-        env={**os.environ, "XLA_FLAGS": ""},
     )
     assert done.stdout, done.stderr
     assert json.loads(done.stdout) == json.loads((out / "results.json").read_text())

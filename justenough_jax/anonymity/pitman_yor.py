@@ -28,7 +28,7 @@ class PitmanYor(NamedTuple):
         self, sizes: Int[np.ndarray, " kinds"], times: Int[np.ndarray, " kinds"]
     ) -> float:
         """Of one partition, which has `times[i]` groups of size `sizes[i]`."""
-        (alpha, theta), k, n = self, times.sum(), sizes @ times
+        (alpha, theta), k, n = self, int(times.sum()), int(sizes @ times)
         opening = (k - 1) * np.log(alpha) + _log_rising(theta / alpha + 1, k - 1)
         joining = times @ (gammaln(sizes - alpha) - gammaln(1 - alpha))
         return float(opening + joining - _log_rising(theta + 1, n - 1))

@@ -7,7 +7,7 @@ import typer
 
 from justenough_jax import terminal
 from justenough_jax.cli.common import Device, Json, Seed
-from justenough_jax.cli.runtime import computing_on
+from justenough_jax.cli.runtime import computing_on, prefer_quick_compiling
 
 
 def reproduce(
@@ -33,6 +33,7 @@ def reproduce(
     from justenough_jax import runner
     from justenough_jax.report import publish
 
+    prefer_quick_compiling()
     with computing_on(device):
         experiments = runner.load(names or ())
         if only_list:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from importlib.metadata import version
 from pathlib import Path
 
 from justenough_jax.errors import InputError
@@ -28,6 +29,13 @@ def computing_on(kind: str | None, shared: bool = True, cached: bool = True) -> 
         devices.spread() if shared else nullcontext(),
     ):
         yield
+
+
+def prefer_quick_compiling() -> None:
+    """For work that is mostly compiling. JAX 0.10 still has an older CPU code generator, which takes
+    about a third less time; this must be said before JAX first computes."""
+    if version("jaxlib").startswith("0.10."):
+        os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 
 def _join_cluster() -> None:

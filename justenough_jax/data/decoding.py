@@ -1,7 +1,5 @@
 """Bytes to text."""
 
-import charset_normalizer
-
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
@@ -9,6 +7,8 @@ def encoding_of(content: bytes) -> str | None:
     """The encoding to read these bytes with, skipping any byte-order mark."""
     if content.isascii():
         return "utf_8"
+    import charset_normalizer  # here, so that the embedded experiments run without it
+
     best = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=10).best()
     return None if best is None else best.encoding.replace("utf_8", "utf_8_sig")
 

@@ -29,10 +29,16 @@ def norm(x: Real[ArrayLike, "*batch d"], p: float = 2) -> Float[Array, "*batch"]
         return largest
     unit = jnp.where(largest == 0, 1, largest)
     if p == 2:  # a power of two divides exactly, so whole-number distances that tie still tie
-        unit = jax.lax.stop_gradient(jnp.ldexp(jnp.ones_like(unit), jnp.frexp(unit)[1] - 1))
+        unit = _power_of_two_below(unit)
     powers = jnp.sum((sizes / unit[..., None]) ** (2 if p == 2 else p), axis=-1)
     powers = jnp.where(largest == 0, 1, powers)  # the root's slope is infinite at 0
     return jnp.where(largest == 0, 0, unit * (jnp.sqrt(powers) if p == 2 else powers ** (1 / p)))
+
+
+def _power_of_two_below(x: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
+    """x with the bits of its fraction cleared."""
+    kind = jnp.finfo(x.dtype)
+    return (x.view(f"uint{kind.bits}") >> kind.nmant << kind.nmant).view(x.dtype)
 
 
 def corner_distance(epsilon: ArrayLike, d: ArrayLike, p: ArrayLike = 2) -> Float[Array, "..."]:

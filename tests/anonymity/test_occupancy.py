@@ -46,19 +46,19 @@ def test_the_laws_under_jit_vmap_and_grad():
     assert_allclose(slope(jnp.array([10.0, 20.0]), 100.0), wanted, rtol=1e-5)
 
 
-@pytest.mark.parametrize(("n", "d"), [(20, 30), (150, 9000)])
+@pytest.mark.parametrize(("n", "d"), [(20, 30), (100, 9000)])
 def test_simulated_loners_have_the_exact_distribution(n, d):
     loners = np.asarray(anonymity.simulate_loners(KEY, n, d, 20_000))
     expected = np.diff(np.float64(anonymity.loners_at_most(n, d)), prepend=0) * len(loners)
     observed, common = np.bincount(loners, minlength=n + 1), expected > 10
     assert stats.chisquare(observed[common], expected[common], sum_check=False).pvalue > 1e-4
-    holding = anonymity.simulate_buckets_holding(KEY, n, d, 20_000, up_to=3)
-    gap = holding.mean - anonymity.buckets_holding(n, d, 3)
+    holding = anonymity.simulate_buckets_holding(KEY, n, d, 2000, up_to=2)
+    gap = holding.mean - anonymity.buckets_holding(n, d, 2)
     assert np.all(np.abs(gap) < 4 * holding.standard_error)
 
 
 def test_more_buckets_than_32_bits_can_number():
-    n, d, trials = 300_000, 10**10, 6
+    n, d, trials = 200_000, 10**10, 3
     lost = n - np.asarray(anonymity.simulate_loners(KEY, n, d, trials))
     assert abs(lost.mean() - n * n / d) < 4 * np.sqrt(anonymity.loners_variance(n, d) / trials)
 

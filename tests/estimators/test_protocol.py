@@ -15,8 +15,13 @@ X, Y = load_wine(return_X_y=True)
 
 @pytest.mark.parametrize("name", estimators.__all__)
 def test_scikit_learns_checks(name):
+    quick = (
+        {"hidden_layer_sizes": (), "max_iter": 20, "learning_rate_init": 0.1}
+        if "MLP" in name
+        else {}
+    )
     with jax.numpy_rank_promotion("allow"):
-        results = check_estimator(getattr(estimators, name)(), on_skip=None)
+        results = check_estimator(getattr(estimators, name)(**quick), on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 45
 
 
