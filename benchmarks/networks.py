@@ -164,7 +164,7 @@ def adam(scale: int) -> Race:
         def epoch() -> list:
             model = MLPClassifier((256, 128), alpha=0, batch_size=128, shuffle=False)
             model.partial_fit(
-                x[:128], labels[:128], np.arange(10)
+                x[:128], labels[:128], classes=np.arange(10)
             )  # it has no other way to be given weights
             model.coefs_, model.intercepts_ = (
                 [np.array(layer[i]) for layer in params] for i in (0, 1)

@@ -1,6 +1,5 @@
-import importlib
+import pkgutil
 import re
-from functools import reduce
 from pathlib import Path
 
 import pytest
@@ -20,6 +19,6 @@ def test_every_function_in_the_table_of_formulas_exists():
     sections = (CHECKOUT / "docs/formulas.md").read_text(encoding="utf-8").split("\n## `")[1:]
     assert sections
     for section in sections:
-        module = importlib.import_module("justenough_jax." + section.partition("`")[0])
+        module = "justenough_jax." + section.partition("`")[0]
         for name in re.findall(r"`([\w.]+)\(", section):
-            assert callable(reduce(getattr, name.split("."), module))
+            assert callable(pkgutil.resolve_name(f"{module}.{name}"))

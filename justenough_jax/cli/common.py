@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from justenough_jax.model.kinds import Model
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, for programs.")]
-Seed = Annotated[int, typer.Option(help="Fixes every random draw.")]
+Seed = Annotated[
+    int, typer.Option(min=0, max=2**64 - 1, metavar="N", help="Fixes every random draw.")
+]
 Device = Annotated[
     str | None,
     typer.Option(metavar="cpu|gpu|tpu", help="Where to compute. By default, JAX's own choice."),

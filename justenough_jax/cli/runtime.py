@@ -32,8 +32,10 @@ def computing_on(kind: str | None, shared: bool = True, cached: bool = True) -> 
 
 
 def prefer_quick_compiling() -> None:
-    """For work that is mostly compiling. JAX 0.10 still has an older CPU code generator, which takes
-    about a third less time; this must be said before JAX first computes."""
+    """For work that is mostly compiling. It must be called before JAX first computes.
+
+    JAX 0.10 still has an older code generator for CPUs, which takes about a third less time.
+    """
     if version("jaxlib").startswith("0.10."):
         os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 

@@ -2,19 +2,15 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from justenough_jax import terminal
-from justenough_jax.cli import common, tables
+from justenough_jax.cli import common, train_steps
 from justenough_jax.cli.common import Data, Device, Header, Json, Seed, Sheet
 from justenough_jax.cli.runtime import computing_on
 from justenough_jax.errors import InputError
-
-if TYPE_CHECKING:
-    from justenough_jax.model.kinds import Model
-    from justenough_jax.model.training import Task
 
 
 class Kind(StrEnum):
@@ -108,13 +104,12 @@ def train(
     as_json: Json = False,
 ) -> int:
     """Train a classifier on your data, test it, and save it."""
-    from justenough_jax import checks
     from justenough_jax.data import sources
     from justenough_jax.model import evaluation, schema, storage, training
 
     options: dict[Kind, dict[str, Any]] = {
         Kind.MLP: {
-            "hidden_layer_sizes": _sizes(layers),
+            "hidden_layer_sizes": train_steps.layer_sizes(layers),
             "activation": activation,
             "cost": cost,
             "solver": optimiser,
@@ -145,8 +140,9 @@ def train(
     }
     if others := [kind for kind, own in options.items() if own and kind != model]:
         raise InputError(f"Some of these options are for --model {others[0]}, not for {model}.")
-    checks.whole_number("The seed", seed, 0, 2**64 - 1)
-    common.check_outputs([out, *(_beside(out, x) for x in ("curves", "confusion"))], [data, test])
+    common.check_outputs(
+        [out, *(train_steps.beside(out, x) for x in ("curves", "confusion"))], [data, test]
+    )
     kinds = {
         "ignored": ignore,
         "number": numeric,
@@ -175,13 +171,13 @@ def train(
         common.tell(notes)
 
         if model == Kind.MLP:
-            trained, more = _train_networks(task, options[model], seed, out)
+            trained, more = train_steps.networks(task, options[model], seed, out)
         elif model == Kind.BAYES:
-            trained, more = _train_bayes(task, options[model], seed)
+            trained, more = train_steps.naive_bayes(task, options[model], seed)
         else:
             trained, more = training.train_neighbours(task, k, 2 if p is None else p, seed), {}
         storage.save(trained, out)
-        _checkpoint(out).unlink(missing_ok=True)
+        train_steps.checkpoint_of(out).unlink(missing_ok=True)
         found = None if task.test is None else evaluation.evaluate(trained, task.test)
 
     result = {
@@ -196,135 +192,5 @@ def train(
         "notes": notes,
         **more,
     }
-    _finish(result, found, out, as_json)
+    train_steps.finish(result, found, out, as_json)
     return 1 if result.get("diverged") else 0
-
-
-def _finish(result: dict[str, Any], found: dict[str, Any] | None, out: Path, as_json: bool) -> None:
-    from justenough_jax.data.table import listing
-    from justenough_jax.report import classification, figures
-
-    result["figures"] = []
-    if "history" in result:
-        result["figures"].append(str(_beside(out, "curves")))
-        figures.save(
-            _beside(out, "curves"),
-            classification.learning_curves,
-            result["history"],
-            result["settings"]["best_epoch"],
-        )
-        result["history"] = [measures._asdict() for measures in result["history"]]
-    if found:
-        result["figures"].append(str(_beside(out, "confusion")))
-        figures.save(_beside(out, "confusion"), classification.confusion, found)
-    if result.get("diverged"):
-        terminal.note(f"{result['diverged']} The best model before that was kept.", "red")
-    if as_json:
-        print(terminal.to_json(result))
-        return
-    shown = {
-        name: f"{x:.3g}" if isinstance(x, float) else x
-        for name, x in result["settings"].items()
-        if x
-    }
-    terminal.say(
-        "Settings: "
-        + ", ".join(f"{name.replace('_', ' ')} {x}" for name, x in shown.items())
-        + "\n"
-    )
-    for kind in dict.fromkeys(result.get("likelihoods", {}).values()):
-        names = [name for name, own in result["likelihoods"].items() if own == kind]
-        terminal.say(f"{kind.capitalize()}: {listing(names)}")
-    tables.show_words(result.get("telling_words", {}))
-    if found:
-        tables.show_metrics(found)
-    terminal.say(f"Wrote {', '.join([str(out), *result['figures']])}.")
-
-
-def _train_networks(
-    task: "Task", options: dict[str, Any], seed: int, out: Path
-) -> tuple["Model", dict[str, Any]]:
-    from justenough_jax.model import training
-
-    saved, resume = _checkpoint(out), options.pop("resume", False)
-    if resume != saved.exists():
-        terminal.note(
-            "There is no checkpoint to resume from."
-            if resume
-            else f"Starting again, in place of {saved}: --resume would carry on from it."
-        )
-    if "class_weight" in options:
-        options["class_weight"] = _weights(options["class_weight"], task.labels)
-    with terminal.progress() as bar:
-        job = bar.add_task("Training", total=None)
-
-        def on_epoch(progress: Any, epochs: int) -> None:
-            done, text = (
-                len(progress.history),
-                f"validation accuracy {progress.history[-1].validation_accuracy:.2%}",
-            )
-            bar.update(job, completed=done, total=epochs, description=text)
-            if bar.disable and done % -(-epochs // 10) == 0:
-                terminal.note(f"Epoch {done} of {epochs}: {text}")
-
-        try:
-            trained, estimator = training.train_networks(
-                task, options, seed, saved, resume and saved.exists(), on_epoch
-            )
-        except KeyboardInterrupt:
-            terminal.note("Stopped. Add --resume to the same command to carry on.")
-            raise
-    return trained, {"history": estimator.history_, "diverged": estimator.advice_ or None}
-
-
-def _train_bayes(
-    task: "Task", options: dict[str, Any], seed: int
-) -> tuple["Model", dict[str, Any]]:
-    from justenough_jax import checks
-    from justenough_jax.model import bayes, bayes_training, explanation
-    from justenough_jax.naive_bayes import columns, selection
-
-    fixed = selection.Fixed(
-        options.get("variant"), options.get("alpha"), "no_calibration" not in options
-    )
-    checks.choice("variant", options.get("variant", "multinomial"), dict.fromkeys(columns.TEXT))
-    checks.within("--alpha", options.get("alpha", 1), 1e-10, 1e10)
-    priors, tolerated = (
-        common.by_label(options[name], task.labels, f"--{name}") if name in options else {}
-        for name in ("priors", "tolerate")
-    )
-    terminal.note("Counting, and choosing the settings on held-out folds.")
-    trained = bayes_training.train(task, fixed, priors, tolerated, seed)
-    assert isinstance(trained.learned, bayes.Bayes)
-    likelihoods = {
-        name: column.likelihood for name, column in trained.learned.mixed.columns.items()
-    }
-    return trained, {
-        "likelihoods": likelihoods,
-        "telling_words": explanation.telling_words(trained),
-    }
-
-
-def _checkpoint(out: Path) -> Path:
-    return out.with_name(f"{out.name}.checkpoint")
-
-
-def _beside(out: Path, figure: str) -> Path:
-    return out.parent / f"{out.name.removesuffix('.safetensors')}.{figure}.png"
-
-
-def _sizes(layers: str | None) -> tuple[int, ...] | None:
-    if layers is None:
-        return None
-    sizes = [] if layers.lower() == "none" else common.split_names([layers])
-    if not all(size.isdecimal() for size in sizes):
-        raise InputError(f"--layers takes sizes such as 500,200, or none; not {layers!r}.")
-    return tuple(map(int, sizes))
-
-
-def _weights(text: str, labels: tuple[str, ...]) -> str | dict[int, float]:
-    return (
-        "balanced"
-        if text.lower() == "balanced"
-        else common.by_label(text, labels, "--class-weights")
-    )

@@ -87,6 +87,7 @@ def _has_header(rows: list[list[str]], hints: Hints) -> bool:
         return True  # columns called 0, 1, 2, … or 2024, 2025, 2026
     body = [row for row in rows[1:] if len(row) >= len(first)]
     like_data = not body and any(map(cells.looks_numeric, first))
+    like_a_name = like_a_message = False
     for top, below in zip(first, zip(*body, strict=False), strict=False):
         if top.casefold() in cells.MISSING_NUMBER - {"n"}:
             continue
@@ -97,10 +98,11 @@ def _has_header(rows: list[list[str]], hints: Hints) -> bool:
                 if not kind(top) and top.casefold() not in seen:
                     return True
                 like_data |= kind(top)
-        like_data |= seen[top.casefold()] > sum(row == rows[0] for row in body) or (
-            is_prose(given) and top.count(" ") > 5
-        )
-    return not like_data
+        recurs = seen[top.casefold()] > sum(row == rows[0] for row in body)
+        like_data |= recurs
+        like_a_name |= not recurs and len(seen) <= len(body) / 5
+        like_a_message |= is_prose(given) and top.count(" ") >= (2 if len(first) == 1 else 6)
+    return not like_data and (like_a_name or not like_a_message)
 
 
 def _width(header: list[str], rows: list[list[str]]) -> int:

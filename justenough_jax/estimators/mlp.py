@@ -22,7 +22,7 @@ from justenough_jax.sampling import key_from_seed
 
 STEPS, FEWEST_EPOCHS, MOST_EPOCHS, AUGMENTED_EPOCHS = 9000, 3, 200, 4
 MOST_VALIDATION_ROWS, FEWEST_TO_CALIBRATE, MOST_PARAMETERS = 5000, 10, 500_000_000
-EXPLODED = 100  # a mean cost above this has diverged, even if it is still finite
+EXPLODED = 100  # a cost this many times the first has diverged, even if it is still finite
 DTYPES = [np.float32, np.uint8]
 
 
@@ -109,10 +109,11 @@ class MLPClassifier(Classifier):
         parts, steps = _parts(bag_key, X, labels, kept, plan)
 
         progress = Progress(fitting.begin(state_key, steps, plan), ())
+        limit = EXPLODED * max(fitting.first_cost(progress.fit, validation, weights, plan), 1)
         progress, self.advice_ = restore(progress) if restore else progress, ""
         while len(progress.history) < plan.epochs:
             fit, measures = fitting.advance(progress.fit, parts(), validation, weights, plan)
-            if self._diverged(measures, progress.history):
+            if self._diverged(measures, progress.history, limit):
                 break
             progress = Progress(fit, (*progress.history, measures))
             yield progress
@@ -187,10 +188,9 @@ class MLPClassifier(Classifier):
             bfloat16=bool(self.bfloat16),
         )
 
-    def _diverged(self, measures: fitting.Measures, history: Sequence[fitting.Measures]) -> bool:
-        """Inputs that were not scaled start with a huge cost, so a cost must also have risen."""
-        first = history[0].training_cost if history else math.inf
-        limit = EXPLODED * max(first, 1) if history else 1e6 * EXPLODED
+    def _diverged(
+        self, measures: fitting.Measures, history: Sequence[fitting.Measures], limit: float
+    ) -> bool:
         if np.isfinite(measures).all() and measures.training_cost <= limit:
             return False
         self.advice_ = (

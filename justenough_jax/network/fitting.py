@@ -136,6 +136,14 @@ def advance(
     )
 
 
+def first_cost(fit: Fit, validation: Validation, class_weights: ClassWeights, plan: Plan) -> float:
+    """The validation cost of networks that have not been trained yet."""
+    _, (cost, _, _) = _validate(
+        fit.best, fit.best, fit.best_score, validation, class_weights, _compiled_part(plan)
+    )
+    return float(cost)
+
+
 def _compiled_part(plan: Plan) -> Plan:
     """The pace is kept in the optimiser's state, so that a search over it compiles only once."""
     return plan._replace(

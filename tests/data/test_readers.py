@@ -98,6 +98,8 @@ def test_skipping_a_title_is_said(read):
         ("1,2.5,a\n2,3.5,b\n", False),
         ("ham\tsee you\nspam\twin now\nham\tok\n", False),
         ("city,sex\nKöln,F\nOslo,F\n", True),
+        ("see you soon\nwin a prize now\nare you there\n", False),
+        ("What did you think of the talk?,mood\n" + "it was too long,bad\n" * 5, True),
         ("0,1,2\n5,3,1\n7,2,0\n", True),
         ("species,2024,2025,2026\nowl,3,4,9\nbat,1,1,2\n", True),
     ],
