@@ -113,7 +113,7 @@ def show(results: list[dict[str, Any]]) -> None:
                 peer["target"]
                 and f"{peer['target']}×{'' if peer['ratio'] >= peer['target'] else ', missed'}"
             )
-            ratio = f"{peer['ratio']:,.1f}×" + (
+            ratio = f"{peer['ratio']:,.{2 if peer['ratio'] < 10 else 0}f}×" + (
                 "" if peer["agrees"] else ", BUT THE RESULTS DIFFER"
             )
             rows.append([*start, name, timing(peer), ratio, target or ""])

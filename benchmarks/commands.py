@@ -21,7 +21,7 @@ def measure() -> Iterator[dict[str, Any]]:
         _write_people(folder / "people.csv", 10_000_000)
         for command in (
             "--help",
-            "train digits --out digits",
+            "train digits --out network",
             "train messages.tsv --model naive-bayes --out filter",
             "predict filter --text prize",
             "loners --people 3e8 --buckets 1e12",

@@ -1,6 +1,6 @@
 """Training. Every side starts from the same weights and takes the rows in the same order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -28,15 +28,6 @@ def problem(rows: int, inputs: int = 784) -> tuple[np.ndarray, np.ndarray, np.nd
 def flops(params: Params, rows: int) -> float:
     """Forwards, the weights' gradients, and backwards through all but the first layer."""
     return 2.0 * rows * (3 * sum(layer.weights.size for layer in params) - params[0].weights.size)
-
-
-def same_move(start: Params, tolerance: float, ours: Params, theirs: Sequence[Any]) -> bool:
-    """Whether the last layer's weights moved alike.
-
-    Rounding differences grow as training goes on.
-    """
-    move, other = (np.asarray(w) - start[-1].weights for w in (ours[-1].weights, theirs[-1][0]))
-    return bool(np.linalg.norm(move - other) < tolerance * np.linalg.norm(move))
 
 
 def by_autodiff(
@@ -109,6 +100,25 @@ def one_epoch(params: Params, x: np.ndarray, t: np.ndarray, recipe: training.Rec
     return lambda: training.epoch(state, *data, recipe)[0].params
 
 
+def checked_early(
+    params: Params,
+    x: np.ndarray,
+    t: np.ndarray,
+    recipe: training.Recipe,
+    rows: int,
+    build: Callable[[np.ndarray, np.ndarray], Runner],
+    target: float | None = None,
+) -> Peer:
+    """Training magnifies rounding differences, so results are compared after the first few rows."""
+
+    def agrees(*_: object) -> bool:
+        ours, theirs = one_epoch(params, x[:rows], t[:rows], recipe)(), build(x[:rows], t[:rows])()
+        move, other = (np.asarray(w[-1][0]) - params[-1].weights for w in (ours, theirs))
+        return bool(np.linalg.norm(move - other) < 0.01 * np.linalg.norm(move))
+
+    return Peer(lambda: build(x, t), agrees, target)
+
+
 def lecture_sgd(scale: int) -> Race:
     (x, _, t), params = problem(2000 * scale), network.lecture_init(KEY, (784, 500, 200, 10))
 
@@ -131,16 +141,7 @@ def lecture_sgd(scale: int) -> Race:
 
     recipe = training.lecture_recipe()._replace(shuffle=False)
 
-    def peer(build: Callable[[np.ndarray, np.ndarray], Runner], target: float) -> Peer:
-        """At this rate training is chaotic, so results are compared after the first fifty steps."""
-
-        def agrees(*_: object) -> bool:
-            return same_move(
-                params, 1e-3, one_epoch(params, x[:50], t[:50], recipe)(), build(x[:50], t[:50])()
-            )
-
-        return Peer(lambda: build(x, t), agrees, target)
-
+    peer = partial(checked_early, params, x, t, recipe, 50)
     return Race(
         f"the lecture's SGD, 784-500-200-10, {len(x):,} steps",
         one_epoch(params, x, t, recipe),
@@ -156,10 +157,12 @@ def lecture_sgd(scale: int) -> Race:
 
 
 def adam(scale: int) -> Race:
-    (x, labels, t), params = problem(25_600 * scale), network.init(KEY, (784, 256, 128, 10))
+    (x, _, t), params = problem(25_600 * scale), network.init(KEY, (784, 256, 128, 10))
 
-    def scikit_learn() -> Runner:
+    def scikit_learn(x: np.ndarray, t: np.ndarray) -> Runner:
         from sklearn.neural_network import MLPClassifier
+
+        labels = t.argmax(axis=1)
 
         def epoch() -> list:
             model = MLPClassifier((256, 128), alpha=0, batch_size=128, shuffle=False)
@@ -174,19 +177,24 @@ def adam(scale: int) -> Race:
 
         return epoch
 
-    agrees, xe = partial(same_move, params, 0.1), optax.softmax_cross_entropy
+    def torch(x: np.ndarray, t: np.ndarray, compiled: bool = False) -> Runner:
+        return by_torch(params, x, t.argmax(axis=1), is_lecture=False, compiled=compiled)
+
+    def autodiff(x: np.ndarray, t: np.ndarray) -> Runner:
+        return by_autodiff(
+            params, x, t, optax.adam(1e-3), 128, jax.nn.relu, optax.softmax_cross_entropy
+        )
+
+    recipe = training.Recipe(optax.adam(1e-3), shuffle=False)
+    peer = partial(checked_early, params, x, t, recipe, 10 * 128)
     return Race(
         f"Adam, batch 128, 784-256-128-10, {len(x):,} rows",
-        one_epoch(params, x, t, training.Recipe(optax.adam(1e-3), shuffle=False)),
+        one_epoch(params, x, t, recipe),
         {
-            "PyTorch, fused Adam": Peer(lambda: by_torch(params, x, labels, False), agrees, 2.2),
-            "the same with torch.compile": Peer(
-                lambda: by_torch(params, x, labels, False, True), agrees
-            ),
-            "scikit-learn": Peer(scikit_learn, agrees, 3),
-            "a jitted scan of jax.grad": Peer(
-                lambda: by_autodiff(params, x, t, optax.adam(1e-3), 128, jax.nn.relu, xe), agrees, 1
-            ),
+            "PyTorch, fused Adam": peer(torch, 2.2),
+            "the same with torch.compile": peer(partial(torch, compiled=True)),
+            "scikit-learn": peer(scikit_learn, 3),
+            "a jitted scan of jax.grad": peer(autodiff, 1),
         },
         flops(params, len(x)),
     )

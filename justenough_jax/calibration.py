@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 Scores = Float[np.ndarray, "rows classes"]
+ROWS_AT_ONCE = 2048
 
 
 class Calibration(NamedTuple):
@@ -25,9 +26,16 @@ class Calibration(NamedTuple):
         return cls(1.0, np.zeros(classes))
 
     def log_probabilities(self, scores: Scores) -> Scores:
-        scaled = np.asarray(scores, np.float64) / self.temperature + self.offsets
-        gaps = scaled - scaled.max(axis=1, keepdims=True)
-        return gaps - np.log(np.exp(gaps).sum(axis=1, keepdims=True))
+        logs = np.empty(scores.shape)
+        for start in range(0, len(scores), ROWS_AT_ONCE):
+            part = slice(start, start + ROWS_AT_ONCE)
+            gaps = (
+                np.array(scores[part].T, np.float64, order="C") / self.temperature
+            )  # long rows are quick
+            gaps += self.offsets[:, None]
+            gaps -= gaps.max(axis=0)
+            logs[part] = (gaps - np.log(np.exp(gaps).sum(axis=0))).T
+        return logs
 
 
 def fit(scores: Scores, labels: Int[np.ndarray, " rows"], offsets: bool) -> Calibration:

@@ -27,10 +27,14 @@ def zero_padded(array: np.ndarray, rows: int) -> np.ndarray:
 def over_rows(function: Callable[..., Any], *arrays: np.ndarray, chunk: int = 2048) -> Any:
     """`function(*arrays)`, for a function that treats each row by itself. The result is NumPy's."""
     rows = arrays[0].shape[0]
-    size, results = min(chunk, padded_size(rows)), []
+    size, results = min(chunk, padded_size(rows)), None
     for start in range(0, rows, size):
         pieces = [array[start : start + size] for array in arrays]
         if start + size > rows:  # the last row, repeated, is sure to be a valid one
             pieces = [piece[np.minimum(np.arange(size), rows - start - 1)] for piece in pieces]
-        results.append(jax.device_get(function(*pieces)))
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[:rows], *results)
+        found = jax.device_get(function(*pieces))
+        if results is None:
+            results = jax.tree.map(lambda x: np.empty((rows, *x.shape[1:]), x.dtype), found)
+        for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(found), strict=True):
+            whole[start : start + size] = part[: rows - start]
+    return results

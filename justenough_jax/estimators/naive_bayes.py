@@ -48,7 +48,8 @@ class NaiveBayes(Classifier):
         return Calibration.none(len(self.classes_)).log_probabilities(scores)
 
     def predict_proba(self, X: Any) -> Scores:
-        return np.exp(self.predict_log_proba(X))
+        logs = self.predict_log_proba(X)
+        return np.exp(logs, out=logs)
 
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_joint_log_proba(X).argmax(axis=1)

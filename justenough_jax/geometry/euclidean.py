@@ -21,6 +21,7 @@ from justenough_jax.geometry.distance import norm
 from justenough_jax.geometry.neighbours import Neighbours
 
 SPARE, LONGEST_SHORTLIST, POINTS_AT_ONCE, QUERIES_AT_ONCE = 7, 128, 2048, 1024
+SLAB = 2**28  # bytes of points copied to a CPU "device" at a time
 WORTHWHILE = 4096  # with fewer points than this, the plain search is as quick
 
 
@@ -32,7 +33,7 @@ def search(
 ) -> Neighbours:
     """The k points nearest to each query, as NumPy arrays, by the quickest exact method."""
     k = neighbours.checked_k(points, queries, k)
-    if points.nbytes > devices.room() and len(points) > 2 * k:
+    if points.nbytes > min(devices.room(), SLAB * devices.roominess() ** 2) and len(points) > 2 * k:
         return _in_halves(points, queries, k, p)
     narrow = neighbours.fits_float32(points) and neighbours.fits_float32(queries)
     with jax.enable_x64(not narrow):

@@ -70,7 +70,7 @@ def product(
         # Rows are cut into pieces of equal length, so that the device sees one regular array.
         piece = PIECE if x.nnz >= 4 * x.shape[0] else 1
         pieces = -(-np.diff(x.indptr) // piece)
-        row = np.repeat(np.arange(x.shape[0]), pieces)
+        row = np.repeat(np.arange(x.shape[0], dtype=np.int32), pieces)
         starts = (
             x.indptr[row]
             + (np.arange(len(row)) - np.repeat(np.cumsum(pieces) - pieces, pieces)) * piece

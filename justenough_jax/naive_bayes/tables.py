@@ -85,7 +85,8 @@ def log_shares(counts: np.ndarray, axis: int = -1) -> np.ndarray:
 def joint(log_prior: Float[np.ndarray, " classes"], log_likelihood: Scores) -> Scores:
     """log P(c) + log P(x | c). A row that is impossible in every class keeps the prior."""
     scores = log_prior + log_likelihood
-    scores[np.isneginf(scores).all(axis=1)] = log_prior
+    if scores.min() == -np.inf:
+        scores[np.isneginf(scores).all(axis=1)] = log_prior
     return scores
 
 
