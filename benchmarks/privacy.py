@@ -1,5 +1,7 @@
 """The loners simulation, and k, l and t of a table."""
 
+from random import randrange
+
 import jax
 import numpy as np
 
@@ -42,7 +44,7 @@ def loners(scale: int) -> Race:
         for _ in range(trials // 500):
             counts = np.zeros(BUCKETS)
             for _ in range(PEOPLE):
-                counts[rng.integers(BUCKETS)] += 1
+                counts[randrange(BUCKETS)] += 1
             found.append(np.sum(counts == 1))
         return np.array(found)
 

@@ -21,4 +21,5 @@ def test_every_function_in_the_table_of_formulas_exists():
     for section in sections:
         module = "justenough_jax." + section.partition("`")[0]
         for name in re.findall(r"`([\w.]+)\(", section):
-            assert callable(pkgutil.resolve_name(f"{module}.{name}"))
+            owner, _, function = f"{module}.{name}".rpartition(".")
+            assert callable(getattr(pkgutil.resolve_name(owner), function))

@@ -64,7 +64,7 @@ def test_a_claim_that_fails_exits_with_1(cli, monkeypatch):
         (["loners", "--set", "people=2.5"], "whole number from 2"),
         (["cancer_test", "--set", "prevalence=nan"], "a number from"),
         (["playground", "--set", "activations=swish"], "sigmoid, tanh, relu, gelu"),
-        (["loners", "--seed", "-1"], "range"),
+        (["loners", "--seed", "-1"], "--seed"),
         (["loners", "--seed", "x"], "--seed"),
         (["loners", "--device", "abacus"], "cpu, gpu, tpu"),
         (["loners", "--out", __file__], "Cannot write"),
