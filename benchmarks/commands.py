@@ -81,7 +81,7 @@ def _write_people(path: Path, rows: int) -> None:
     )
     values = {
         "zip": [f"{i:05}" for i in range(30_000)],
-        "born": (np.datetime64("1940-01-01") + np.arange(28_000)).astype(str).tolist(),
+        "born": np.arange(-11_000, 17_000).astype("datetime64[D]").astype(str).tolist(),
         "hours": list(map(str, range(99))),
         **{name: [f"{name[0]}{i}" for i in range(size)] for name, size in sizes.items()},
     }

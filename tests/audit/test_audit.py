@@ -66,7 +66,7 @@ def staff(cli):
             "Full name": [f"CELL{i}" for i in range(n)],
             "contact": [f"CELL{i}@example.org" for i in range(n)],
             "zip": [f"0{code}" for code in rng.integers(7710, 7790, n)],
-            "born": (np.datetime64("1970-01-01") + rng.integers(0, 9000, n)).astype(str),
+            "born": (rng.integers(0, 9000, n).astype("datetime64[D]")).astype(str),
             "<b>team</b>'; --": rng.choice(["=CELL()", "CELLb", ""], n),
             "pay": rng.choice([987651, 987652, 987659], n),
         }

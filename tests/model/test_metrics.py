@@ -19,7 +19,7 @@ def test_against_scikit_learn(classes):
     truth, guess = draw(p), p.argmax(axis=1)
     found = metrics.measure(p, guess, truth, list("abcd")[:classes])
     interval = stats.binomtest(int((truth == guess).sum()), 500).proportion_ci(method="wilson")
-    precision, recall, *_ = peer.precision_recall_fscore_support(truth, guess)
+    precision, recall, *_ = peer.precision_recall_fscore_support(truth, guess, average=None)
     assert found["accuracy_interval"] == pytest.approx(interval, rel=1e-6)
     assert found["log_loss"] == pytest.approx(peer.log_loss(truth, p))
     assert found["mcc"] == pytest.approx(peer.matthews_corrcoef(truth, guess))
