@@ -89,12 +89,12 @@ def one_device():
     """The workload's results here, and the arguments that each compiled function was given."""
     calls = {function: [] for function in compiled_functions()}
 
+    def abstract(x):
+        return jax.ShapeDtypeStruct(x.shape, jax.typeof(x).dtype) if hasattr(x, "shape") else x
+
     def recording(function):
         def call(*args, **options):
-            shapes = jax.tree.map(
-                lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype) if hasattr(x, "shape") else x,
-                (args, options),
-            )
+            shapes = jax.tree.map(abstract, (args, options))
             calls[function].append((shapes, jax.config.read("jax_enable_x64")))
             return function(*args, **options)
 
