@@ -5,6 +5,7 @@ which axis of an array to cut up, and it adds the communication. Outside, those 
 """
 
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import jax
@@ -94,7 +95,11 @@ def matmul(a: Array, b: Array) -> Array:
         return jnp.matmul(
             a.astype(jnp.bfloat16), b.astype(jnp.bfloat16), preferred_element_type=jnp.float32
         )
-    return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
+    exact = partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
+    if min(a.ndim, b.ndim) == 1 or 1 in (a.shape[-2], b.shape[-1]):
+        # A CPU never rounds, and asking it not to makes these ten times slower in JAX 0.12.2.
+        return jax.lax.platform_dependent(a, b, cpu=jnp.matmul, default=exact)
+    return exact(a, b)
 
 
 def as_real(x: ArrayLike) -> Float[Array, "..."]:

@@ -6,9 +6,11 @@ they are, while each step corrects for the earlier ones j, going forwards and go
     n   = Wᵀa + b − Σⱼ (a·aⱼ + 1) αⱼSⱼ
     W S becomes  W S − Σⱼ aⱼ (αⱼSⱼ·S)
 
-The first layer's inputs are known beforehand, so its share of a whole block is one matrix product,
-and one more product for each layer then applies the block's updates.
+One matrix product for each layer then applies the block's updates. The first layer's inputs are
+known beforehand, so its Wᵀa is a matrix product too, and its weights can wait for a longer span.
 """
+
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -19,41 +21,78 @@ from justenough_jax.network.activations import ACTIVATIONS
 from justenough_jax.network.costs import COSTS
 from justenough_jax.network.layers import Layer, Params
 
-BLOCK = 32
+SPAN, BLOCK = 128, 16
+
+Rows = Float[Array, "steps _"]
+History = tuple[list[Rows], list[Rows]]  # each step's a and αS, by layer; zero for steps to come
 
 
 def descend(
     params: Params,
-    x: Float[Array, "block inputs"],
-    t: Float[Array, "block classes"],
-    rates: Float[Array, " block"],
+    x: Float[Array, "span inputs"],
+    t: Float[Array, "span classes"],
+    rates: Float[Array, " span"],
+    *,
     activation: str,
     cost: str,
-) -> tuple[Params, Float[Array, " block"]]:
+) -> tuple[Params, Float[Array, " span"]]:
     """The parameters after one step on each example in turn, and the cost that each step met."""
-    (sigma, slope), ending = ACTIVATIONS[activation], COSTS[cost]
-    dtype = params[0].bias.dtype
-    x, t, rates = x.astype(dtype), t.astype(dtype), rates.astype(dtype)
-    first_n, overlaps = matmul(x, params[0].weights) + params[0].bias[None, :], matmul(x, x.T) + 1
+    first, span = params[0], len(x)
+    x, t, rates = (_whole_blocks(each.astype(first.bias.dtype)) for each in (x, t, rates))
+    first_n, overlaps = matmul(x, first.weights) + first.bias[None, :], matmul(x, x.T) + 1
 
-    def step(earlier: tuple[list[Array], list[Array]], j: Array) -> tuple[tuple, Array]:
-        """Rows of `earlier` hold each step's a and αS. Those of steps still to come are zero."""
-        inputs, moves = earlier
-        a, n = [], [first_n[j] - matmul(overlaps[j], moves[0])]
-        for (weights, bias), seen, move in zip(params[1:], inputs, moves[1:], strict=True):
-            a.append(sigma(n[-1]))
-            n.append(matmul(a[-1], weights) + bias - matmul(matmul(seen, a[-1]) + 1, move))
-        s = [ending.sensitivity(n[-1], t[j])]
-        for i in reversed(range(1, len(params))):
-            back = matmul(params[i].weights, s[0]) - matmul(matmul(moves[i], s[0]), inputs[i - 1])
-            s.insert(0, slope(n[i - 1]) * back)
-        latest = a, [rates[j] * each for each in s]
-        return jax.tree.map(lambda rows, row: rows.at[j].set(row), earlier, latest), n[-1]
+    def block(carry: tuple[Params, Rows], start: Array) -> tuple[tuple[Params, Rows], Rows]:
+        later, moves = carry
+        own = partial(jax.lax.dynamic_slice_in_dim, start_index=start, slice_size=BLOCK)
+        n = own(first_n) - matmul(own(overlaps), moves)
+        examples = n, own(own(overlaps), axis=1), own(t), own(rates)
+        later, new_moves, logits = _steps(later, examples, activation, cost)
+        return (later, jax.lax.dynamic_update_slice_in_dim(moves, new_moves, start, 0)), logits
 
-    nothing = [jnp.zeros((len(x), len(layer.bias)), dtype) for layer in params]
-    (inputs, moves), logits = jax.lax.scan(step, (nothing[:-1], nothing), jnp.arange(len(x)))
-    moved = tuple(
-        Layer(weights - matmul(a.T, move), bias - move.sum(axis=0))
-        for (weights, bias), a, move in zip(params, [x, *inputs], moves, strict=True)
-    )
-    return moved, ending.value(logits, t)
+    before = tuple(params[1:]), jnp.zeros_like(first_n)
+    (later, moves), logits = jax.lax.scan(block, before, jnp.arange(0, len(x), BLOCK))
+    return (_moved(first, x, moves), *later), COSTS[cost].value(logits.reshape(t.shape), t)[:span]
+
+
+def _steps(
+    later: Params, examples: tuple[Array, ...], activation: str, cost: str
+) -> tuple[Params, Rows, Rows]:
+    """One block: the later layers after it, the first layer's αS, and the logits."""
+    sigma, slope = ACTIVATIONS[activation]
+    first_n, steps = examples[0], jnp.arange(BLOCK)
+
+    def step(history: History, example: tuple[Array, ...]) -> tuple[History, Array]:
+        """A row of the history is written before it is read, which saves XLA a copy."""
+        j, own_n, overlap, target, rate = example
+        inputs, moves = map(list, history)
+        n = [own_n - matmul(overlap, moves[0])]
+        for i, (weights, bias) in enumerate(later):
+            a = sigma(n[i])
+            inputs[i] = _with_row(inputs[i], j, a)
+            n.append(matmul(a, weights) + bias - matmul(matmul(inputs[i], a) + 1, moves[i + 1]))
+        s = COSTS[cost].sensitivity(n[-1], target)
+        for i in reversed(range(len(later))):
+            moves[i + 1] = _with_row(moves[i + 1], j, rate * s)
+            alike = jnp.where(steps < j, matmul(moves[i + 1], s), 0)
+            s = slope(n[i]) * (matmul(later[i].weights, s) - matmul(alike, inputs[i]))
+        moves[0] = _with_row(moves[0], j, rate * s)
+        return (inputs, moves), n[-1]
+
+    widths = first_n.shape[1], *(len(layer.bias) for layer in later)
+    nothing = [jnp.zeros((BLOCK, width), first_n.dtype) for width in widths]
+    (inputs, moves), logits = jax.lax.scan(step, (nothing[:-1], nothing), (steps, *examples))
+    return tuple(map(_moved, later, inputs, moves[1:])), moves[0], logits
+
+
+def _moved(layer: Layer, a: Rows, moves: Rows) -> Layer:
+    return Layer(layer.weights - matmul(a.T, moves), layer.bias - moves.sum(axis=0))
+
+
+def _whole_blocks(rows: Array) -> Array:
+    """Padded with zeros. A step of rate 0 changes nothing."""
+    return jnp.pad(rows, [(0, -len(rows) % BLOCK)] + [(0, 0)] * (rows.ndim - 1))
+
+
+def _with_row(rows: Rows, j: Array, row: Array) -> Rows:
+    """`rows.at[j].set(row)`, without the checks on j, which cost as much as the writing."""
+    return jax.lax.dynamic_update_index_in_dim(rows, row, j, 0, allow_negative_indices=False)

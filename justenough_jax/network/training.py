@@ -156,27 +156,22 @@ def _epoch_in_blocks(
     """The same order of rows and the same steps as `epoch`. A step that only pads has rate 0."""
     assert isinstance(recipe.optimiser, PlainSGD)
     key, order_key, step_key = jax.random.split(state.key, 3)
-    places, wanted = batches(
-        order_key, len(chosen), recipe._replace(batch_size=one_at_a_time.BLOCK)
-    )
-    rows, (rates, optimiser_state) = (
-        chosen[places],
-        recipe.optimiser.rates(state.optimiser_state, len(chosen)),
-    )
+    spans = recipe._replace(batch_size=one_at_a_time.SPAN)
+    places, wanted = batches(order_key, len(chosen), spans)
+    rows = chosen[places]
     weights = wanted if importance is None else wanted * importance[rows]
-    rates = weights.astype(rates.dtype) * jnp.pad(rates, (0, rows.size - len(rates))).reshape(
-        rows.shape
-    )
+    rates, optimiser_state = recipe.optimiser.rates(state.optimiser_state, len(chosen))
+    rates = jnp.pad(rates, (0, rows.size - len(rates))).reshape(rows.shape)
 
-    def block(params: Params, steps: tuple[Array, Array, Array]) -> tuple[Params, Array]:
+    def span(params: Params, steps: tuple[Array, Array, Array]) -> tuple[Params, Array]:
         key, rows, rates = steps
+        x, t = batch_of(key, rows)
         return one_at_a_time.descend(
-            params, *batch_of(key, rows), rates, recipe.activation, recipe.cost
-        )  # type: ignore[call-arg]
+            params, x, t, rates, activation=recipe.activation, cost=recipe.cost
+        )
 
-    params, costs = jax.lax.scan(
-        block, state.params, (jax.random.split(step_key, len(rows)), rows, rates)
-    )
+    steps = jax.random.split(step_key, len(rows)), rows, weights.astype(rates.dtype) * rates
+    params, costs = jax.lax.scan(span, state.params, steps)
     return State(params, optimiser_state, key), jnp.sum(weights * costs) / len(chosen)
 
 

@@ -44,10 +44,11 @@ def test_shuffled_batches_use_each_row_once():
 
 
 @pytest.mark.parametrize(
-    ("activation", "cost", "sizes"), [("gelu", "xe", (3, 5, 4, 2)), ("tanh", "tse", (3, 2))]
+    ("activation", "cost", "sizes", "steps"),
+    [("gelu", "xe", (3, 5, 4, 2), 275), ("tanh", "tse", (3, 2), 37)],
 )
-def test_the_tuned_single_steps_equal_the_plain_ones(float64, activation, cost, sizes):
-    params, options = network.init(KEY, sizes), (np.arange(75) % 10, np.linspace(0, 2, 10))
+def test_the_tuned_single_steps_equal_the_plain_ones(float64, activation, cost, sizes, steps):
+    params, options = network.init(KEY, sizes), (np.arange(steps) % 10, np.linspace(0, 2, 10))
     tuned = training.lecture_recipe(0.05, cost)._replace(activation=activation)
     both = [
         training.epoch(training.start(KEY, params, r), X, T, r, *options)
