@@ -25,16 +25,17 @@ class Calibration(NamedTuple):
     def none(cls, classes: int) -> "Calibration":
         return cls(1.0, np.zeros(classes))
 
-    def log_probabilities(self, scores: Scores) -> Scores:
-        logs = np.empty(scores.shape)
+    def log_probabilities(self, scores: Scores, out: Scores | None = None) -> Scores:
+        """`out` may be the scores themselves."""
+        logs = np.empty(scores.shape) if out is None else out
         for start in range(0, len(scores), ROWS_AT_ONCE):
             part = slice(start, start + ROWS_AT_ONCE)
-            gaps = (
-                np.array(scores[part].T, np.float64, order="C") / self.temperature
-            )  # long rows are quick
+            gaps = np.array(scores[part].T, np.float64, order="C")  # NumPy is quick on long rows
+            gaps /= self.temperature
             gaps += self.offsets[:, None]
             gaps -= gaps.max(axis=0)
-            logs[part] = (gaps - np.log(np.exp(gaps).sum(axis=0))).T
+            gaps -= np.log(np.exp(gaps).sum(axis=0))
+            logs[part] = gaps.T
         return logs
 
 

@@ -68,10 +68,13 @@ def count() -> int:
     return jax.sharding.get_abstract_mesh().shape.get(AXIS, 1)
 
 
+def is_lone_cpu() -> bool:
+    """Whether the work stays on one CPU, where loops that keep to the cache beat large products."""
+    return current().platform == "cpu" and count() == 1
+
+
 def split(arrays: Any) -> Any:
-    """In compiled code: give each device its part of the first axis, which need not divide
-    evenly.
-    """
+    """In compiled code: give each device its part of the first axis, even or not."""
     return jax.lax.with_sharding_constraint(arrays, PartitionSpec(AXIS)) if _is_spread() else arrays
 
 

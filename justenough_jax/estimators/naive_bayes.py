@@ -12,7 +12,7 @@ from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_
 from justenough_jax import checks
 from justenough_jax.calibration import Calibration, Scores
 from justenough_jax.errors import InputError
-from justenough_jax.estimators.base import Classifier
+from justenough_jax.estimators.base import Classifier, distinct, readable
 from justenough_jax.naive_bayes import linear, moments, tables
 from justenough_jax.naive_bayes.columns import spread
 from justenough_jax.naive_bayes.linear import Labels, Matrix, Weights
@@ -39,13 +39,12 @@ class NaiveBayes(Classifier):
     def predict_joint_log_proba(self, X: Any) -> Scores:
         """log P(c) + log P(x | c), up to a constant for each row."""
         check_is_fitted(self, "class_count_")
-        return tables.joint(
-            self.class_log_prior_, self._log_likelihood(self._checked(X, reset=False))
-        )
+        x = self._checked(X, reset=False)
+        return tables.joint(self.class_log_prior_, self._log_likelihood(x))
 
     def predict_log_proba(self, X: Any) -> Scores:
         scores = self.predict_joint_log_proba(X)
-        return Calibration.none(len(self.classes_)).log_probabilities(scores)
+        return Calibration.none(len(self.classes_)).log_probabilities(scores, out=scores)
 
     def predict_proba(self, X: Any) -> Scores:
         logs = self.predict_log_proba(X)
@@ -82,7 +81,8 @@ class NaiveBayes(Classifier):
             )
         y = column_or_1d(y, warn=True)
         assert_all_finite(y, input_name="y")
-        check_classification_targets(y)
+        if y.dtype.kind not in "biu":  # whole numbers are always labels, and the check is slow
+            check_classification_targets(y)
         x = self._checked(X, reset=first)
         if len(y) != (X if hasattr(X, "shape") else np.asarray(X, object)).shape[0]:
             raise InputError("X and y have different numbers of rows.")
@@ -93,16 +93,15 @@ class NaiveBayes(Classifier):
             if getattr(self, name, None) is not None:
                 checks.within(name, getattr(self, name), 0, 1e100)
 
-        known = np.unique(y if classes is None else classes)
+        present, codes = distinct(y)
+        known = present if classes is None else np.unique(classes)
         known = known if first else np.union1d(known, self.classes_)
         places = None if first else np.searchsorted(known, self.classes_)
-        labels = np.searchsorted(known, y)
+        labels = np.searchsorted(known, present)[codes]
         self._learn(x, labels, len(known), weights, places)
         earlier = 0 if places is None else spread(self.class_count_, places, len(known))
-        self.classes_, self.class_count_ = (
-            known,
-            earlier + np.bincount(labels, weights, len(known)).astype(float),
-        )
+        self.class_count_ = earlier + np.bincount(labels, weights, len(known)).astype(float)
+        self.classes_ = known
         self.class_log_prior_  # noqa: B018  (so that bad priors are refused now)
         return self
 
@@ -110,16 +109,16 @@ class NaiveBayes(Classifier):
         return getattr(self, "class_prior", None)
 
     def _checked(self, X: Any, reset: bool) -> Any:
-        return validate_data(
-            self, X, accept_sparse="csr", ensure_all_finite="allow-nan", reset=reset
-        )
+        return self._matrix(X, reset, finite="allow-nan")
+
+    def _matrix(self, X: Any, reset: bool, finite: str | bool = False) -> Matrix:
+        x = validate_data(self, X, accept_sparse="csr", ensure_all_finite=finite, reset=reset)
+        return readable(x)
 
     def _learn(
         self, x: Any, labels: Labels, classes: int, weights: Weights, places: np.ndarray | None
     ) -> None:
-        """`places` says where the classes learned so far now stand, and is None if there
-        are none.
-        """
+        """`places` says where the classes learned so far now stand. At first it is None."""
         raise NotImplementedError
 
     def _log_likelihood(self, x: Any) -> Scores:
@@ -132,6 +131,14 @@ def _checked_weights(sample_weight: Any, rows: int) -> Float[np.ndarray, " rows"
         raise InputError(f"sample_weight must be {rows} weights, one for each row, not all zero.")
     checks.within("A row's weight", weights, 0, 1e100)
     return np.broadcast_to(weights, rows).copy()
+
+
+def _are_plain_counts(values: np.ndarray) -> bool:
+    """In one pass: read as an unsigned integer, a float that is negative or NaN exceeds ∞."""
+    if values.dtype not in (np.float32, np.float64):
+        return values.min(initial=0) >= 0 and values.dtype.kind != "f"
+    bits = f"u{values.itemsize}"
+    return values.view(bits).max(initial=0) < values.dtype.type(np.inf).view(bits)
 
 
 class GaussianNB(NaiveBayes):
@@ -162,7 +169,7 @@ class GaussianNB(NaiveBayes):
 
     def _checked(self, X: Any, reset: bool) -> Matrix:
         """Infinity shows in the sums, so there is no need to pass over the rows to look for it."""
-        return validate_data(self, X, accept_sparse="csr", ensure_all_finite=False, reset=reset)
+        return self._matrix(X, reset)
 
     def _learn(
         self, x: Matrix, labels: Labels, classes: int, weights: Weights, places: np.ndarray | None
@@ -196,8 +203,10 @@ class MultinomialNB(NaiveBayes):
         return tags
 
     def _checked(self, X: Any, reset: bool) -> Matrix:
-        x = validate_data(self, X, accept_sparse="csr", ensure_all_finite=False, reset=reset)
+        x = self._matrix(X, reset)
         values = x.data if sparse.issparse(x) else x
+        if _are_plain_counts(values):
+            return x
         if np.fmin.reduce(values, axis=None, initial=0) < 0:
             raise InputError(
                 f"Negative values in data passed to {type(self).__name__}: these are counts."
@@ -209,8 +218,10 @@ class MultinomialNB(NaiveBayes):
     def _learn(
         self, x: Matrix, labels: Labels, classes: int, weights: Weights, places: np.ndarray | None
     ) -> None:
-        earlier = 0 if places is None else spread(self.feature_count_, places, classes)
-        self.feature_count_: Counts = earlier + linear.class_totals(x, labels, classes, weights)
+        found = linear.class_totals(x, labels, classes, weights)
+        if places is not None:
+            found[places] += self.feature_count_
+        self.feature_count_: Counts = found
 
     def _table(self) -> LogTable:
         return tables.multinomial(self.feature_count_, self.alpha)
@@ -240,8 +251,10 @@ class ComplementNB(MultinomialNB):
         return tables.complement(self.feature_count_, self.alpha, self.norm)
 
     def _log_likelihood(self, x: Matrix) -> Scores:
-        undone = np.nan_to_num(self.class_log_prior_, neginf=0) if self.class_prior is None else 0
-        return super()._log_likelihood(x) - undone
+        scores = super()._log_likelihood(x)
+        if self.class_prior is None:
+            scores -= np.nan_to_num(self.class_log_prior_, neginf=0)
+        return scores
 
 
 class BernoulliNB(NaiveBayes):
@@ -276,9 +289,8 @@ class BernoulliNB(NaiveBayes):
             checks.within("For sparse input, binarize", threshold, 0)
             x = x if x.has_canonical_format else sparse.csr_array(x.tocoo())
         has_gaps = np.isnan(x.data if sparse.issparse(x) else x).any()
-        return tables.entries(x, lambda values: values > threshold), tables.entries(
-            x, np.isnan
-        ) if has_gaps else None
+        unknown = tables.entries(x, np.isnan) if has_gaps else None
+        return tables.entries(x, lambda values: values > threshold), unknown
 
     def _learn(
         self, x: Any, labels: Labels, classes: int, weights: Weights, places: np.ndarray | None

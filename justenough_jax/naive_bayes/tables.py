@@ -18,9 +18,7 @@ Counts = Float[np.ndarray, "classes features"]
 
 
 class LogTable(NamedTuple):
-    """A class's evidence for each unit of a feature, and perhaps for each feature that is
-    absent.
-    """
+    """A class's evidence for each unit of a feature, and perhaps for each one that is absent."""
 
     present: Counts
     absent: Counts | None = None
@@ -31,10 +29,11 @@ class LogTable(NamedTuple):
         def summed(present: Counts, absent: Counts | None) -> Scores:
             if absent is None:
                 return linear.product(x, present.T)
-            if_all_absent = absent.sum(axis=1) - (
-                0 if unknown is None else linear.product(unknown, absent.T)
-            )
-            return if_all_absent + linear.product(x, (present - absent).T)
+            scores = linear.product(x, (present - absent).T)
+            scores += absent.sum(axis=1)
+            if unknown is not None:
+                scores -= linear.product(unknown, absent.T)
+            return scores
 
         if all(part is None or np.isfinite(part).all() for part in self):
             return summed(*self)
@@ -82,9 +81,12 @@ def log_shares(counts: np.ndarray, axis: int = -1) -> np.ndarray:
         return np.log(np.where(totals > 0, counts / totals, 1 / max(counts.shape[axis], 1)))
 
 
-def joint(log_prior: Float[np.ndarray, " classes"], log_likelihood: Scores) -> Scores:
-    """log P(c) + log P(x | c). A row that is impossible in every class keeps the prior."""
-    scores = log_prior + log_likelihood
+def joint(log_prior: Float[np.ndarray, " classes"], scores: Scores) -> Scores:
+    """Turn log P(x | c) into log P(c) + log P(x | c), in place.
+
+    A row that is impossible in every class keeps the prior.
+    """
+    scores += log_prior
     if scores.min() == -np.inf:
         scores[np.isneginf(scores).all(axis=1)] = log_prior
     return scores

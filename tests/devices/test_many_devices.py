@@ -73,13 +73,13 @@ def the_rest():
         bernoulli.statistics(x, np.arange(4), 4)
 
     jax.eval_shape(traced_only)
-    wide = np.arange(1024.0).reshape(4, 256)
+    wide = np.arange(2.0**20).reshape(-1, 256)
     for model in (
         estimators.GaussianNB(),
         estimators.MultinomialNB(),
         estimators.KNeighborsClassifier(1),
     ):
-        model.fit(wide, [0, 0, 1, 1]).predict(wide)
+        model.fit(wide, np.arange(len(wide)) % 2).predict(wide[:4])
     estimators.GaussianNB(var_smoothing=0).fit([[0], [1]], [0, 1]).predict([[0]])
     crowds.laws(9, crowds.Buckets.of(9))
 

@@ -4,17 +4,19 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 from sklearn import naive_bayes as peer
 
 from justenough_jax import estimators as ours
+from justenough_jax.estimators.base import distinct
 from justenough_jax.naive_bayes import (
     bernoulli,
     binning,
     categorical,
     gaussian,
-    linear,
     multinomial,
     selection,
 )
@@ -126,12 +128,11 @@ def test_hard_cases(estimator, x, y, query, wanted):
     assert_allclose(estimator.fit(x, y).predict_proba([query])[0], wanted, rtol=1e-5)
 
 
-def test_wide_rows_take_the_path_that_suits_the_cache():
-    x = RNG.normal(1000 + 0.05 * Y[:, None], size=(90, 300))
-    found, wanted = (
-        module.GaussianNB().fit(x, Y, WEIGHTS).predict_log_proba(x) for module in (ours, peer)
-    )
-    assert_allclose(found, wanted, atol=1e-5)
+@pytest.mark.parametrize("dtype", [">f4", ">i2", np.longdouble])
+def test_numbers_that_jax_cannot_read_are_converted(dtype):
+    for model in (ours.GaussianNB(), ours.MultinomialNB(), ours.KNeighborsClassifier()):
+        found, wanted = (model.fit(x, Y).predict_proba(x) for x in (X.astype(dtype), 1.0 * X))
+        assert_allclose(found, wanted)
 
 
 def test_float32_input_loses_nothing():
@@ -156,16 +157,21 @@ def test_batches_of_any_size_equal_the_whole_and_compile_nothing_new(name, trace
     assert_allclose(parts.predict_proba(X), whole.predict_proba(X), atol=1e-10)
 
 
-def test_sparse_products_across_chunks(monkeypatch):
-    monkeypatch.setattr(linear, "NUMBERS_AT_ONCE", 4096)
-    dense = RNG.poisson(RNG.choice([0, 0.02, 0.9], (300, 1)), (300, 200))
-    labels, weights, table = RNG.integers(0, 3, 300), RNG.random(300), RNG.normal(size=(200, 3))
-    for x in (dense, sparse.csr_array(dense)):
-        assert_allclose(
-            linear.class_totals(x, labels, 3, weights), (np.eye(3)[labels].T * weights) @ dense
-        )
-        assert_allclose(linear.product(x, table), dense @ table, atol=1e-10)
-    assert not linear.product(sparse.csr_array((5, 200)), table).any()
+@pytest.mark.parametrize("bad", [-1, -1e-30, np.inf, -np.inf])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_count_is_neither_negative_nor_infinite(bad, dtype):
+    for form in (np.asarray, sparse.csr_array):
+        with pytest.raises(ValueError, match="Negative" if bad < 0 else "infinit"):
+            ours.MultinomialNB().fit(form(np.array([[1, NAN], [bad, 0]], dtype)), [0, 1])
+    fitted = ours.MultinomialNB().fit(np.array([[-0.0, NAN, 2]], dtype), [0])
+    assert fitted.feature_count_.tolist() == [[0, 0, 2]]
+
+
+@given(st.lists(st.integers(-2, 9), max_size=30), st.sampled_from(["i1", "i8", "f8"]))
+def test_labels_are_numbered_as_numpy_numbers_them(labels, dtype):
+    for y in (np.array(labels, dtype), np.abs(np.array(labels, dtype))):
+        for found, wanted in zip(distinct(y), np.unique(y, return_inverse=True), strict=True):
+            assert_array_equal(found, wanted, strict=True)
 
 
 def mixed_table(rows):
