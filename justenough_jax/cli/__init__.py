@@ -3,6 +3,7 @@
 Exit status: 0 success, 1 a claim or check did not pass, 2 bad input.
 """
 
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -67,3 +68,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if "--json" in arguments:
             print(terminal.to_json({"error": message}))
         return 1 if isinstance(error, Diverged) else 2
+
+
+def program() -> int:
+    """`main`, in a process of its own. Importing JAX makes many objects, and none is garbage."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()  # or they would all be searched again on the way out
+    return status
