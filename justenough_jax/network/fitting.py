@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
 
 from justenough_jax import devices, sampling
 from justenough_jax.information import softmax
-from justenough_jax.network import augment, training
+from justenough_jax.network import adam, augment, training
 from justenough_jax.network.costs import COSTS, one_hot
 from justenough_jax.network.ensemble import mean_logits
 from justenough_jax.network.layers import Params, init
@@ -29,8 +29,8 @@ class Optimiser(NamedTuple):
 
 
 OPTIMISERS = {
-    "adamw": Optimiser(optax.scale_by_adam, 0.003, 0.05),
-    "adam": Optimiser(optax.scale_by_adam, 0.003, 0),
+    "adamw": Optimiser(adam.scale_by_adam, 0.003, 0.05),
+    "adam": Optimiser(adam.scale_by_adam, 0.003, 0),
     "rmsprop": Optimiser(optax.scale_by_rms, 0.001, 0),
     "momentum": Optimiser(partial(optax.trace, decay=0.9), 0.05, 0),
     "sgd": Optimiser(optax.identity, 0.3, 0),
