@@ -28,7 +28,7 @@ def main() -> int:
     parser.add_argument(
         "names", nargs="*", help=f"any of {', '.join(RACES)}, commands; by default, all"
     )
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument(
         "--no-scaling", action="store_true", help="skip our runs at ten times the size"
     )
@@ -48,7 +48,7 @@ def main() -> int:
     results = []
     for name in filter(RACES.__contains__, names):
         print(f"Racing {name}", file=sys.stderr)
-        large = None if asked.no_scaling else in_child(name, 10, rounds=1)
+        large = None if asked.no_scaling else in_child(name, 10, rounds=min(asked.rounds, 3))
         results.append({**in_child(name, 1, asked.rounds), "large": large})
     if results:
         show(results)
@@ -82,20 +82,9 @@ def race(name: str, scale: int, rounds: int) -> dict[str, Any]:
 
 
 def in_child(name: str, scale: int, rounds: int) -> dict[str, Any]:
-    command = [
-        sys.executable,
-        "-m",
-        "benchmarks",
-        name,
-        "--child",
-        str(scale),
-        "--rounds",
-        str(rounds),
-    ]
-    environment = {
-        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-        **os.environ,
-    }  # leave the peers some GPU
+    options = ["--child", str(scale), "--rounds", str(rounds)]
+    command = [sys.executable, "-m", "benchmarks", name, *options]
+    environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ}  # peers need room too
     done = subprocess.run(command, stdout=subprocess.PIPE, check=True, env=environment)
     return json.loads(done.stdout.splitlines()[-1])
 
@@ -109,14 +98,11 @@ def show(results: list[dict[str, Any]]) -> None:
             if peer.get("missing"):
                 rows.append([*start, name, "not installed", "", ""])
                 continue
-            target = (
-                peer["target"]
-                and f"{peer['target']}×{'' if peer['ratio'] >= peer['target'] else ', missed'}"
-            )
-            ratio = f"{peer['ratio']:,.{2 if peer['ratio'] < 10 else 0}f}×" + (
-                "" if peer["agrees"] else ", BUT THE RESULTS DIFFER"
-            )
-            rows.append([*start, name, timing(peer), ratio, target or ""])
+            ratio = f"{peer['ratio']:,.{2 if peer['ratio'] < 10 else 1}f}×"
+            ratio += "" if peer["agrees"] else ", BUT THE RESULTS DIFFER"
+            target = f"{peer['target']}×" if peer["target"] else ""
+            target += ", missed" if peer["ratio"] < (peer["target"] or 0) else ""
+            rows.append([*start, name, timing(peer), ratio, target])
     table(["work", "ours", "peer", "theirs", "speed-up", "target"], rows)
     rows = [
         [
@@ -130,16 +116,8 @@ def show(results: list[dict[str, Any]]) -> None:
         ]
         for x in results
     ]
-    table(
-        [
-            "work",
-            "compiling",
-            "share of the machine's rate",
-            "memory beyond the data",
-            "at ten times the size",
-        ],
-        rows,
-    )
+    header = ["work", "compiling", "share of the machine's rate", "memory", "at ten times the size"]
+    table(header, rows)
 
 
 def timing(found: dict[str, Any]) -> str:

@@ -21,15 +21,11 @@ def blobs(rows: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
 def documents(rows: int, words: int = 50_000) -> tuple[sparse.csr_matrix, np.ndarray]:
     """Eighty different words in each, the common ones far more often than the rare."""
     rng = np.random.default_rng(0)
-    columns = (
-        np.sort((words - 80) ** rng.random((rows, 80), np.float32), axis=1).astype(np.int32)
-        + np.arange(80, dtype=np.int32)
-        - 1
-    )
+    ranks = np.sort((words - 80) ** rng.random((rows, 80), np.float32), axis=1).astype(np.int32)
+    columns = ranks - 1 + np.arange(80, dtype=np.int32)
     counts = rng.integers(1, 4, columns.size, np.int8).astype(np.float32)
-    return sparse.csr_matrix(
-        (counts, columns.ravel(), np.arange(rows + 1) * 80), (rows, words)
-    ), rng.integers(0, 20, rows)
+    x = sparse.csr_matrix((counts, columns.ravel(), np.arange(rows + 1) * 80), (rows, words))
+    return x, rng.integers(0, 20, rows)
 
 
 def bayes(kind: str, stage: str, target: float, scale: int) -> Race:

@@ -1,6 +1,4 @@
-"""Whole commands, as a user waits for them: with an empty cache of compiled code, and then
-again.
-"""
+"""Whole commands, as a user waits for them: with no compiled code in the cache, then again."""
 
 import os
 import subprocess
@@ -43,19 +41,16 @@ def _run(command: str, folder: Path, cache: str) -> tuple[float, float]:
         **os.environ,
         "XDG_CACHE_HOME": cache,
         "PYTHONPATH": str(Path(__file__).parents[1]),
+        "MPLCONFIGDIR": str(folder),  # or each new cache would mean listing the fonts again
     }
-    environment["MPLCONFIGDIR"] = str(
-        folder
-    )  # or each new cache would mean listing the fonts again
     start, quiet = time.perf_counter(), subprocess.DEVNULL
     arguments = [sys.executable, "-m", "justenough_jax", *command.split()]
     process = subprocess.Popen(arguments, cwd=folder, env=environment, stdout=quiet, stderr=quiet)
     _, process.returncode, usage = os.wait4(process.pid, 0)
     if process.returncode:
         raise RuntimeError(f"`justenough {command}` failed.")
-    return time.perf_counter() - start, usage.ru_maxrss / (
-        2**20 if sys.platform == "darwin" else 2**10
-    )
+    megabyte = 2**20 if sys.platform == "darwin" else 2**10
+    return time.perf_counter() - start, usage.ru_maxrss / megabyte
 
 
 def _write_messages(path: Path) -> None:
@@ -75,10 +70,8 @@ def _write_messages(path: Path) -> None:
 
 def _write_people(path: Path, rows: int) -> None:
     """Eight simulated columns, written a little at a time to keep this process small."""
-    rng, sizes = (
-        np.random.default_rng(0),
-        {"sex": 2, "race": 6, "school": 16, "job": 40, "status": 7},
-    )
+    rng = np.random.default_rng(0)
+    sizes = {"sex": 2, "race": 6, "school": 16, "job": 40, "status": 7}
     values = {
         "zip": [f"{i:05}" for i in range(30_000)],
         "born": np.arange(-11_000, 17_000).astype("datetime64[D]").astype(str).tolist(),
@@ -89,9 +82,5 @@ def _write_people(path: Path, rows: int) -> None:
     with path.open("w") as file:
         print(",".join(values), file=file)
         for _ in range(rows // 100_000):
-            print(
-                "\n".join(
-                    map(",".join, zip(*(rng.choice(x, 100_000) for x in levels), strict=True))
-                ),
-                file=file,
-            )
+            columns = (rng.choice(each, 100_000) for each in levels)
+            print("\n".join(map(",".join, zip(*columns, strict=True))), file=file)

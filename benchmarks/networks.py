@@ -12,6 +12,7 @@ import optax
 from benchmarks.race import Peer, Race, Runner
 from justenough_jax import network
 from justenough_jax.network import Params, training
+from justenough_jax.network.adam import scale_by_adam
 
 KEY = jax.random.key(0)
 
@@ -52,28 +53,23 @@ def by_autodiff(
 
 
 def by_torch(
-    params: Params, x: np.ndarray, targets: np.ndarray, is_lecture: bool, compiled: bool = False
+    params: Params,
+    x: np.ndarray,
+    targets: np.ndarray,
+    is_lecture: bool,
+    compiled: bool = False,
+    fused: bool = True,
 ) -> Runner:
     import torch
 
     device = "cpu" if jax.default_backend() == "cpu" else "cuda"
+    tensor, size = partial(torch.tensor, device=device), 1 if is_lecture else 128
     layers = [torch.nn.Linear(*layer.weights.shape, device=device) for layer in params]
     between = torch.nn.Sigmoid if is_lecture else torch.nn.ReLU
-    model = torch.nn.Sequential(
-        *[part for layer in layers for part in (layer, between())][: None if is_lecture else -1]
-    )
-    batches = list(
-        zip(
-            *(
-                torch.tensor(each, device=device).split(1 if is_lecture else 128)
-                for each in (x, targets)
-            ),
-            strict=True,
-        )
-    )
-    starts = [
-        torch.tensor(np.array(leaf).T.copy(), device=device) for leaf in jax.tree.leaves(params)
-    ]
+    parts = [part for layer in layers for part in (layer, between())]
+    model = torch.nn.Sequential(*(parts if is_lecture else parts[:-1]))
+    batches = list(zip(tensor(x).split(size), tensor(targets).split(size), strict=True))
+    starts = [tensor(np.array(leaf).T.copy()) for leaf in jax.tree.leaves(params)]
     cost = torch.nn.MSELoss(reduction="sum") if is_lecture else torch.nn.CrossEntropyLoss()
 
     def loss(x: Any, t: Any) -> Any:
@@ -85,7 +81,7 @@ def by_torch(
         for parameter, start in zip(model.parameters(), starts, strict=True):
             parameter.data.copy_(start)
         kind = partial(torch.optim.SGD, lr=0.3) if is_lecture else torch.optim.Adam
-        optimiser = kind(model.parameters(), fused=True)
+        optimiser = kind(model.parameters(), fused=fused)
         for batch in batches:
             optimiser.zero_grad()
             loss_of(*batch).backward()
@@ -96,7 +92,7 @@ def by_torch(
 
 
 def one_epoch(params: Params, x: np.ndarray, t: np.ndarray, recipe: training.Recipe) -> Runner:
-    data, state = jax.device_put((x, t)), training.start(KEY, params, recipe)
+    data, state = jax.block_until_ready(jax.device_put((x, t))), training.start(KEY, params, recipe)
     return lambda: training.epoch(state, *data, recipe)[0].params
 
 
@@ -150,7 +146,8 @@ def lecture_sgd(scale: int) -> Race:
                 lambda x, t: by_autodiff(params, x, t, optax.sgd(0.3), 1, jax.nn.sigmoid, tse), 1.8
             ),
             "a NumPy loop": peer(lambda x, t: partial(numpy_loop, x, t), 8),
-            "PyTorch": peer(partial(by_torch, params, is_lecture=True), 15),
+            "PyTorch, fused SGD": peer(partial(by_torch, params, is_lecture=True), 15),
+            "PyTorch, default SGD": peer(partial(by_torch, params, is_lecture=True, fused=False)),
         },
         flops(params, len(x)),
     )
@@ -163,15 +160,12 @@ def adam(scale: int) -> Race:
         from sklearn.neural_network import MLPClassifier
 
         labels = t.argmax(axis=1)
+        model = MLPClassifier((256, 128), alpha=0, batch_size=128, shuffle=False)
+        model.partial_fit(x[:128], labels[:128], classes=np.arange(10))  # so it can take weights
 
         def epoch() -> list:
-            model = MLPClassifier((256, 128), alpha=0, batch_size=128, shuffle=False)
-            model.partial_fit(
-                x[:128], labels[:128], classes=np.arange(10)
-            )  # it has no other way to be given weights
-            model.coefs_, model.intercepts_ = (
-                [np.array(layer[i]) for layer in params] for i in (0, 1)
-            )
+            model.coefs_ = [np.array(layer.weights) for layer in params]
+            model.intercepts_ = [np.array(layer.bias) for layer in params]
             del model._optimizer
             return [(model.partial_fit(x, labels).coefs_[-1],)]
 
@@ -185,7 +179,7 @@ def adam(scale: int) -> Race:
             params, x, t, optax.adam(1e-3), 128, jax.nn.relu, optax.softmax_cross_entropy
         )
 
-    recipe = training.Recipe(optax.adam(1e-3), shuffle=False)
+    recipe = training.Recipe(optax.chain(scale_by_adam(), optax.scale(-1e-3)), shuffle=False)
     peer = partial(checked_early, params, x, t, recipe, 10 * 128)
     return Race(
         f"Adam, batch 128, 784-256-128-10, {len(x):,} rows",
@@ -201,10 +195,8 @@ def adam(scale: int) -> Race:
 
 
 def seeds(scale: int) -> Race:
-    (x, _, t), recipe = (
-        jax.device_put(problem(20_000 * scale, 64)),
-        training.Recipe(optax.adam(1e-3), 16),
-    )
+    x, _, t = jax.block_until_ready(jax.device_put(problem(20_000 * scale, 64)))
+    recipe = training.Recipe(optax.adam(1e-3), 16)
     keys, sizes = jax.random.split(KEY, 16), (64, 32, 10)
 
     @jax.jit

@@ -42,9 +42,10 @@ class Race(NamedTuple):
 def run(race: Race, rounds: int, with_peers: bool) -> dict[str, Any]:
     """The first call of each side is timed apart, because it compiles and warms up."""
     before = _reset_peak_memory()
-    result, first = timed(race.ours)
-    timed(race.ours)
-    extra_memory = _memory("VmHWM") - before
+    first = timed(race.ours)[1]
+    result = timed(race.ours)[0]
+    result_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in jax.tree.leaves(result))
+    extra_memory = _memory("VmHWM") - before - result_bytes / 1024
 
     runners = {"ours": race.ours}
     peers: dict[str, dict[str, Any]] = {}
@@ -65,19 +66,14 @@ def run(race: Race, rounds: int, with_peers: bool) -> dict[str, Any]:
     ours = _summary(times.pop("ours"))
     for name, seconds in times.items():
         peers[name] |= {**_summary(seconds), "ratio": statistics.median(seconds) / ours["seconds"]}
-    rate = (
-        {"matmul": race.flops / matmul_rate()}
-        if race.flops
-        else {"memory": race.bytes_read / memory_rate()}
-        if race.bytes_read
-        else {}
-    )
+    kind = "matmul" if race.flops else "memory"
+    least_seconds = race.flops / matmul_rate() if race.flops else race.bytes_read / memory_rate()
     return {
         "work": race.work,
         **ours,
         "compile_seconds": max(first - ours["seconds"], 0),
         "extra_megabytes": extra_memory / 1024,
-        "share_of_rate": {kind: best / ours["seconds"] for kind, best in rate.items()},
+        "share_of_rate": {kind: least_seconds / ours["seconds"]} if least_seconds else {},
         "peers": peers,
     }
 
