@@ -41,7 +41,7 @@ def within(name: str, values: Any, low: float, high: float = np.inf) -> None:
 
 def finite(name: str, values: Any) -> None:
     """Refuse NaN and infinity."""
-    if is_known(values) and not np.isfinite(values).all():
+    if is_known(values) and not _is_finite(np.asarray(values)):
         raise InputError(f"{name} must not hold NaN or infinity.")
 
 
@@ -59,3 +59,8 @@ def choice(kind: str, name: str, options: Mapping[str, T]) -> T:
     if name not in options:
         raise InputError(f"There is no {kind} called {name!r}. Choose from: {', '.join(options)}.")
     return options[name]
+
+
+def _is_finite(x: np.ndarray) -> bool:
+    """The extremes tell, and finding them needs no array of answers."""
+    return x.dtype.kind in "biu" or bool(np.isfinite([x.min(initial=0), x.max(initial=0)]).all())

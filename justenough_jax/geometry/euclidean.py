@@ -14,15 +14,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Real
 
-from justenough_jax import chunks, devices
+from justenough_jax import chunks, devices, feeding
 from justenough_jax.devices import matmul
+from justenough_jax.feeding import Window
 from justenough_jax.geometry import neighbours
 from justenough_jax.geometry.distance import norm
 from justenough_jax.geometry.neighbours import Neighbours
 
 SPARE, LONGEST_SHORTLIST, POINTS_AT_ONCE, QUERIES_AT_ONCE = 7, 128, 2048, 1024
-SLAB = 2**28  # bytes of points copied to a CPU "device" at a time
-WORTHWHILE = 4096  # with fewer points than this, the plain search is as quick
+SLAB = 2**27  # bytes of points that the plain search copies to a CPU "device" at a time
+WORTHWHILE = 512  # with fewer points than this, the plain search is as quick
+
+Shortlist = tuple[Float[Array, "queries size"], Int[Array, "queries size"]]  # −bound, and point
 
 
 def search(
@@ -33,30 +36,33 @@ def search(
 ) -> Neighbours:
     """The k points nearest to each query, as NumPy arrays, by the quickest exact method."""
     k = neighbours.checked_k(points, queries, k)
-    if points.nbytes > min(devices.room(), SLAB * devices.roominess() ** 2) and len(points) > 2 * k:
-        return _in_halves(points, queries, k, p)
     narrow = neighbours.fits_float32(points) and neighbours.fits_float32(queries)
     with jax.enable_x64(not narrow):
-        stored = devices.put(points)
-
-        def plain(queries: np.ndarray) -> Neighbours:
-            return chunks.over_rows(lambda q: _plain(stored, q, k, p), queries, chunk=64)
-
         if p != 2 or len(points) < WORTHWHILE or k + SPARE > LONGEST_SHORTLIST:
-            return plain(queries)
-        chunk = devices.roominess() * min(
-            QUERIES_AT_ONCE, max(1, 2**24 // ((k + SPARE) * points.shape[1]))
-        )
-        found, proved = chunks.over_rows(lambda q: _shortlisted(stored, q, k), queries, chunk=chunk)
+            return _plainly(points, queries, k, p)
+        fitting = max(1, 2**24 // ((k + SPARE) * points.shape[1]))
+        chunk = devices.roominess() * min(QUERIES_AT_ONCE, fitting)
+        shape, shortlisted = (len(queries), k), partial(_shortlisted, points, k=k)
+        distances = np.empty(shape, np.float32 if narrow else np.float64)
+        indices, proved = np.empty(shape, np.int32), np.empty(len(queries), bool)
+
+        def lane(starts: range) -> None:
+            for part in (slice(start, start + chunk) for start in starts):
+                found, proved[part] = chunks.over_rows(shortlisted, queries[part], chunk=chunk)
+                distances[part], indices[part] = found
+
+        feeding.in_lanes(lane, range(0, len(queries), chunk), most=4)
         if not proved.all():
-            found.distances[~proved], found.indices[~proved] = plain(queries[~proved])
-        return found
+            distances[~proved], indices[~proved] = _plainly(points, queries[~proved], k, p)
+        return Neighbours(distances, indices)  # type: ignore[arg-type]
 
 
-def _in_halves(points: np.ndarray, queries: np.ndarray, k: int, p: float) -> Neighbours:
-    """For more points than the device holds."""
+def _plainly(points: np.ndarray, queries: np.ndarray, k: int, p: float) -> Neighbours:
+    """More points than the device should hold are searched in halves."""
+    if points.nbytes <= min(devices.room(), SLAB * devices.roominess() ** 2) or len(points) < 2 * k:
+        return chunks.over_rows(partial(_plain, devices.put(points), k=k, p=p), queries, chunk=64)
     half = len(points) // 2
-    first, second = search(points[:half], queries, k, p), search(points[half:], queries, k, p)
+    first, second = (_plainly(part, queries, k, p) for part in (points[:half], points[half:]))
     distances = np.hstack([first.distances, second.distances])
     best = np.argsort(distances, axis=1, kind="stable")[:, :k]
     both = distances, np.hstack([first.indices, second.indices + half])
@@ -71,40 +77,50 @@ def _plain(points: Array, queries: Array, k: int, p: float) -> Neighbours:
     return devices.joined(jax.tree.map(lambda each: each.reshape(len(queries), k), found))
 
 
-@partial(jax.jit, static_argnames="k")
 def _shortlisted(
-    points: Real[Array, "points d"], queries: Real[Array, "queries d"], k: int
+    points: Real[np.ndarray, "points d"], queries: Real[np.ndarray, "queries d"], k: int
 ) -> tuple[Neighbours, Bool[Array, " queries"]]:
-    dtype = jnp.promote_types(jnp.result_type(points, queries), jnp.float32)
-    queries = devices.split(queries.astype(dtype))
-    bounds, indices = _lowest_bounds(points, queries, k + SPARE)
-    distances = norm(points[indices].astype(dtype) - queries[:, None, :])
-    distances, indices = jax.lax.sort((distances, indices), num_keys=2)
-    proved = distances[:, k - 1] ** 2 < bounds[:, -1]
-    proved &= jnp.isfinite(bounds).all(axis=1)
+    """The points pass by in blocks, so the device never holds them all."""
+    dtype = np.float64 if jax.config.read("jax_enable_x64") else np.float32
+    queries, shape = queries.astype(dtype, copy=False), (len(queries), k + SPARE)
+    centre = points[:: len(points) // 256].mean(axis=0, keepdims=True, dtype=float).astype(dtype)
+    nobody = np.full(shape, -np.inf, np.float32), np.zeros(shape, np.int32)
+    queries, centre, best = devices.put((queries, centre, nobody))
+    for first in range(0, len(points), POINTS_AT_ONCE):
+        block = Window.of(points, first, POINTS_AT_ONCE)
+        best = _absorb(jax.block_until_ready(best), queries, centre, block, first, len(points))
+    return _measure(best, queries, points[np.asarray(best[1])], k)
+
+
+@jax.jit
+def _absorb(
+    best: Shortlist, queries: Array, centre: Array, block: Window, first: int, total: int
+) -> Shortlist:
+    """Bounds are ranked in float32, for which XLA has a quick `top_k`."""
+    x, size = devices.split(queries) - centre, best[0].shape[1]
+    y = block.read(count=POINTS_AT_ONCE * x.shape[1]).reshape(POINTS_AT_ONCE, -1)
+    y = y.astype(x.dtype) - centre
+    own = jnp.where(first + jnp.arange(len(y)) < total, _lowered_square(y), jnp.inf)
+    bounds = _lowered_square(x)[:, None] + own[None, :] - matmul(2 * x, y.T)
+    nearness = jnp.where(jnp.isnan(bounds), jnp.inf, -bounds).astype(jnp.float32)
+    kept, places = jax.lax.top_k(jnp.hstack([best[0], nearness]), size)
+    earlier = jnp.take_along_axis(best[1], jnp.minimum(places, size - 1), axis=1)
+    later = jnp.minimum(first + places - size, total - 1)
+    return devices.joined((kept, jnp.where(places < size, earlier, later)))
+
+
+@partial(jax.jit, static_argnames="k")
+def _measure(
+    best: Shortlist, queries: Array, listed: Real[Array, "queries size d"], k: int
+) -> tuple[Neighbours, Bool[Array, " queries"]]:
+    queries, listed = devices.split((queries, listed))
+    bounds = -best[0] * (1 - 2**-22) - 2**-100  # less what rounding to float32, or to 0, added
+    distances = norm(listed.astype(queries.dtype) - queries[:, None, :])
+    distances, indices = jax.lax.sort((distances, best[1]), num_keys=2)
+    proved = (distances[:, k - 1] ** 2 < bounds[:, -1]) & jnp.isfinite(bounds).all(axis=1)
     return devices.joined((Neighbours(distances[:, :k], indices[:, :k]), proved))
 
 
-def _lowest_bounds(
-    points: Real[Array, "points d"], queries: Float[Array, "queries d"], size: int
-) -> tuple[Float[Array, "queries size"], Int[Array, "queries size"]]:
-    """Each query's `size` lowest bounds on the squared distance, in order, and their points."""
-    total, d = points.shape
-    centre = points[:: total // 256].astype(queries.dtype).mean(axis=0, keepdims=True)
-    x = queries - centre
-    keep = 1 - 2 * (d + 8) * jnp.finfo(x.dtype).eps
-
-    def absorb(best: tuple[Array, Array], first: Array) -> tuple[tuple[Array, Array], None]:
-        start = jnp.minimum(first, total - POINTS_AT_ONCE)  # the last block overlaps the one before
-        indices = start + jnp.arange(POINTS_AT_ONCE, dtype=jnp.int32)
-        y = jax.lax.dynamic_slice_in_dim(points, start, POINTS_AT_ONCE).astype(x.dtype) - centre
-        own = jnp.where(indices < first, jnp.inf, keep * (y**2).sum(axis=1))
-        nearness = matmul(2 * x, y.T) - own[None, :]
-        kept, places = jax.lax.top_k(jnp.concatenate([best[0], nearness], axis=1), size)
-        earlier = jnp.take_along_axis(best[1], jnp.minimum(places, size - 1), axis=1)
-        return (kept, jnp.where(places < size, earlier, start + places - size)), None
-
-    nobody = jnp.full((len(x), size), -jnp.inf, x.dtype), jnp.zeros((len(x), size), jnp.int32)
-    firsts = jnp.arange(0, total, POINTS_AT_ONCE, dtype=jnp.int32)
-    (nearness, indices), _ = jax.lax.scan(absorb, nobody, firsts)
-    return keep * (x**2).sum(axis=1, keepdims=True) - nearness, indices
+def _lowered_square(x: Float[Array, "rows d"]) -> Float[Array, " rows"]:
+    """‖x‖², less the most that rounding could add to its part of a squared distance."""
+    return (1 - 2 * (x.shape[1] + 8) * jnp.finfo(x.dtype).eps) * (x**2).sum(axis=1)

@@ -85,9 +85,11 @@ def fits_float32(x: np.ndarray) -> bool:
     """Whether float32, and so JAX's default types, hold every entry exactly."""
     if np.can_cast(x.dtype, np.float32):
         return True
+    if x.dtype.kind != "f":
+        return bool(x.min(initial=0) >= -(2**24) and x.max(initial=0) <= 2**24)
     with np.errstate(over="ignore"):
-        small = x.dtype.kind == "f" or np.abs(x).max(initial=0) <= 2**24
-        return bool(small and np.array_equal(x.astype(np.float32), x))
+        parts = np.array_split(x, 1 + x.size // 2**18)
+        return all(np.array_equal(part.astype(np.float32), part) for part in parts)
 
 
 @partial(jax.jit, static_argnames=("k", "p"))

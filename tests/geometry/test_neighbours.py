@@ -78,18 +78,34 @@ def test_renaming_the_classes_changes_no_vote(labels):
         assert neighbours.vote(names[labels], 3).argmax() == names[shares.argmax()]
 
 
-@pytest.mark.parametrize("case", ["pixels", "two far clusters", "many ties", "float64"])
-def test_the_tuned_search_equals_the_plain_one(case):
-    rng = np.random.default_rng(0)
-    x = rng.integers(0, 2 if case == "many ties" else 256, (5040, 6)).astype(np.uint8)
-    if case == "two far clusters":
-        x = np.float32(x + 1e7 * rng.integers(0, 2, (len(x), 1)))
-    if case == "float64":
-        x = x + 1e12
+TUNED_CASES = {
+    "pixels": lambda x: x,
+    "many ties": lambda x: x % 2,
+    "two far clusters": lambda x: np.float32(x + 1e7 * (x[:, :1] % 2)),
+    "float64": lambda x: x + 1e12,
+    "float64 that float32 holds, by columns": lambda x: np.asfortranarray(x, np.float64),
+    "squares that overflow": lambda x: np.float32(x * 2.0**70),
+    "squares that underflow": lambda x: np.float32(x * 2.0**-78),
+    "squares beyond float32": lambda x: x * 2.0**-300,
+}
+
+
+@pytest.mark.parametrize("case", TUNED_CASES)
+def test_the_tuned_search_equals_the_plain_one(case, monkeypatch):
+    monkeypatch.setattr(euclidean, "QUERIES_AT_ONCE", 16)
+    monkeypatch.setattr(euclidean, "SLAB", 2**16)
+    x = TUNED_CASES[case](np.random.default_rng(0).integers(0, 256, (5040, 6), np.uint8))
     squares = ((np.float64(x[5000:, None]) - x[None, :5000]) ** 2).sum(axis=-1)
     found = euclidean.search(x[:5000], x[5000:], 5)
     assert_array_equal(found.indices, np.argsort(squares, kind="stable")[:, :5])
-    assert_allclose(found.distances**2, np.sort(squares)[:, :5], rtol=1e-6)
+    assert_allclose(found.distances, np.sqrt(np.sort(squares)[:, :5]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_ordinary_queries_need_no_plain_search(dtype, monkeypatch):
+    monkeypatch.delattr(euclidean, "_plainly")
+    x = np.random.default_rng(0).normal(100, size=(2100, 6)).astype(dtype)
+    assert_array_equal(euclidean.search(x, x[2000:], 5).indices[:, 0], np.arange(2000, 2100))
 
 
 def test_real_neighbours_against_float64(real_data):
