@@ -23,7 +23,7 @@ from justenough_jax.network.layers import Layer, Params
 
 SPAN, BLOCK = 128, 16
 
-Rows = Float[Array, "steps _"]
+Rows = Float[Array, "_steps _width"]
 History = tuple[list[Rows], list[Rows]]  # each step's a and αS, by layer; zero for steps to come
 
 
