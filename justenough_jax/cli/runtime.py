@@ -1,6 +1,7 @@
 """JAX's set-up for a command: the device, the other hosts, and the cache of compiled code."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from importlib.metadata import version
@@ -55,6 +56,9 @@ def _join_cluster() -> None:
             "number below it."
         )
     count, own = map(int, numbers)
+    # JAX's transport announces itself on descriptor 1, which would spoil a result such as JSON.
+    sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)
+    os.dup2(2, 1)
     jax.distributed.initialize(
         address, count, own, coordinator_bind_address=address, cluster_detection_method="deactivate"
     )

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from subprocess import PIPE
 
 import jax
 import numpy as np
@@ -32,7 +33,7 @@ def launch(out, devices, **variables):
     }
     environment["PYTHONPATH"] = str(WORKLOAD.parents[2])
     return subprocess.Popen(
-        [sys.executable, WORKLOAD, out], env=environment, stderr=subprocess.PIPE, text=True
+        [sys.executable, WORKLOAD, out], env=environment, stdout=PIPE, stderr=PIPE, text=True
     )
 
 
@@ -112,10 +113,11 @@ def one_device():
 
 def assert_same(process, path, wanted, devices):
     try:
-        _, errors = process.communicate(timeout=280)
+        printed, errors = process.communicate(timeout=280)
     finally:
         process.kill()
     assert process.returncode == 0, errors
+    assert printed == "Saved.\n"
     with np.load(path) as found:
         assert (found["devices"], found["share"]) == (devices, 1 / devices)
         for name, value in wanted.items():

@@ -43,3 +43,4 @@ if __name__ == "__main__":
     with computing_on("cpu"):
         shards = jax.jit(devices.split)(np.ones(64)).addressable_shards
         np.savez(sys.argv[1], devices=devices.count(), share=shards[0].data.size / 64, **work())
+        print("Saved.")
