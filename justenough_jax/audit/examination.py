@@ -50,9 +50,7 @@ def audit(
     max_suppression: float = 0.1,
     seed: int = 0,
 ) -> Audit:
-    """Audit a path, a named set, a DataFrame or a dict of columns. docs/audit.md explains
-    the rest.
-    """
+    """Audit a path, a named set, a DataFrame or a dict of columns. See docs/audit.md."""
     quasi, identifiers = (
         [names] if isinstance(names, str) else list(names) for names in (quasi, identifiers)
     )
@@ -172,7 +170,7 @@ def _as_table(data: Any, names: list[str]) -> Table:
     if isinstance(data, Table):
         return data
     if isinstance(data, str | os.PathLike):
-        return sources.load(os.fspath(data), Hints(names=names)).table
+        return sources.load(os.fspath(data), Hints(names=names, private=True)).table
     columns = tuple(Column.of_text(str(name), map(_as_text, cells)) for name, cells in data.items())
     if len({len(column.values) for column in columns} - {0}) != 1 or not all(
         len(x.values) for x in columns

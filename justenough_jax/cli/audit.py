@@ -76,7 +76,7 @@ def audit(
 
     with computing_on(device, shared=False):
         hints = common.reading_hints(header, sheet, [*known, *outright, *filter(None, [sensitive])])
-        read = sources.load(table, hints).table
+        read = sources.load(table, hints._replace(private=True)).table
         common.tell(read.notes)
         found = auditing.audit(
             read,

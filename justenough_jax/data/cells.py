@@ -46,6 +46,12 @@ def looks_like_date(cell: str) -> bool:
     return any(_days(cell, order) is not None for order in (_DAY_FIRST, _MONTH_FIRST))
 
 
+def is_prose(texts: Sequence[str]) -> bool:
+    """Whether these different cells read as sentences rather than as names."""
+    sample = texts[:1000]
+    return sum(text.count(" ") >= 2 or len(text) > 30 for text in sample) > len(sample) / 2
+
+
 def numbers(column: Column, table: Table) -> Parsed:
     """The column as float64. One decimal mark, a point or a comma, holds for the whole column."""
     if column.levels is None:
@@ -76,9 +82,7 @@ def dates(column: Column, day_first: bool) -> Parsed:
 
 
 def category(cell: str) -> str:
-    """What spellings of one category share: "Male" and "MALE", "1" and "1.0", ">50K" and
-    ">50K.".
-    """
+    """What spellings share: "Male" and "MALE", "1" and "1.0", or ">50K." and ">50K"."""
     plain = folded(cell)
     return "" if plain in MISSING else re.sub(r"(?<=\d)[.,]0+$|(?<=\w)\.$", "", plain)
 

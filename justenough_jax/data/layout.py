@@ -1,31 +1,37 @@
-"""From rows of cells to a table: titles above it, its header, empty rows, and spilled text."""
+"""From rows of cells to a table: its titles, header and total, empty rows, and spilled text."""
 
 from array import array
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import reduce
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from justenough_jax.data import cells
-from justenough_jax.data.table import Column, Table, TextBuilder
+from justenough_jax.data.header import judge
+from justenough_jax.data.table import Column, Table, TextBuilder, folded
 from justenough_jax.errors import InputError
 
 SAMPLE_ROWS, CELLS_AT_ONCE, MAX_COLUMNS = 200, 200_000, 100_000
+TOTALS = {"total", "totals", "grand total", "sum"}
 
 Line = tuple[int, list[str]]
 Bulk = Callable[[int, int], list[Column] | None]  # the columns, given the first line and the width
 
 
 class Hints(NamedTuple):
-    """What the user has said of a file, and names that its header would hold."""
+    """What the user has said of a file, and names that its header would hold.
+
+    The cells of a `private` table must never be shown, so its header is not guessed at.
+    """
 
     header: bool | None = None
     names: Collection[str] = ()
     sheet: str | None = None
+    private: bool = False
 
 
 def assemble(
@@ -42,7 +48,7 @@ def assemble(
     if len(head[0][1]) > MAX_COLUMNS:
         raise InputError(f"{source} has {len(head[0][1]):,} columns. The limit is {MAX_COLUMNS:,}.")
 
-    has_header = _has_header([row for _, row in head], hints)
+    has_header = _has_header(source, [row for _, row in head], hints)
     header, head = (head[0][1], head[1:]) if has_header else ([], head)
     if not head:
         raise InputError(f"{source} has a header, but no rows.")
@@ -55,13 +61,7 @@ def assemble(
         columns, numbers = _gather(source, chain(head, lines), width, header, notes)
     columns = [replace(column, name=name) for column, name in zip(columns, names, strict=True)]
     named = _named(source, _tidied(columns, separator, has_header, notes))
-    return Table(source, named, has_header, numbers, separator, notes=tuple(notes))
-
-
-def is_prose(texts: Sequence[str]) -> bool:
-    """Whether these different cells read as sentences rather than as names."""
-    sample = texts[:1000]
-    return sum(text.count(" ") >= 2 or len(text) > 30 for text in sample) > len(sample) / 2
+    return _without_total(Table(source, named, has_header, numbers, separator, notes=tuple(notes)))
 
 
 def _count_titles(head: list[Line]) -> int:
@@ -70,39 +70,32 @@ def _count_titles(head: list[Line]) -> int:
     return next((i for i, cells_filled in enumerate(filled) if cells_filled > 1), 0)
 
 
-def _has_header(rows: list[list[str]], hints: Hints) -> bool:
-    """The first row is a header unless it looks like the rows below it."""
+def _has_header(source: str, rows: list[list[str]], hints: Hints) -> bool:
     if hints.header is not None:
         return hints.header
-    first = [cell.strip() for cell in rows[0]]
-    expected = {name.casefold() for name in hints.names if not name.isdecimal()}
-    if expected & {cell.casefold() for cell in first}:
-        return True
-    counted = [int(cell) for cell in first if cell.isdecimal() and len(cell) < 10]
-    if (
-        len(counted) >= 3
-        and set(np.diff(counted)) == {1}
-        and (counted[0] == 0 or len(counted) < len(first))
-    ):
-        return True  # columns called 0, 1, 2, … or 2024, 2025, 2026
-    body = [row for row in rows[1:] if len(row) >= len(first)]
-    like_data = not body and any(map(cells.looks_numeric, first))
-    like_a_name = like_a_message = False
-    for top, below in zip(first, zip(*body, strict=False), strict=False):
-        if top.casefold() in cells.MISSING_NUMBER - {"n"}:
-            continue
-        seen = Counter(cell.strip().casefold() for cell in below)
-        given = [cell for cell in seen if cell not in cells.MISSING_NUMBER][:20]
-        for kind in (cells.looks_numeric, cells.looks_like_date):
-            if given and np.mean([kind(cell) for cell in given]) > 0.8:
-                if not kind(top) and top.casefold() not in seen:
-                    return True
-                like_data |= kind(top)
-        recurs = seen[top.casefold()] > sum(row == rows[0] for row in body)
-        like_data |= recurs
-        like_a_name |= not recurs and len(seen) <= len(body) / 5
-        like_a_message |= is_prose(given) and top.count(" ") >= (2 if len(first) == 1 else 6)
-    return not like_data and (like_a_name or not like_a_message)
+    verdict = judge(rows, hints.names)
+    if hints.private and verdict.is_header and verdict.could_be_data:
+        raise InputError(
+            f"The first row of {source} could be a header or a person, and a header gets printed. "
+            "Say --header or --no-header, or give a column by its name."
+        )
+    return verdict.is_header
+
+
+def _without_total(table: Table) -> Table:
+    """A last row is left out if it says that it is a total, and a column does add up to it."""
+    last = [column.cell(-1) for column in table.columns]
+    words = [folded(cell).rstrip(": ") for cell in last if cell and not cells.looks_numeric(cell)]
+    if len(words) != 1 or words[0] not in TOTALS:
+        return table
+    for column in compress(table.columns, map(cells.looks_numeric, last)):
+        values = cells.numbers(column, table).values
+        if values[-1] and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3):
+            assert table.lines is not None
+            note = f"Skipped line {table.lines[-1]} of {table.source}, a total."
+            above = table.take(np.arange(len(table) - 1))
+            return replace(above, taken=None, notes=(*table.notes, note))
+    return table
 
 
 def _width(header: list[str], rows: list[list[str]]) -> int:
@@ -175,7 +168,7 @@ def _tidied(
     last = max((i for i, column in enumerate(columns) if column.name), default=len(columns) - 1)
     text, *spill = columns[last:]
     rows = np.flatnonzero(np.any([filled(column) for column in spill], axis=0)).tolist()
-    if not spill or len(rows) > len(text.values) / 2 or not is_prose(text.distinct[0]):
+    if not spill or len(rows) > len(text.values) / 2 or not cells.is_prose(text.distinct[0]):
         return columns
     joined = [text.cell(row) for row in range(len(text.values))]
     for row in rows:

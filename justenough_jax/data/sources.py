@@ -43,9 +43,7 @@ def load(data: str, hints: Hints | None = None) -> Source:
 
 
 def _read(path: Path, hints: Hints) -> arrays.Parts:
-    """Each reader is imported when needed, so that the embedded sets need none of their
-    libraries.
-    """
+    """A reader is imported when needed, so the embedded sets need none of their libraries."""
     suffix = path.suffix.lower()
     if path.is_dir() and arrays.idx_files(path):
         return arrays.read_idx(path)

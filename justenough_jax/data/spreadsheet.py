@@ -10,9 +10,7 @@ from justenough_jax.errors import InputError
 
 
 def read(path: Path, hints: layout.Hints) -> Table:
-    """The table on one sheet: the only one that could hold a table, unless `hints` names
-    another.
-    """
+    """The table on the sheet that `hints` names, or else on the only one that could hold one."""
     try:
         with python_calamine.CalamineWorkbook.from_path(str(path)) as book:
             sheets = {

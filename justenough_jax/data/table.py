@@ -151,9 +151,7 @@ class Table:
 
 
 def folded(text: str) -> str:
-    """Text without the differences that a reader would not count: case, spacing and Unicode
-    form.
-    """
+    """Text without the differences that a reader ignores: case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 

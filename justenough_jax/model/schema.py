@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from justenough_jax.data import cells
-from justenough_jax.data.layout import is_prose
 from justenough_jax.data.table import Column, Table, listing
 from justenough_jax.errors import InputError
 from justenough_jax.naive_bayes import tokens
@@ -123,7 +122,7 @@ def _could_be_label(column: Column) -> bool:
         whole = all(re.fullmatch(r"[+-]?\d+", cells.category(name)) for name in names)
         return whole and 2 <= len(names) <= min(MOST_CODES, max(2, len(column.values) / 3))
     few = 2 <= len(names) <= min(MOST_CLASSES, max(2, len(column.values) / 3))
-    return few and not (len(names) > 10 and is_prose(names))
+    return few and not (len(names) > 10 and cells.is_prose(names))
 
 
 def _field(column: Column, table: Table, asked: str | None, first: bool) -> Field:

@@ -106,6 +106,30 @@ def test_nothing_that_is_shown_quotes_a_cell(cli, staff):
     assert "<b>team" not in page
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Secret Name,secret@example.org\nAl Bo,al@example.org\nCy Di,cy@example.org\n",
+        "Secret Name,Secretville\n" + "Al Bo,Ely\nCy Di,Ely\n" * 9 + "Ed Fu,Rye\n",
+        "Secret Name,F,90+\nAl Bo,F,31\nCy Di,M,45\n",
+    ],
+)
+def test_a_first_row_that_could_be_a_person_is_never_printed(cli, content):
+    Path("people.csv").write_text(content)
+    status, out, err = cli("audit", "people.csv")
+    assert status == 2
+    assert "--no-header" in err
+    assert "Secret" not in out + err
+    assert cli("audit", "people.csv", "--no-header", "--json")[1]["rows"] == content.count("\n")
+    with pytest.raises(InputError, match="header or a person"):
+        audit("people.csv", ["0"])
+
+
+def test_a_header_above_categories_needs_no_option(cli):
+    Path("people.csv").write_text("name,sex\nAl,M\nBo,F\nCy,M\nDi,F\n")
+    assert cli("audit", "people.csv", "--json")[1]["rows"] == 4
+
+
 def test_the_written_table_is_k_anonymous(cli, staff):
     before = Path("staff.csv").read_bytes()
     found = cli(

@@ -109,6 +109,16 @@ def test_whether_there_is_a_header(read, content, has_header):
 
 
 @pytest.mark.parametrize(
+    ("last", "kept"),
+    [("Total,,12.5", 3), (",GRAND TOTAL:,12.5", 3), ("Total,,7", 4), ("Di,,12.5", 4)],
+)
+def test_a_last_row_that_adds_up_the_others_is_no_row(read, last, kept):
+    table = read(f"name,town,pay\nAl,Ely,3\nBo,Rye,\nCy,Ely,9.5\n\n{last}\n")
+    assert len(table) == kept
+    assert [note.endswith("a total.") for note in table.notes] == [True] * (4 - kept)
+
+
+@pytest.mark.parametrize(
     "content", ['a\t"Hi," she said\nb\tok\na\tfine\n', 'a\t"unclosed\nb\tok\na\tfive inches"\n']
 )
 def test_tabs_with_no_quoting_lose_no_row(read, content):
