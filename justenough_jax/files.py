@@ -47,9 +47,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 
 def inert(text: str) -> str:
-    """Text that a spreadsheet will not run: an apostrophe goes before whatever could be a
-    formula.
-    """
+    """Text that a spreadsheet will not run: an apostrophe goes before a possible formula."""
     is_formula = re.match(r"\s*[=+\-@]|[\t\r]", text) and not re.fullmatch(
         r"[+-]?[\d.,]*(e[+-]?\d+)?", text
     )

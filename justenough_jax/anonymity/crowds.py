@@ -68,9 +68,7 @@ def laws(people: int, buckets: Buckets) -> Laws:
 
 
 def most_buckets(people: int, risk: float) -> int:
-    """The most equally likely buckets that keep P(loner) at or below the risk: (1 −
-    1/d)^(N−1) = risk.
-    """
+    """The most equally likely buckets, d, for which P(loner) = (1 − 1/d)^(N−1) ≤ risk."""
     if not 0 < risk < 1 or people < 2:
         raise InputError("The risk must be between 0 and 1, and there must be at least two people.")
     return math.floor(-1 / math.expm1(math.log(risk) / (people - 1)) * (1 + 1e-15))

@@ -69,9 +69,7 @@ def entropy(counts: np.ndarray) -> float:
 
 
 class Disclosure(NamedTuple):
-    """For each group: how varied its sensitive values are, and how far they are from the
-    table's.
-    """
+    """For each group: how varied its sensitive values are, and how unlike the table's."""
 
     distinct: Int[np.ndarray, " groups"]
     effective: Float[np.ndarray, " groups"]

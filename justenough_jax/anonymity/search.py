@@ -48,9 +48,7 @@ def least_loss(
     def split(
         alive: np.ndarray, group: Codes, column: int, rung: int
     ) -> tuple[np.ndarray, Codes, float]:
-        """The distinct rows that are still in large enough groups, those groups, and their
-        weight.
-        """
+        """The distinct rows still in large enough groups, those groups, and their weight."""
         nonlocal effort
         effort += len(alive) + 2000
         finer = partition.groups([group, ladders[column][rung][columns[column][alive]]])

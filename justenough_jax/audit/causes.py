@@ -88,9 +88,7 @@ def smallest_sets(quasi: Sequence[Attribute]) -> dict[str, Any]:
 
 
 def balls_in_buckets(quasi: Sequence[Attribute]) -> dict[str, float]:
-    """The lecture's (1 − 1/d)^(N−1), with d as every combination of values, and as 2^(Σ
-    entropy).
-    """
+    """The lecture's (1 − 1/d)^(N−1), with d as all the combinations, and as 2^(Σ entropy)."""
     rows = len(quasi[0].codes)
     logs = {
         "all": sum(math.log2(len(attribute.levels)) for attribute in quasi),

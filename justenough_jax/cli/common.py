@@ -71,10 +71,10 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | 
     existing = [
         Path(each).expanduser() for each in inputs if each and Path(each).expanduser().exists()
     ]
-    outputs = list(filter(None, outputs))
-    if len({output.resolve() for output in outputs if output}) < len(outputs):
+    wanted = [output for output in outputs if output]
+    if len({output.resolve() for output in wanted}) < len(wanted):
         raise InputError("Two outputs have the same name.")
-    for output in filter(None, outputs):
+    for output in wanted:
         files.check_writable(output)
         if output.exists() and any(output.samefile(each) for each in existing):
             raise InputError(f"Writing {output} would replace an input. Choose another name.")

@@ -1,6 +1,4 @@
-"""Naive Bayes column by column: for categories, and for tables that mix them with text and
-numbers.
-"""
+"""Naive Bayes column by column: for categories, and for tables that mix in text and numbers."""
 
 import numbers
 from collections.abc import Iterator, Mapping
@@ -93,19 +91,13 @@ class MixedNB(NaiveBayes):
             kinds = {"words": asked.get("words", "multinomial")}
         else:
             table, kinds = {}, {}
+            known = [] if reset else list(self.mixed_.columns.items())
             for position, (name, values) in enumerate(_columns(self, X, reset)):
-                known = (
-                    {}
-                    if reset
-                    else dict(enumerate(x.likelihood for x in self.mixed_.columns.values()))
-                )
-                name = name if reset else list(self.mixed_.columns)[min(position, len(known) - 1)]
-                kinds[name] = (
-                    known.get(position)
-                    or asked.get(name)
-                    or asked.get(str(position))
-                    or _guess(values)
-                )
+                if reset:
+                    kinds[name] = asked.get(name) or asked.get(str(position)) or _guess(values)
+                else:
+                    name, column = known[min(position, len(known) - 1)]
+                    kinds[name] = column.likelihood
                 table[name] = _cells(name, values, kinds[name])
             if unknown := asked.keys() - {*kinds, *map(str, range(len(kinds)))}:
                 raise InputError(
@@ -189,9 +181,7 @@ class CategoricalNB(NaiveBayes):
 
 
 def _columns(estimator: NaiveBayes, X: Any, reset: bool) -> Iterator[tuple[str, Any]]:
-    """Each column: as numbers if it has a numeric type, and otherwise as objects, with None
-    missing.
-    """
+    """Each column: numbers if it has a numeric type, or else objects, with None for missing."""
     if hasattr(X, "iloc") and X.ndim == 2 and X.size:
         validate_data(estimator, X, skip_check_array=True, reset=reset)
         for position, name in enumerate(X.columns):
@@ -258,7 +248,5 @@ def _cells(name: str, values: np.ndarray, likelihood: str) -> Cells:
 
 
 def _key(value: Any) -> str:
-    """3 and 3.0 are one category: a column of integers turns to floats as soon as one is
-    missing.
-    """
+    """3 and 3.0 are one category, since one missing value turns integers into floats."""
     return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)

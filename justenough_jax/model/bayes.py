@@ -137,9 +137,7 @@ def as_cells(features: Features, likelihoods: dict[str, str]) -> dict[str, Cells
 
 
 def margins(probabilities: Scores, protected: int) -> tuple[np.ndarray, np.ndarray]:
-    """The log odds of the likeliest other class against the protected one, and which class
-    that is.
-    """
+    """The log odds of the likeliest other class against the protected one, and that class."""
     logs = np.log(np.maximum(probabilities, 1e-300))
     others = np.where(np.arange(logs.shape[1]) == protected, -np.inf, logs)
     return others.max(axis=1) - logs[:, protected], others.argmax(axis=1)

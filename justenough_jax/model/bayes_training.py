@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -40,11 +41,8 @@ def train(
     table = bayes.as_cells(task.features, likelihoods)
     for name, kind in likelihoods.items():
         if kind == "number":
-            likelihoods[name] = (
-                columns.Column.learn(table[name], "binned", "counts", task.y, classes, None)
-                ._replace(likelihood=kind)
-                .chosen
-            )
+            bins = columns.Column.learn(table[name], "binned", "counts", task.y, classes, None)
+            likelihoods[name] = bins._replace(likelihood=kind).chosen  # no moments are needed
 
     groups = evaluation.text_groups(
         [task.features.texts[x] for x, kind in likelihoods.items() if kind in TEXT]
@@ -77,31 +75,27 @@ def train(
         if margin is None:
             raise InputError(
                 f"To promise a loss of at most {share:g} takes {math.ceil(1 / share) - 1:,} "
-                "training "
-                f"rows of {task.labels[protected]!r}, and there are {len(held_out):,}."
+                f"training rows of {task.labels[protected]!r}, and there are {len(held_out):,}."
             )
         threshold = Threshold(protected, margin)
 
-    kinds = set(likelihoods.values())
-    settings = {
-        **(
-            {
-                "text_likelihood": choice.text_likelihood,
-                "weighting": choice.weighting,
-                "text_alpha": choice.smoothing.text_alpha,
-            }
-            if kinds & set(TEXT)
-            else {}
-        ),
-        **({"alpha": choice.smoothing.alpha} if kinds & {"categorical", "binned"} else {}),
-        **({"var_smoothing": choice.smoothing.var_smoothing} if "gaussian" in kinds else {}),
+    kinds, smoothing = set(likelihoods.values()), choice.smoothing
+    settings: dict[str, Any] = {}
+    if kinds & set(TEXT):
+        settings |= {"text_likelihood": choice.text_likelihood, "weighting": choice.weighting}
+        settings["text_alpha"] = smoothing.text_alpha
+    if kinds & {"categorical", "binned"}:
+        settings["alpha"] = smoothing.alpha
+    if "gaussian" in kinds:
+        settings["var_smoothing"] = smoothing.var_smoothing
+    settings |= {
         "temperature": calibration.temperature,
         "threshold": threshold and threshold.margin,
         "held_out_log_loss": choice.log_loss,
         "seed": seed,
     }
     return task.model(
-        "naive-bayes", Bayes(estimator.mixed_, choice.smoothing, calibration, threshold), settings
+        "naive-bayes", Bayes(estimator.mixed_, smoothing, calibration, threshold), settings
     )
 
 
@@ -139,6 +133,5 @@ def update(model: Model, table: Table, label: str | None) -> tuple[Model, int]:
     learned = learned._replace(
         mixed=estimator.mixed_, calibration=learned.calibration._replace(offsets=offsets)
     )
-    return model._replace(labels=tuple(labels), learned=learned, rows=model.rows + len(rows)), len(
-        rows
-    )
+    taught = model._replace(labels=tuple(labels), learned=learned, rows=model.rows + len(rows))
+    return taught, len(rows)

@@ -17,9 +17,7 @@ SHOWN, STRONGEST = 8, 12
 
 
 def explain(model: Model, table: Table, row: int, training: Table | None = None) -> dict[str, Any]:
-    """The label is weighed against a `rival`: the true label if it differs, or else the
-    runner-up.
-    """
+    """The label is weighed against a `rival`: the truth if that differs, else the runner-up."""
     one = table.take(np.array([row]))
     features, found = reading.features(model.schema, one), reading.match(model.schema, one)
     (probabilities,), (label,) = evaluation.predict(model, one)
@@ -182,9 +180,7 @@ def _parts(model: Model, learned: Networks, x: np.ndarray, direction: np.ndarray
 def _examples(
     model: Model, learned: Networks, x: np.ndarray, direction: np.ndarray, training: Table
 ) -> dict[str, Any]:
-    """The training rows that pushed hardest for the margin, and those most at odds with the
-    rest.
-    """
+    """The training rows that pushed hardest for the margin, and those most at odds."""
     y, _ = evaluation.true_labels(model.schema, model.labels, training)
     rows = np.flatnonzero((y >= 0) & (y < len(model.labels)))
     matrix, ensemble = (

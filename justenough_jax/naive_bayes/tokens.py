@@ -94,9 +94,7 @@ def _expanded(piece: str) -> list[str]:
 
 
 def is_free_text(different: Sequence[str], rows: int) -> bool:
-    """Whether a column with these different cells holds messages, rather than names of
-    categories.
-    """
+    """Whether a column with these different cells holds messages rather than categories."""
     sample = different[:: 1 + len(different) // 1000]
     wordy = [
         text.count(" ") >= 2 or len(text) > 30 or len(_IN_UNSPACED(text)) > 4 for text in sample

@@ -1,6 +1,4 @@
-"""Random distortions of images, made on the device: affine, and elastic (Simard and others,
-2003).
-"""
+"""Random affine and elastic distortions of images (Simard and others, 2003), on the device."""
 
 import jax
 import jax.numpy as jnp

@@ -145,10 +145,12 @@ def first_cost(fit: Fit, validation: Validation, class_weights: ClassWeights, pl
 
 
 def _compiled_part(plan: Plan) -> Plan:
-    """The pace is kept in the optimiser's state, so that a search over it compiles only once."""
-    return plan._replace(
-        rate=0, weight_decay=float(plan.weight_decay > 0 or plan.batch_size > 1), epochs=0
-    )
+    """The pace is kept in the optimiser's state, so that a search over it compiles only once.
+
+    Only single steps compile differently with no weight decay, as `training.PlainSGD`.
+    """
+    may_decay = plan.weight_decay > 0 or plan.batch_size > 1
+    return plan._replace(rate=0, weight_decay=float(may_decay), epochs=0)
 
 
 @lru_cache(maxsize=32)

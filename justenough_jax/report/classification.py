@@ -14,9 +14,7 @@ MOST_NAMED, MOST_BARS = 30, 12
 
 
 def learning_curves(history: Sequence[Any], best_epoch: int) -> Figure:
-    """Each epoch has a training cost, a validation cost and a validation accuracy, in that
-    order.
-    """
+    """Each epoch is (training cost, validation cost, validation accuracy)."""
     figure, (left, right) = figures.panels(2)
     epochs, (training, validation, accuracy, *_) = range(1, len(history) + 1), np.transpose(history)
     left.plot(epochs, training, ".-", label="training")
