@@ -58,12 +58,12 @@ class Decoded(NamedTuple):
 
 def is_mail(text: str) -> bool:
     """Whether this begins with header fields, of which at least one is known."""
-    text = text[:20_000].lstrip("\ufeff")
+    text = re.sub(r"\r\n?", "\n", text[:20_000].lstrip("\ufeff"))
     found = _HEADERS.match(text + "\n")
     if not found:
         return False
     names = [name.lower() for name in re.findall(r"^([\w-]+):", found[1], re.M)]
-    then_blank = text[found.end() :].startswith(("\n", "\r\n"))
+    then_blank = text[found.end() :].startswith("\n")
     return not FIELDS.isdisjoint(names) and (len(names) > 1 or then_blank)
 
 

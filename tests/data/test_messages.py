@@ -70,6 +70,13 @@ def test_other_filters_verdicts_are_not_read():
     assert words(judged.as_bytes()) == words(letter().as_bytes())
 
 
+def test_any_line_ending_will_do():
+    plain = letter().as_bytes()
+    assert (
+        words(plain.replace(b"\n", b"\r")) == words(plain.replace(b"\n", b"\r\n")) == words(plain)
+    )
+
+
 def test_plain_text_is_not_taken_for_mail():
     assert words("To: you, with love") == ["to", ":", "you", ",", "with", "love"]
     assert words("café".encode("cp1252")) == ["café"]
