@@ -49,7 +49,8 @@ def by_autodiff(
     epoch = jax.jit(
         lambda params, batches: jax.lax.scan(step, (params, optimiser.init(params)), batches)[0][0]
     )
-    return jax.default_matmul_precision("highest")(lambda: epoch(params, batches))
+    exact = None if jax.default_backend() == "cpu" else "highest"  # on a CPU, asking only slows it
+    return jax.default_matmul_precision(exact)(lambda: epoch(params, batches))
 
 
 def by_torch(

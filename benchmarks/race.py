@@ -63,9 +63,11 @@ def run(race: Race, rounds: int, with_peers: bool) -> dict[str, Any]:
             time.sleep(0.2)  # the last side's idle threads are still spinning
             times[name].append(timed(runner)[1] / (race.peers[name].share if name in peers else 1))
 
-    ours = _summary(times.pop("ours"))
-    for name, seconds in times.items():
-        peers[name] |= {**_summary(seconds), "ratio": statistics.median(seconds) / ours["seconds"]}
+    our_times = times.pop("ours")
+    ours = _summary(our_times)
+    for name, seconds in times.items():  # round by round, since a shared machine's speed drifts
+        ratios = [theirs / own for theirs, own in zip(seconds, our_times, strict=True)]
+        peers[name] |= {**_summary(seconds), "ratio": statistics.median(ratios)}
     kind = "matmul" if race.flops else "memory"
     least_seconds = race.flops / matmul_rate() if race.flops else race.bytes_read / memory_rate()
     return {
