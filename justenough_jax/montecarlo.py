@@ -18,7 +18,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 
-from justenough_jax import checks, devices, tally
+from justenough_jax import checks, devices, feeding, tally
 from justenough_jax.devices import as_real
 
 CHUNK_SIZE = 256
@@ -75,6 +75,24 @@ def outcomes(
     return _outcomes(_plan(trial, trials, chunk_size, sizes, fewest=1), key, args)
 
 
+def outcomes_in_lanes(
+    trial: Trial, key: PRNGKeyArray, trials: int, *, chunk_size: int, **sizes: Hashable
+) -> Shaped[Array, "trials ..."]:
+    """`outcomes`, on every core of a CPU, for a trial that is a long loop and so would use one."""
+    plan, parts = _plan(trial, trials, chunk_size, sizes, fewest=1), feeding.MOST_LANES
+    if plan.chunks < 8 * parts or not devices.is_lone_cpu() or not checks.is_known(key):
+        return _outcomes(plan, key, ())
+    each = -(-plan.chunks // parts)
+    part, found = plan._replace(trials=each * plan.chunk_size), {}
+
+    def lane(firsts: range) -> None:
+        for first in firsts:
+            found[first] = jax.block_until_ready(_outcomes(part, key, (), first))
+
+    feeding.in_lanes(lane, range(0, plan.chunks, each))
+    return jnp.concatenate([found[first] for first in sorted(found)])[: plan.trials]
+
+
 def chunk_size_for(numbers_in_a_trial: int) -> int:
     """A chunk size that keeps about a million numbers in a CPU's memory, or else one trial."""
     return max(
@@ -99,8 +117,8 @@ def _run_chunk(plan: _Plan, key: PRNGKeyArray, args: tuple, chunk: Array) -> tup
 
 
 @partial(jax.jit, static_argnums=0)
-def _outcomes(plan: _Plan, key: PRNGKeyArray, args: tuple) -> Array:
-    chunks = jnp.arange(plan.chunks, dtype=jnp.uint32)
+def _outcomes(plan: _Plan, key: PRNGKeyArray, args: tuple, first_chunk: Any = 0) -> Array:
+    chunks = jnp.uint32(first_chunk) + jnp.arange(plan.chunks, dtype=jnp.uint32)
     results, _ = jax.lax.map(partial(_run_chunk, plan, key, args), chunks)
     return results.reshape(-1, *results.shape[2:])[: plan.trials]
 

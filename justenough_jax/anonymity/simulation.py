@@ -23,7 +23,7 @@ def simulate_loners(
     if sizes["people"] > chain.MOST_PEOPLE or sizes["buckets"] > chain.MOST_BUCKETS:
         return montecarlo.outcomes(_loners, key, trials, **sizes)
     sizes["chunk_size"] = 512 * devices.roominess() ** 2 if chunk_size is None else chunk_size
-    return montecarlo.outcomes(chain.loners, key, trials, **sizes)
+    return montecarlo.outcomes_in_lanes(chain.loners, key, trials, **sizes)
 
 
 def simulate_buckets_holding(

@@ -67,6 +67,16 @@ def test_a_simulation_ignores_its_chunk_size_and_is_traced_once(traces):
     other_key = jax.random.key(1)
     first = anonymity.simulate_loners(KEY, 75, 219, 300)
     assert_array_equal(anonymity.simulate_loners(KEY, 75, 219, 300, chunk_size=7), first)
+
+    def in_many_chunks(key):  # enough to be shared among the cores
+        return anonymity.simulate_loners(key, 75, 219, 300, chunk_size=4)
+
+    for found in (
+        in_many_chunks(KEY),
+        jax.jit(in_many_chunks)(KEY),
+        jax.jit(lambda: in_many_chunks(KEY))(),
+    ):
+        assert_array_equal(found, first)
     traces.clear()
     second = anonymity.simulate_loners(other_key, 75, 219, 300)
     assert not traces
