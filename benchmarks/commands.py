@@ -19,6 +19,7 @@ def measure() -> Iterator[dict[str, Any]]:
         _write_people(folder / "people.csv", 10_000_000)
         for command in (
             "--help",
+            "devices",
             "train digits --out network",
             "train messages.tsv --model naive-bayes --out filter",
             "predict filter --text prize",

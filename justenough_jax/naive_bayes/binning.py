@@ -7,7 +7,6 @@ which leads to the same histogram in whatever order the values came.
 
 import numpy as np
 from jaxtyping import Float
-from scipy.special import ndtr
 
 from justenough_jax.naive_bayes.tables import Counts
 
@@ -37,6 +36,8 @@ def looks_gaussian(values: Values, counts: Counts) -> bool:
 
     The gap is Kolmogorov's, averaged over the classes. 1/√n is about its 1% critical value.
     """
+    from scipy.special import ndtr  # slow to import, and seldom needed to predict
+
     counts = counts[counts.sum(axis=1) > 0]
     n = counts.sum(axis=1, keepdims=True)
     if len(values) < 2:
