@@ -1,5 +1,6 @@
 """`justenough predict`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -41,32 +42,35 @@ def predict(
         model = storage.load(file)
         table = common.rows_given(model, data, text, common.reading_hints(header, sheet))
         probabilities, predicted = evaluation.predict(model, table)
-    labels, rows = model.labels, list(zip(predicted.tolist(), probabilities.tolist(), strict=True))
+
+    def rows() -> Iterator[tuple[int, list[float]]]:
+        """One at a time: as Python's lists, they would take many times the array's memory."""
+        return ((c, p.tolist()) for c, p in zip(predicted, probabilities, strict=True))
+
+    labels, count = model.labels, len(predicted)
     places = table.places.tolist() if table.places is not None and data not in (None, "-") else []
     if out:
-        names, keys = (
-            list(map(files.inert, labels)),
-            list(map(files.inert, places)) or range(len(rows)),
-        )
+        names = list(map(files.inert, labels))
+        keys = list(map(files.inert, places)) or range(count)
         heading = ["message" if places else "row", "label", *(f"P({label})" for label in labels)]
         files.write_csv(
-            out, heading, ([key, names[c], *p] for key, (c, p) in zip(keys, rows, strict=True))
+            out, heading, ([key, names[c], *p] for key, (c, p) in zip(keys, rows(), strict=True))
         )
     if as_json:
         found = [
             {"label": labels[c], "probabilities": dict(zip(labels, p, strict=True))}
-            for c, p in rows
+            for c, p in rows()
         ]
         for prediction, place in zip(found, places, strict=False):
             prediction["message"] = place
         print(terminal.to_json({"predictions": found}))
     elif out:
-        terminal.say(f"Wrote {len(rows):,} predictions to {out}.")
+        terminal.say(f"Wrote {count:,} predictions to {out}.")
     else:
         names = [terminal.plain(" ".join(label.split())) for label in labels]
-        ends = [f"\t{terminal.plain(place)}" for place in places] or [""] * len(rows)
+        ends = [f"\t{terminal.plain(place)}" for place in places] or [""] * count
         print(
             "\n".join(
-                f"{names[c]}\t{p[c]:.4f}{end}" for (c, p), end in zip(rows, ends, strict=True)
+                f"{names[c]}\t{p[c]:.4f}{end}" for (c, p), end in zip(rows(), ends, strict=True)
             )
         )

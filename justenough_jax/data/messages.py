@@ -112,11 +112,12 @@ def _is_mbox(file: Path) -> bool:
 def _messages(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[tuple[str, bytes]]:
     """Every message at or under this path, with its place."""
     if path.is_dir():
-        inside = [x for x in _entries(path) if x.name in ("cur", "new") or not _is_maildir(path)]
-        for entry in (
-            inside if path.resolve() not in above else ()
-        ):  # a link may lead round in a loop
-            yield from _messages(entry, above | {path.resolve()})
+        real, is_maildir = path.resolve(), _is_maildir(path)
+        if real in above:  # a link has led round in a loop
+            return
+        for entry in _entries(path):
+            if not is_maildir or entry.name in ("cur", "new"):
+                yield from _messages(entry, above | {real})
     elif _is_mbox(path):
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as box:
             starts = [

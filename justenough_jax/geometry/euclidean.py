@@ -42,9 +42,11 @@ def search(
             return _plainly(points, queries, k, p)
         fitting = max(1, 2**24 // ((k + SPARE) * points.shape[1]))
         chunk = devices.roominess() * min(QUERIES_AT_ONCE, fitting)
-        shape, shortlisted = (len(queries), k), partial(_shortlisted, points, k=k)
-        distances = np.empty(shape, np.float32 if narrow else np.float64)
-        indices, proved = np.empty(shape, np.int32), np.empty(len(queries), bool)
+        shape, dtype = (len(queries), k), np.float32 if narrow else np.float64
+        centre = points[:: len(points) // 256].mean(axis=0, keepdims=True, dtype=float)
+        shortlisted = partial(_shortlisted, points, centre.astype(dtype), k=k)
+        distances, indices = np.empty(shape, dtype), np.empty(shape, np.int32)
+        proved = np.empty(len(queries), bool)
 
         def lane(starts: range) -> None:
             for part in (slice(start, start + chunk) for start in starts):
@@ -78,12 +80,13 @@ def _plain(points: Array, queries: Array, k: int, p: float) -> Neighbours:
 
 
 def _shortlisted(
-    points: Real[np.ndarray, "points d"], queries: Real[np.ndarray, "queries d"], k: int
+    points: Real[np.ndarray, "points d"],
+    centre: Float[np.ndarray, "1 d"],
+    queries: Real[np.ndarray, "queries d"],
+    k: int,
 ) -> tuple[Neighbours, Bool[Array, " queries"]]:
     """The points pass by in blocks, so the device never holds them all."""
-    dtype = np.float64 if jax.config.read("jax_enable_x64") else np.float32
-    queries, shape = queries.astype(dtype, copy=False), (len(queries), k + SPARE)
-    centre = points[:: len(points) // 256].mean(axis=0, keepdims=True, dtype=float).astype(dtype)
+    queries, shape = queries.astype(centre.dtype, copy=False), (len(queries), k + SPARE)
     nobody = np.full(shape, -np.inf, np.float32), np.zeros(shape, np.int32)
     queries, centre, best = devices.put((queries, centre, nobody))
     for first in range(0, len(points), POINTS_AT_ONCE):
