@@ -43,14 +43,10 @@ def places(count: int, shape: float) -> np.ndarray:
     return stats.gamma.ppf((np.arange(count) + 0.5) / count, shape)
 
 
-def draw(config: Config, dates: int) -> Plot:
+def draw(config: Config, births: dict[str, int]) -> Plot:
     figure, (axes,) = report.panels()
     shapes = np.geomspace(0.1, 100, 25)
-    for name, buckets in (
-        ("date", dates),
-        ("month", 24 * config.years),
-        ("year", 2 * config.years),
-    ):
+    for name, buckets in births.items():
         crowding = config.people / config.zip_codes / buckets
         axes.semilogx(shapes, (1 + crowding / shapes) ** -(shapes + 1), label=f"{name} of birth")
     for name, share in (("Sweeney", SWEENEY), ("Golle", GOLLE)):
@@ -72,6 +68,7 @@ def draw(config: Config, dates: int) -> Plot:
 
 def run(config: Config) -> Result:
     n, dates = config.people, round(2 * 365.25 * config.years)
+    births = {"date": dates, "month": 24 * config.years, "year": 2 * config.years}
     sizes = places(config.zip_codes, config.shape)
 
     def unique(each: int, weights: np.ndarray) -> float:
@@ -112,16 +109,9 @@ def run(config: Config) -> Result:
             expected.group_size[0],
         ),
     ]
-    rows = [
-        [name, unique(each, sizes)]
-        for name, each in (
-            ("date", dates),
-            ("month", 24 * config.years),
-            ("year", 2 * config.years),
-        )
-    ]
+    rows = [[name, unique(each, sizes)] for name, each in births.items()]
     table = Table("With uneven ZIP codes", ["ZIP code, sex, and … of birth", "P(loner)"], rows)
-    return Result(checked, [draw(config, dates)], [table], "a model, not a census")
+    return Result(checked, [draw(config, births)], [table], "a model, not a census")
 
 
 if __name__ == "__main__":

@@ -40,7 +40,13 @@ def write(path: Path, content: str | bytes) -> None:
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a CSV file, whole or not at all. Users' text in the rows must first be made `inert`."""
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+    with replacing(path) as scratch:
+        fill_csv(scratch, header, rows)
+
+
+def fill_csv(scratch: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """The same, into a scratch file from `replacing`, which can then be checked first."""
+    with scratch.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(inert, header))
         writer.writerows(rows)

@@ -70,13 +70,11 @@ class Attribute:
 
         If the day and the month could be either way round, the day is first.
         """
-        column = (
-            Column.of_text(self.name, self.levels)
-            if self._all_look(cells.looks_like_date)
-            else None
-        )
-        for day_first in (True, False) if column else ():
-            values, unreadable = cells.dates(column, day_first)  # type: ignore[arg-type]
+        if not self._all_look(cells.looks_like_date):
+            return None
+        column = Column.of_text(self.name, self.levels)
+        for day_first in (True, False):
+            values, unreadable = cells.dates(column, day_first)
             if not unreadable.any():
                 return values
         return None

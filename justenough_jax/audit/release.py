@@ -2,6 +2,7 @@
 
 import csv
 from collections import Counter
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -40,20 +41,13 @@ def write_table(found: Audit, path: Path | str) -> int:
     order = np.flatnonzero(found.kept)[np.argsort(partition.keys(ranks)[0])]
     quasi = [i for i, x in enumerate(found.released) if x.name in found.summary["quasi"]]
 
+    def rows() -> Iterator[tuple[str, ...]]:
+        for part in np.array_split(order, 1 + len(order) // 100_000):
+            cells = (text[x.codes[part]] for text, x in zip(texts, found.released, strict=True))
+            yield from zip(*cells, strict=True)
+
     with files.replacing(_not_the_input(found, path)) as scratch:
-        with scratch.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(files.inert(x.name) for x in found.released)
-            for rows in np.array_split(order, 1 + len(order) // 100_000):
-                writer.writerows(
-                    zip(
-                        *(
-                            text[x.codes[rows]]
-                            for text, x in zip(texts, found.released, strict=True)
-                        ),
-                        strict=True,
-                    )
-                )
+        files.fill_csv(scratch, [x.name for x in found.released], rows())
         sizes = _group_sizes(scratch, quasi)
         if sizes.sum() != plan["rows"] or sizes.min() < plan["k"]:
             raise InputError(

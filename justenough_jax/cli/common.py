@@ -118,8 +118,11 @@ def rows_given(
     if data is not None and text is not None:
         raise InputError("Give either DATA or --text, not both.")
     if data not in (None, "-"):
-        hints = evaluation.expecting(model, hints)
-        table = sources.load(data, hints).table if to_learn else evaluation.test_table(data, hints)
+        table = (
+            sources.load(data, evaluation.expecting(model, hints)).table
+            if to_learn
+            else evaluation.table_to_apply(model, data, hints)
+        )
     elif text is not None:
         table = messages.table("The text", [(None, "--text", text)])
     elif data is None and (sys.stdin.isatty() or not model.schema.reads_messages):

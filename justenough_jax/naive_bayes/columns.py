@@ -39,10 +39,7 @@ class Cells(NamedTuple):
     def of_categories(cls, levels: Sequence[Any], codes: np.ndarray) -> "Cells":
         """Row i holds `levels[codes[i]]`. A level may recur, and is missing if it is None."""
         keys = sorted({level for level in levels if level is not None})
-        position = {key: i for i, key in enumerate(keys)}
-        return cls(
-            keys, one_hot(np.array([position.get(x, -1) for x in levels], int)[codes], len(keys))
-        )
+        return cls(keys, one_hot(positions(levels, keys)[codes], len(keys)))
 
     @classmethod
     def of_numbers(cls, numbers: np.ndarray) -> "Cells":
