@@ -12,7 +12,6 @@ import optax
 from benchmarks.race import Peer, Race, Runner
 from justenough_jax import network
 from justenough_jax.network import Params, training
-from justenough_jax.network.adam import scale_by_adam
 
 KEY = jax.random.key(0)
 
@@ -180,7 +179,7 @@ def adam(scale: int) -> Race:
             params, x, t, optax.adam(1e-3), 128, jax.nn.relu, optax.softmax_cross_entropy
         )
 
-    recipe = training.Recipe(optax.chain(scale_by_adam(), optax.scale(-1e-3)), shuffle=False)
+    recipe = training.Recipe(optax.adam(1e-3), shuffle=False)
     peer = partial(checked_early, params, x, t, recipe, 10 * 128)
     return Race(
         f"Adam, batch 128, 784-256-128-10, {len(x):,} rows",

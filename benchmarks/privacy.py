@@ -13,7 +13,8 @@ from justenough_jax.audit.attributes import Attribute
 from justenough_jax.data import sources
 from justenough_jax.data.table import Column
 
-PEOPLE, BUCKETS = 750, 2190
+PEOPLE = 750
+BUCKETS = 2190
 QUASI = [
     "age",
     "sex",

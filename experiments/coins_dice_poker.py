@@ -28,7 +28,8 @@ LESSON = Lesson(
         r"P(k) = \binom{n}{k}\, 2^{-n}",
     ],
 )
-BMI_MEAN, BMI_SD = 25.0, 4.0  # for illustration: the lecture gives no distribution
+BMI_MEAN = 25.0  # for illustration: the lecture gives no distribution
+BMI_SD = 4.0
 
 
 @dataclass(frozen=True)

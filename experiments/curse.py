@@ -30,8 +30,12 @@ LESSON = Lesson(
         r"\mathrm{time} = \Theta(N d)",
     ],
 )
-DIMENSIONS, PAIRS, GROWTH = (2, 30, 1000), 2000, np.array([1, 4, 16])
-TIMED_POINTS, TIMED_DIMENSION, TIMED_QUERIES = 4096, 128, 16
+DIMENSIONS = (2, 30, 1000)
+PAIRS = 2000
+GROWTH = np.array([1, 4, 16])
+TIMED_POINTS = 4096
+TIMED_DIMENSION = 128
+TIMED_QUERIES = 16
 
 
 @dataclass(frozen=True)

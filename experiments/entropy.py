@@ -29,7 +29,9 @@ LESSON = Lesson(
         r"\mathrm{XE}(t, y) = -\sum_i t_i \log y_i = H(t) + \mathrm{KL}(t \Vert y)",
     ],
 )
-TRUTH, CERTAIN, BELIEF = (0.2, 0.1, 0.6, 0.1), (0.0, 0.0, 1.0, 0.0), (0.1, 0.05, 0.65, 0.2)
+TRUTH = (0.2, 0.1, 0.6, 0.1)
+CERTAIN = (0.0, 0.0, 1.0, 0.0)
+BELIEF = (0.1, 0.05, 0.65, 0.2)
 
 
 @dataclass(frozen=True)

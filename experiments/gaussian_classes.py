@@ -18,9 +18,9 @@ from scipy import stats
 from justenough_jax import report
 from justenough_jax.data import examples, sources
 from justenough_jax.data.examples import Dataset, Examples
+from justenough_jax.estimators.selection import Fixed
 from justenough_jax.model import bayes_training, evaluation, training
 from justenough_jax.naive_bayes import gaussian
-from justenough_jax.naive_bayes.selection import Fixed
 from justenough_jax.report import Lesson, Plot, Result, claims, figures, setting
 
 LESSON = Lesson(
@@ -46,7 +46,9 @@ def classify(train: Examples, queries: Array) -> tuple[Array, Array]:
     """Each query's posterior, and its density in each class and feature."""
     model = gaussian.fit(gaussian.statistics(*train, classes=3), var_smoothing=0)
     log_posterior = jax.vmap(partial(gaussian.log_posterior, model))(queries)
-    return jnp.exp(log_posterior), jnp.exp(jax.vmap(partial(gaussian.evidence, model))(queries))
+    return jnp.exp(log_posterior), jnp.exp(
+        jax.vmap(partial(gaussian.log_likelihoods, model))(queries)
+    )
 
 
 def by_the_book(train: Examples, queries: np.ndarray) -> np.ndarray:

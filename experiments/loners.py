@@ -29,7 +29,8 @@ LESSON = Lesson(
         r"\mathrm{Var} = m + N(N-1)(1 - 1/d)(1 - 2/d)^{N-2} - m^2",
     ],
 )
-LARGEST_GROUP, LECTURES_RUN = 4, 494
+LARGEST_GROUP = 4
+LECTURES_RUN = 494
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,9 @@ LESSON = Lesson(
         r"(1 + x/n)^n \rightarrow e^x",
     ],
 )
-DIMENSIONS, STEPS, NORMS = np.arange(1, 1001), np.logspace(1, 6, 11), (1, 2, 10, 10**7)
+DIMENSIONS = np.arange(1, 1001)
+STEPS = np.logspace(1, 6, 11)
+NORMS = (1, 2, 10, 10**7)
 
 
 @dataclass(frozen=True)

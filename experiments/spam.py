@@ -18,9 +18,9 @@ from jaxtyping import Array, PRNGKeyArray
 
 from justenough_jax import report
 from justenough_jax.data import sources
+from justenough_jax.estimators.selection import Fixed
 from justenough_jax.model import bayes_training, evaluation, explanation, training
 from justenough_jax.naive_bayes import bernoulli
-from justenough_jax.naive_bayes.selection import Fixed
 from justenough_jax.report import Claim, Lesson, Plot, Result, Table, claims, setting
 from justenough_jax.sampling import key_from_seed
 
@@ -37,8 +37,11 @@ WORDS = ("Prince", "Viagra", "Linear", "zaphod")
 RATES = np.array(
     [[0.03, 0.01, 0.30, 0.02], [0.45, 0.40, 0.04, 0.0]]
 )  # invented; good mail, then spam
-P_SPAM, WORD_PROBABILITY, LONGEST = 0.4, 0.01, 250
-MESSAGE, ZAPHOD = np.array([1, 0, 1, np.nan]), np.array([1, 1, 0, 1])
+P_SPAM = 0.4
+WORD_PROBABILITY = 0.01
+LONGEST = 250
+MESSAGE = np.array([1, 0, 1, np.nan])
+ZAPHOD = np.array([1, 1, 0, 1])
 SMS_TRAINING_LINES = 1674
 
 
@@ -54,7 +57,7 @@ def learn(key: PRNGKeyArray, config: Config) -> dict[str, Array]:
     labels = (noise[:, 0] < P_SPAM).astype(jnp.int32)
     seen = bernoulli.statistics(noise[:, 1:] < jnp.asarray(RATES)[labels], labels, classes=2)
     model, unsmoothed = bernoulli.fit(seen, config.pseudocount), bernoulli.fit(seen, 0)
-    evidence = bernoulli.evidence(model, MESSAGE)
+    evidence = bernoulli.log_likelihoods(model, MESSAGE)
     return {
         "sizes": seen.sizes.value,
         "rates": jnp.exp(model.log_present),

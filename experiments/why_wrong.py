@@ -18,20 +18,11 @@ from jaxtyping import Array
 from justenough_jax import network, report
 from justenough_jax.data import sources
 from justenough_jax.data.arrays import from_arrays
-from justenough_jax.data.table import Table as Rows
-from justenough_jax.model import evaluation, explanation, training
+from justenough_jax.data.table import DataTable
+from justenough_jax.model import evaluation, explanation, plots, training
 from justenough_jax.model.kinds import Model, Networks
 from justenough_jax.network import Params, attribution
-from justenough_jax.report import (
-    Claim,
-    Lesson,
-    Plot,
-    Result,
-    Table,
-    claims,
-    classification,
-    setting,
-)
+from justenough_jax.report import Claim, Lesson, Plot, Result, Table, claims, setting
 
 LESSON = Lesson(
     65,
@@ -71,7 +62,7 @@ def gap_to_autodiff(params: Params, x: Array, t: Array) -> Array:
     )
 
 
-def trained_on_spoilt_labels(config: Config) -> tuple[Model, training.Task, Rows, np.ndarray]:
+def trained_on_spoilt_labels(config: Config) -> tuple[Model, training.Task, DataTable, np.ndarray]:
     """The model, its task, its training table, and which rows of that have a wrong label."""
     source, rng = (
         sources.load("mnist" if config.full else "digits"),
@@ -127,7 +118,7 @@ def run(config: Config) -> Result:
     names = [f"{task.y[i]} ({'spoilt' if spoilt[i] else 'original'})" for i in suspects]
     strips["The most suspect training labels"] = seen.images[suspects], names
     plot = Plot(
-        classification.explanation(found, image, strips),
+        plots.explanation(found, image, strips),
         "The test image that the network got most wrong. Under each training image is the label "
         "that the network was given.",
     )

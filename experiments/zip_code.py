@@ -24,7 +24,8 @@ LESSON = Lesson(
     "Shaw",
     [r"P(\mathrm{loner}) = \sum_z w_z\, (1 - w_z / d)^{N-1}"],
 )
-SWEENEY, GOLLE = 0.87, 0.63
+SWEENEY = 0.87
+GOLLE = 0.63
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,27 @@ Work is shared among devices by JAX's own sharding. Inside `with spread():` the 
 which axis of an array to cut up, and it adds the communication. Outside, those hints do nothing.
 """
 
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import get_opaque_trace_state
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from jaxtyping import Array, ArrayLike, Float
 
-from justenough_jax.errors import InputError
+from justenough_jax._support import checks
+from justenough_jax._support.errors import InputError
+
+T = TypeVar("T")
 
 AXIS = "justenough"
+MOST_THREADS = 8
 _INSTALL = {"cpu": "jax", "gpu": "jax[cuda13]", "tpu": "jax[tpu]"}
 
 
@@ -40,15 +49,12 @@ def current() -> jax.Device:
     return chosen if isinstance(chosen, jax.Device) else find(chosen)
 
 
-def roominess() -> int:
-    """A factor for chunk sizes.
-
-    A CPU wants chunks that fit its cache, and an accelerator far more.
-    """
+def chunk_scale() -> int:
+    """A factor for chunk sizes: a CPU wants them to fit its cache, and an accelerator far more."""
     return 1 if current().platform == "cpu" else 16
 
 
-def room() -> float:
+def memory_budget() -> float:
     """How many bytes of data may sit on the device. Anything larger is streamed from the host."""
     return (current().memory_stats() or {}).get("bytes_limit", float("inf")) / 3
 
@@ -71,6 +77,43 @@ def count() -> int:
 def is_lone_cpu() -> bool:
     """Whether the work stays on one CPU, where loops that keep to the cache beat large products."""
     return current().platform == "cpu" and count() == 1
+
+
+def cores() -> int:
+    """How many threads `map_on_cores` would use: one under a trace, or on any but a lone CPU."""
+    state = get_opaque_trace_state()
+    with jax.core.eval_context():
+        is_traced = state != get_opaque_trace_state()
+    return 1 if is_traced or not is_lone_cpu() else min(os.cpu_count() or 1, MOST_THREADS)
+
+
+def map_on_cores(function: Callable[[Any], T], items: Iterable) -> list[T]:
+    """`map`, shared among a CPU's cores, because a compiled loop runs on only one of them."""
+    items = list(items)
+    if len(items) < 2 or cores() == 1:
+        return list(map(function, items))
+    config: Any = jax.config
+    device, x64 = config.jax_default_device, config.jax_enable_x64
+
+    def call(item: Any) -> T:
+        with jax.default_device(device), jax.enable_x64(x64):  # these belong to a thread
+            return jax.block_until_ready(function(item))
+
+    with ThreadPoolExecutor(cores()) as pool:
+        return list(pool.map(call, items))
+
+
+def on_host(function: Callable[..., Any], result_shapes: Any, *arrays: Any) -> Any:
+    """Call NumPy code, which has 64 bits whatever JAX has. Under a trace it is a callback."""
+    if checks.is_known(arrays):
+        return jax.tree.map(jnp.asarray, function(*arrays))
+    return jax.pure_callback(function, result_shapes, *arrays, vmap_method="sequential")
+
+
+def in_float64(function: Callable[..., T], *arrays: Any) -> T:
+    """Call a compiled function in float64, from NumPy to NumPy. Not for use under a trace."""
+    with jax.enable_x64(True):
+        return jax.device_get(function(*arrays))
 
 
 def split(arrays: Any) -> Any:
@@ -107,8 +150,20 @@ def matmul(a: Array, b: Array) -> Array:
 
 def as_real(x: ArrayLike) -> Float[Array, "..."]:
     """A floating-point array. Integers are converted first, so that 10**12 does not overflow."""
+    checks.dense(x)
     is_float = hasattr(x, "dtype") and jnp.issubdtype(x.dtype, jnp.floating)
     return jnp.asarray(x) if is_float else jnp.asarray(x, dtype=float)
+
+
+def fits_float32(x: np.ndarray) -> bool:
+    """Whether float32, and so JAX's default types, hold every entry exactly."""
+    if np.can_cast(x.dtype, np.float32):
+        return True
+    if x.dtype.kind != "f":
+        return bool(x.min(initial=0) >= -(2**24) and x.max(initial=0) <= 2**24)
+    with np.errstate(over="ignore"):
+        parts = np.array_split(x, 1 + x.size // 2**18)
+        return all(np.array_equal(part.astype(np.float32), part) for part in parts)
 
 
 def _is_spread() -> bool:

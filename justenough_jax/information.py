@@ -8,10 +8,11 @@ gives the right value, but a NaN gradient.
 
 import math
 
-import chex
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Real
 
+from justenough_jax._support import checks
+from justenough_jax._support.errors import InputError
 from justenough_jax.devices import as_real
 
 
@@ -33,7 +34,7 @@ def cross_entropy(
     t: Real[ArrayLike, "*#batch n"], y: Real[ArrayLike, "*#batch n"], base: ArrayLike = math.e
 ) -> Float[Array, "*batch"]:
     """XE(t, y) = −Σ tᵢ log yᵢ: the expected surprisal of one who believes y when t is true."""
-    t, y = _paired(t, y)
+    t, y = paired(t, y)
     y = jnp.where((t == 0) & (y == 0), 1, y)
     return jnp.sum(t * surprisal(y, base), axis=-1)
 
@@ -42,7 +43,7 @@ def kl_divergence(
     t: Real[ArrayLike, "*#batch n"], y: Real[ArrayLike, "*#batch n"], base: ArrayLike = math.e
 ) -> Float[Array, "*batch"]:
     """KL(t ‖ y) = Σ tᵢ log(tᵢ / yᵢ) = XE(t, y) − H(t): the price of believing y."""
-    t, y = _paired(t, y)
+    t, y = paired(t, y)
     excess = surprisal(jnp.where(t == 0, 1, y), base) - surprisal(jnp.where(t == 0, 1, t), base)
     return jnp.sum(t * excess, axis=-1)
 
@@ -51,7 +52,7 @@ def total_squared_error(
     t: Real[ArrayLike, "*#batch n"], y: Real[ArrayLike, "*#batch n"]
 ) -> Float[Array, "*batch"]:
     """TSE(t, y) = Σ (tᵢ − yᵢ)², with no ½."""
-    t, y = _paired(t, y)
+    t, y = paired(t, y)
     return jnp.sum((t - y) ** 2, axis=-1)
 
 
@@ -93,7 +94,7 @@ def softmax_cross_entropy(
     >>> print(f"{softmax_cross_entropy([20, 0], [1, 0]):.4e}")
     2.0612e-09
     """
-    t, log_y = _paired(targets, log_softmax(logits))
+    t, log_y = paired(targets, log_softmax(logits))
     return jnp.sum(t * jnp.where((t == 0) & jnp.isneginf(log_y), 0, -log_y), axis=-1)
 
 
@@ -101,6 +102,27 @@ def is_top(values: Float[Array, "*batch n"]) -> Bool[Array, "*batch n"]:
     """True at the largest entry: the first one, if several tie."""
     positions = jnp.broadcast_to(jnp.arange(values.shape[-1]), values.shape)
     return positions == jnp.argmax(values, axis=-1, keepdims=True)
+
+
+def paired(
+    t: Real[ArrayLike, "..."], y: Real[ArrayLike, "..."]
+) -> tuple[Float[Array, "*batch n"], Float[Array, "*batch n"]]:
+    """Targets and outputs over the same classes, with their batch axes broadcast.
+
+    One target may serve a whole batch, but not if it could be the batch's class numbers.
+    """
+    given, y = checks.array(t), as_real(y)
+    message = (
+        f"Targets of shape {given.shape} are not distributions for outputs of shape {y.shape}. Put "
+        "class numbers through network.one_hot, and give a target that is shared an axis: t[None]."
+    )
+    if given.shape[-1:] != y.shape[-1:]:
+        raise InputError(message)
+    t = as_real(t)
+    if given.shape == y.shape[:-1]:
+        t *= checks.require((given % 1 != 0).any(), message)
+    shape = jnp.broadcast_shapes(t.shape, y.shape)
+    return jnp.broadcast_to(t, shape), jnp.broadcast_to(y, shape)
 
 
 def _gaps_below_top(
@@ -115,11 +137,3 @@ def _gaps_below_top(
     largest = jnp.where(top, logits, 0).sum(axis=-1, keepdims=True)
     gaps = jnp.where(top, 0, logits - largest)
     return gaps, jnp.where(top, 0, jnp.exp(gaps)).sum(axis=-1, keepdims=True)
-
-
-def _paired(t: ArrayLike, y: ArrayLike) -> list[Array]:
-    """Two distributions over the same classes, with their batch axes broadcast."""
-    t, y = as_real(t), as_real(y)
-    chex.assert_equal_shape_suffix([t, y], 1)
-    shape = jnp.broadcast_shapes(t.shape, y.shape)
-    return [jnp.broadcast_to(t, shape), jnp.broadcast_to(y, shape)]

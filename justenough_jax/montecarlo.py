@@ -18,10 +18,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 
-from justenough_jax import checks, devices, feeding, tally
+from justenough_jax import devices
+from justenough_jax._support import checks, summation
 from justenough_jax.devices import as_real
 
 CHUNK_SIZE = 256
+FEWEST_CHUNKS_FOR_A_CORE = 32
 
 Trial = Callable[..., Array]
 
@@ -34,8 +36,8 @@ class Estimate(NamedTuple):
     variance: Float[Array, "*outcome"]
 
 
-class _Plan(NamedTuple):
-    """What compiled code is specialised to. An equal plan reuses the code."""
+class _Simulation(NamedTuple):
+    """What compiled code is specialised to. An equal simulation reuses the code."""
 
     trial: Trial
     trials: int
@@ -60,7 +62,7 @@ def estimate(
     Positional arguments are traced, so they can change, or be differentiated, without compiling
     again. Keyword arguments are constants, such as the sizes of arrays.
     """
-    return _estimate(_plan(trial, trials, chunk_size, sizes, fewest=2), key, args)
+    return _estimate(_simulation(trial, trials, chunk_size, sizes, fewest=2), key, args)
 
 
 def outcomes(
@@ -72,64 +74,70 @@ def outcomes(
     **sizes: Hashable,
 ) -> Shaped[Array, "trials ..."]:
     """Every outcome of the trials that `estimate` averages."""
-    return _outcomes(_plan(trial, trials, chunk_size, sizes, fewest=1), key, args)
+    return _outcomes(_simulation(trial, trials, chunk_size, sizes, fewest=1), key, args)
 
 
-def outcomes_in_lanes(
+def outcomes_on_cores(
     trial: Trial, key: PRNGKeyArray, trials: int, *, chunk_size: int, **sizes: Hashable
 ) -> Shaped[Array, "trials ..."]:
     """`outcomes`, on every core of a CPU, for a trial that is a long loop and so would use one."""
-    plan, parts = _plan(trial, trials, chunk_size, sizes, fewest=1), feeding.MOST_LANES
-    if plan.chunks < 8 * parts or not devices.is_lone_cpu() or not checks.is_known(key):
-        return _outcomes(plan, key, ())
-    each = -(-plan.chunks // parts)
-    part, found = plan._replace(trials=each * plan.chunk_size), {}
-
-    def lane(firsts: range) -> None:
-        for first in firsts:
-            found[first] = jax.block_until_ready(_outcomes(part, key, (), first))
-
-    feeding.in_lanes(lane, range(0, plan.chunks, each))
-    return jnp.concatenate([found[first] for first in sorted(found)])[: plan.trials]
+    simulation = _simulation(trial, trials, chunk_size, sizes, fewest=1)
+    chunks_each = max(-(-simulation.chunks // devices.cores()), FEWEST_CHUNKS_FOR_A_CORE)
+    part = simulation._replace(trials=min(chunks_each * simulation.chunk_size, simulation.trials))
+    parts = devices.map_on_cores(
+        partial(_outcomes, part, key, ()), range(0, simulation.chunks, chunks_each)
+    )
+    return parts[0] if len(parts) == 1 else jnp.concatenate(parts)[: simulation.trials]
 
 
 def chunk_size_for(numbers_in_a_trial: int) -> int:
     """A chunk size that keeps about a million numbers in a CPU's memory, or else one trial."""
     return max(
-        1, min(CHUNK_SIZE * devices.roominess(), 2**20 * devices.roominess() // numbers_in_a_trial)
+        1,
+        min(
+            CHUNK_SIZE * devices.chunk_scale(), 2**20 * devices.chunk_scale() // numbers_in_a_trial
+        ),
     )
 
 
-def _plan(trial: Trial, trials: int, chunk_size: int, sizes: dict, fewest: int) -> _Plan:
+def _simulation(
+    trial: Trial, trials: int, chunk_size: int, sizes: dict, fewest: int
+) -> _Simulation:
     trials = checks.whole_number("The number of trials", trials, low=fewest)
     chunk_size = checks.whole_number("The chunk size", chunk_size)
-    return _Plan(trial, trials, min(chunk_size, trials), tuple(sorted(sizes.items())))
+    return _Simulation(trial, trials, min(chunk_size, trials), tuple(sorted(sizes.items())))
 
 
-def _run_chunk(plan: _Plan, key: PRNGKeyArray, args: tuple, chunk: Array) -> tuple[Array, Array]:
+def _run_chunk(
+    simulation: _Simulation, key: PRNGKeyArray, args: tuple, chunk: Array
+) -> tuple[Array, Array]:
     """The chunk's outcomes, and which of them are wanted: the last chunk may run past the end."""
-    numbers = chunk * plan.chunk_size + jnp.arange(plan.chunk_size, dtype=jnp.uint32)
+    numbers = chunk * simulation.chunk_size + jnp.arange(simulation.chunk_size, dtype=jnp.uint32)
 
     def run(number: Array) -> Array:
-        return jnp.asarray(plan.trial(jax.random.fold_in(key, number), *args, **dict(plan.sizes)))
+        return jnp.asarray(
+            simulation.trial(jax.random.fold_in(key, number), *args, **dict(simulation.sizes))
+        )
 
-    return devices.joined(jax.vmap(run)(devices.split(numbers))), numbers < plan.trials
-
-
-@partial(jax.jit, static_argnums=0)
-def _outcomes(plan: _Plan, key: PRNGKeyArray, args: tuple, first_chunk: Any = 0) -> Array:
-    chunks = jnp.uint32(first_chunk) + jnp.arange(plan.chunks, dtype=jnp.uint32)
-    results, _ = jax.lax.map(partial(_run_chunk, plan, key, args), chunks)
-    return results.reshape(-1, *results.shape[2:])[: plan.trials]
+    return devices.joined(jax.vmap(run)(devices.split(numbers))), numbers < simulation.trials
 
 
 @partial(jax.jit, static_argnums=0)
-def _estimate(plan: _Plan, key: PRNGKeyArray, args: tuple) -> Estimate:
+def _outcomes(
+    simulation: _Simulation, key: PRNGKeyArray, args: tuple, first_chunk: Any = 0
+) -> Array:
+    chunks = jnp.uint32(first_chunk) + jnp.arange(simulation.chunks, dtype=jnp.uint32)
+    results, _ = jax.lax.map(partial(_run_chunk, simulation, key, args), chunks)
+    return results.reshape(-1, *results.shape[2:])[: simulation.trials]
+
+
+@partial(jax.jit, static_argnums=0)
+def _estimate(simulation: _Simulation, key: PRNGKeyArray, args: tuple) -> Estimate:
     """Sum the outcomes' distances from the first chunk's mean, and the squares of those.
 
     Raw outcomes would not do: their mean square and squared mean can agree in every digit.
     """
-    run_chunk = partial(_run_chunk, plan, key, args)
+    run_chunk = partial(_run_chunk, simulation, key, args)
 
     def absorb(state: tuple, _: None) -> tuple[tuple, None]:
         chunk, origin, sums = state
@@ -140,13 +148,13 @@ def _estimate(plan: _Plan, key: PRNGKeyArray, args: tuple) -> Estimate:
             results, wanted
         )
         powers = jnp.stack([offsets.sum(axis=0), (offsets**2).sum(axis=0)])
-        return (chunk + 1, origin, tally.add(sums, tally.of(powers))), None
+        return (chunk + 1, origin, summation.add(sums, summation.of(powers))), None
 
     like = jax.eval_shape(lambda: as_real(run_chunk(jnp.uint32(0))[0][0]))
     zero = jnp.zeros(like.shape, like.dtype)
-    start = jnp.uint32(0), zero, tally.of(jnp.stack([zero, zero]))
-    (_, origin, sums), _ = jax.lax.scan(absorb, start, length=plan.chunks)
+    start = jnp.uint32(0), zero, summation.of(jnp.stack([zero, zero]))
+    (_, origin, sums), _ = jax.lax.scan(absorb, start, length=simulation.chunks)
 
-    offset, square = sums.value / plan.trials
-    variance = jnp.maximum(square - offset**2, 0) * (plan.trials / (plan.trials - 1))
-    return Estimate(origin + offset, jnp.sqrt(variance / plan.trials), variance)
+    offset, square = sums.value / simulation.trials
+    variance = jnp.maximum(square - offset**2, 0) * (simulation.trials / (simulation.trials - 1))
+    return Estimate(origin + offset, jnp.sqrt(variance / simulation.trials), variance)

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax.scipy.special import ndtr, xlog1py
 from jaxtyping import Array, ArrayLike, Bool, Float, Real, Shaped
 
-from justenough_jax import checks
+from justenough_jax._support import checks
 from justenough_jax.devices import as_real
 
 MAX_OUTCOMES = 50_000_000
@@ -97,8 +97,9 @@ def diagnostic_test(
     patients: ArrayLike = 1000,
 ) -> Diagnosis:
     """Bayes' rule for the two causes of a positive test: being ill and being well."""
-    checks.within("A probability", [prevalence, true_positive_rate, false_positive_rate], 0, 1)
-    prior = jnp.stack([as_real(prevalence), 1 - as_real(prevalence)])
+    rates = [prevalence, true_positive_rate, false_positive_rate]
+    valid = checks.within("A probability", rates, 0, 1).min()
+    prior = valid * jnp.stack([as_real(prevalence), 1 - as_real(prevalence)])
     positive = jnp.stack([as_real(true_positive_rate), as_real(false_positive_rate)])
     return Diagnosis(
         total_probability(prior, positive),
@@ -114,12 +115,13 @@ def binomial(n: ArrayLike, p: ArrayLike, up_to: int) -> Float[Array, " successes
     C(n, k) pᵏ is built up one factor (n − j) p / (j + 1) at a time. The usual difference of
     log-factorials cancels badly when n is in the millions.
     """
+    valid = checks.within("The number of trials", n, 0) * checks.within("A probability", p, 0, 1)
     n, p = as_real(n), as_real(p)
     k = jnp.arange(up_to + 1, dtype=p.dtype)
     factors = jnp.where(k == 0, 1, (n - k + 1) * p / jnp.maximum(k, 1))
     possible = factors > 0
     log_ways = jnp.cumsum(jnp.log(jnp.where(possible, factors, 1)))
-    return jnp.where(possible, jnp.exp(log_ways + xlog1py(jnp.maximum(n - k, 0), -p)), 0)
+    return valid * jnp.where(possible, jnp.exp(log_ways + xlog1py(jnp.maximum(n - k, 0), -p)), 0)
 
 
 def normal_interval(

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray, Real, UInt32
 
-from justenough_jax import checks
-from justenough_jax.errors import InputError
+from justenough_jax import devices
+from justenough_jax._support import checks
 
 WORD = 2**32
 Shape = tuple[int, ...]
@@ -26,8 +26,10 @@ class Wide(NamedTuple):
     low: UInt32[Array, "*shape"]
 
 
-def key_from_seed(seed: int) -> PRNGKeyArray:
+def key_from_seed(seed: ArrayLike) -> PRNGKeyArray:
     """A key that depends on all 64 bits of the seed. `jax.random.key` keeps only the low 32."""
+    if not checks.is_known(seed):  # it has no more bits than JAX keeps
+        return jax.random.key(seed, impl="threefry2x32")
     seed = checks.whole_number("The seed", seed, 0, WORD**2 - 1)
     return jax.random.wrap_key_data(jnp.array(divmod(seed, WORD), jnp.uint32), impl="threefry2x32")
 
@@ -57,21 +59,18 @@ def wide_integers(key: PRNGKeyArray, shape: Shape, bound: int) -> Wide:
     return _redraw(key, draw, lambda drawn: _at_most(drawn, limit))
 
 
-def check_weights(weights: np.ndarray) -> None:
-    """Refuse weights that are no distribution, however they are scaled."""
-    checks.finite("The weights", weights)
-    checks.within("A weight", weights, 0)
-    if weights.ndim != 1 or not weights.any():
-        raise InputError("The weights must be a list of numbers, at least one of them above zero.")
-
-
 def cumulative_table(weights: Real[ArrayLike, " buckets"]) -> Wide:
     """Where each bucket's stretch of the line from 0 to 2⁶³ ends. Made once, on the host."""
-    weights = np.asarray(weights, dtype=np.float64)
-    check_weights(weights)
-    running = np.cumsum(weights / weights.max())
-    ends = (running / running[-1] * 2.0**63).astype(np.uint64)
-    return Wide(*(jnp.asarray(words.astype(np.uint32)) for words in np.divmod(ends, WORD)))
+
+    def table(weights: Any) -> tuple[np.ndarray, ...]:
+        weights = np.asarray(weights, np.float64)
+        checks.weights(weights)
+        running = np.cumsum(weights / weights.max())
+        ends = (running / running[-1] * 2.0**63).astype(np.uint64)
+        return tuple(words.astype(np.uint32) for words in np.divmod(ends, WORD))
+
+    words = jax.ShapeDtypeStruct(np.shape(weights), np.uint32)
+    return Wide(*devices.on_host(table, (words, words), weights))
 
 
 def weighted(key: PRNGKeyArray, shape: Shape, table: Wide) -> Int[Array, "..."]:

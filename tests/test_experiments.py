@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from justenough_jax import runner
+from justenough_jax.report import runner
 
 MATHEMATICS = "anonymity geometry information montecarlo naive_bayes network probability sampling"
 COMMAND = f"""

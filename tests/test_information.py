@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from justenough_jax import InputError
 from justenough_jax import information as info
 
 T, Y = [0.2, 0.1, 0.6, 0.1], [0.1, 0.05, 0.65, 0.2]
@@ -88,5 +89,5 @@ def test_nan_is_not_hidden():
 
 
 def test_labels_are_not_mistaken_for_targets():
-    with pytest.raises(AssertionError):
+    with pytest.raises(InputError, match="one_hot"):
         info.softmax_cross_entropy(jnp.zeros((4, 3)), jnp.zeros((4, 1)))

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from justenough_jax import montecarlo, tally
-from justenough_jax.errors import InputError
+from justenough_jax import InputError, montecarlo
+from justenough_jax._support import summation
 
 KEY = jax.random.key(3)
 
@@ -62,7 +62,7 @@ def test_an_unusable_number_of_trials(trials):
         montecarlo.estimate(die, KEY, trials)
 
 
-def test_a_tally_holds_sums_that_float32_cannot():
+def test_a_compensated_sum_holds_what_float32_cannot():
     counts = np.random.default_rng(0).integers(0, 2**31, (500, 3), dtype=np.int32)
-    value, remainder = jax.jit(tally.total)(counts)
+    value, remainder = jax.jit(summation.total)(counts)
     assert_array_equal(np.float64(value) + np.float64(remainder), counts.sum(0, dtype=np.int64))

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from justenough_jax import InputError
 from justenough_jax import probability as pr
-from justenough_jax.errors import InputError
 
 
 @given(st.lists(st.integers(1, 9), min_size=3, max_size=3), st.integers(0, 6))

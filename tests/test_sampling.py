@@ -4,8 +4,7 @@ import pytest
 from jax.extend.random import threefry_2x32
 from scipy import stats
 
-from justenough_jax import sampling
-from justenough_jax.errors import InputError
+from justenough_jax import InputError, sampling
 
 KEY, DRAWS = jax.random.key(0), 100_000
 

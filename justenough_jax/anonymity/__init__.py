@@ -5,9 +5,11 @@ is alone in a bucket, and so can be identified without a name.
 
 >>> print(f"{loner_probability(750, 2190):.4f}")
 0.7103
+
+`occupancy` and `simulation` are the lecture's mathematics. `crowds`, `partition`, `pitman_yor` and
+`population` are statistics of real tables and nations, worked out on the host with NumPy and SciPy.
 """
 
-from justenough_jax.anonymity.groups import group_sizes
 from justenough_jax.anonymity.occupancy import (
     buckets_holding,
     group_at_most,
@@ -17,6 +19,7 @@ from justenough_jax.anonymity.occupancy import (
     loners_mean,
     loners_variance,
 )
+from justenough_jax.anonymity.partition import group_sizes
 from justenough_jax.anonymity.simulation import simulate_buckets_holding, simulate_loners
 
 __all__ = [

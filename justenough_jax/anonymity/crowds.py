@@ -14,25 +14,31 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from scipy.special import xlog1py
 
-from justenough_jax import checks, chunks, devices, sampling
-from justenough_jax.anonymity import chain, occupancy
-from justenough_jax.errors import InputError
+from justenough_jax import devices, sampling
+from justenough_jax._support import checks
+from justenough_jax._support.errors import InputError
+from justenough_jax.anonymity import occupancy
+from justenough_jax.anonymity.tuned import chain
+from justenough_jax.kernels import chunks
 from justenough_jax.probability import binomial
 
-LARGEST_GROUP, MOST_SIMULATED, MOST_BUCKETS_SIMULATED = 5, 2 * 10**9, 2**62
-PEOPLE_IN_A_LANE, LANES = 4096, 4096
+LARGEST_GROUP = 5
+MOST_SIMULATED = 2 * 10**9
+MOST_BUCKETS_SIMULATED = 2**62
+PEOPLE_IN_A_STRATUM = 4096
+STRATA_AT_ONCE = 4096
 
 
 class Buckets(NamedTuple):
-    """Each block's share of the people, and the number of buckets in a block."""
+    """The chance that a person is in each block, and the number of buckets in a block."""
 
-    shares: Float[np.ndarray, " blocks"]
+    probabilities: Float[np.ndarray, " blocks"]
     each: int
 
     @classmethod
     def of(cls, each: int, weights: Float[np.ndarray, " blocks"] | None = None) -> "Buckets":
         weights = np.ones(1) if weights is None else np.asarray(weights, float)
-        sampling.check_weights(weights)
+        checks.weights(weights)
         scaled = weights[weights > 0] / weights.max()
         return cls(
             scaled / scaled.sum(), checks.whole_number("The number of buckets", each, high=10**100)
@@ -40,7 +46,7 @@ class Buckets(NamedTuple):
 
     @property
     def total(self) -> int:
-        return len(self.shares) * self.each
+        return len(self.probabilities) * self.each
 
 
 class Laws(NamedTuple):
@@ -54,7 +60,7 @@ class Laws(NamedTuple):
 def laws(people: int, buckets: Buckets) -> Laws:
     """Exact, in float64, but for the SD of uneven buckets, which is the limit for many people."""
     n = float(checks.whole_number("The number of people", people, high=10**15))
-    distinct, blocks = np.unique(buckets.shares, return_counts=True)
+    distinct, blocks = np.unique(buckets.probabilities, return_counts=True)
     mass, p = distinct * blocks, distinct / float(buckets.each)
     with jax.enable_x64(True):
         sizes = mass @ chunks.over_rows(partial(_others_joining, n), p, chunk=2**16)
@@ -79,7 +85,11 @@ def most_buckets_in_a_block(people: int, buckets: Buckets, risk: float) -> int:
     low, high = 0, 10**30
     while low < high:
         each = (low + high + 1) // 2
-        safe = buckets.shares @ np.exp(xlog1py(people - 1, -buckets.shares / float(each))) <= risk
+        safe = (
+            buckets.probabilities
+            @ np.exp(xlog1py(people - 1, -buckets.probabilities / float(each)))
+            <= risk
+        )
         low, high = (each, high) if safe else (low, each - 1)
     return low
 
@@ -89,8 +99,8 @@ def simulate(
 ) -> Int[np.ndarray, "trials sizes"]:
     """For each trial, how many buckets hold 1, 2, … `LARGEST_GROUP` people.
 
-    The people are first shared out among lanes, each a run of equal buckets, by one multinomial
-    draw. The lanes are then independent chains, which run side by side. Memory grows with neither
+    The people are first shared out among strata, each a run of equal buckets, by one multinomial
+    draw. The strata are then independent chains, which run side by side. Memory grows with neither
     count.
     """
     checks.whole_number("To simulate, the number of people", people, high=MOST_SIMULATED)
@@ -98,29 +108,35 @@ def simulate(
         "To simulate, the buckets in a block", buckets.each, high=MOST_BUCKETS_SIMULATED
     )
     checks.whole_number("The number of trials", trials, high=10**7)
-    cuts = np.clip(np.ceil(buckets.shares * people / PEOPLE_IN_A_LANE), 1, buckets.each).astype(
-        np.int64
-    )
+    cuts = np.clip(
+        np.ceil(buckets.probabilities * people / PEOPLE_IN_A_STRATUM), 1, buckets.each
+    ).astype(np.int64)
     block = np.repeat(np.arange(len(cuts)), cuts)
     place = np.arange(len(block)) - np.repeat(np.cumsum(cuts) - cuts, cuts)
     widths = buckets.each // cuts[block] + (place < buckets.each % cuts[block])
-    chances = buckets.shares[block] * (widths / buckets.each)
+    chances = buckets.probabilities[block] * (widths / buckets.each)
 
     rng, key, found = np.random.default_rng(seed), sampling.key_from_seed(seed), []
     at_once = max(1, 2**20 // len(block))
     for first in range(0, trials, at_once):
         crowds = rng.multinomial(people, chances / chances.sum(), min(at_once, trials - first))
         edges = (crowds[..., None] > np.arange(LARGEST_GROUP + 1)).astype(np.int64)
-        trial, lane = np.nonzero((crowds > 1) & (widths > 1))  # the others leave nothing to chance
+        trial, stratum = np.nonzero(
+            (crowds > 1) & (widths > 1)
+        )  # the others leave nothing to chance
         order = np.argsort(
-            crowds[trial, lane], kind="stable"
-        )  # so that lanes run together end together
-        trial, lane = trial[order], lane[order]
-        if len(lane):
+            crowds[trial, stratum], kind="stable"
+        )  # so that chains run together end together
+        trial, stratum = trial[order], stratum[order]
+        if len(stratum):
             with jax.enable_x64(True):
-                run = partial(_lanes, jax.random.fold_in(key, first))
-                edges[trial, lane] = chunks.over_rows(
-                    run, np.arange(len(lane)), crowds[trial, lane], widths[lane], chunk=LANES
+                run = partial(_chains, jax.random.fold_in(key, first))
+                edges[trial, stratum] = chunks.over_rows(
+                    run,
+                    np.arange(len(stratum)),
+                    crowds[trial, stratum],
+                    widths[stratum],
+                    chunk=STRATA_AT_ONCE,
                 )
         found.append(-np.diff(edges.sum(axis=1), axis=1))
     return np.concatenate(found)
@@ -132,10 +148,10 @@ def _others_joining(people: Array, p: Float[Array, " blocks"]) -> Float[Array, "
 
 
 @jax.jit
-def _lanes(key: PRNGKeyArray, numbers: Array, people: Array, buckets: Array) -> Array:
-    def lane(number: Array, people: Array, buckets: Array) -> Array:
+def _chains(key: PRNGKeyArray, numbers: Array, people: Array, buckets: Array) -> Array:
+    def stratum(number: Array, people: Array, buckets: Array) -> Array:
         return chain.at_least(
             jax.random.fold_in(key, number), people, buckets, LARGEST_GROUP + 1, jnp.uint64
         )
 
-    return devices.joined(jax.vmap(lane)(*devices.split((numbers, people, buckets))))
+    return devices.joined(jax.vmap(stratum)(*devices.split((numbers, people, buckets))))

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.scipy.special import xlog1py
 from jaxtyping import Array, ArrayLike, Float
 
-from justenough_jax import checks
+from justenough_jax._support import checks
 from justenough_jax.devices import as_real
 from justenough_jax.probability import binomial
 
@@ -80,6 +80,6 @@ def loners_at_most(people: int, buckets: ArrayLike) -> Float[Array, " loners"]:
 
 
 def _checked(people: ArrayLike, buckets: ArrayLike) -> tuple[Array, Array]:
-    checks.within("The number of people", people, 1)
-    checks.within("The number of buckets", buckets, 1)
-    return as_real(people), as_real(buckets)
+    valid = checks.within("The number of people", people, 1)
+    valid = valid * checks.within("The number of buckets", buckets, 1)
+    return valid * as_real(people), valid * as_real(buckets)

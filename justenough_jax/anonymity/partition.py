@@ -8,8 +8,11 @@ does that faster than XLA on a CPU, so this runs on the host.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int, Shaped
+
+from justenough_jax import devices
 
 Codes = Int[np.ndarray, " rows"]
 
@@ -60,6 +63,24 @@ def row_sizes(columns: Sequence[Codes]) -> Codes:
     """The size of each row's group."""
     group = groups(columns)
     return np.bincount(group)[group]
+
+
+def group_sizes(*columns: Shaped[ArrayLike, " people"]) -> Int[Array, " people"]:
+    """`row_sizes`, for columns of any values. NaN is a value like any other.
+
+    A cast to JAX's 32 bits would merge the codes 5 and 2³² + 5, or 20010101.0 and 20010100.0.
+
+    >>> print(group_sizes([5, 2**32 + 5, 5]))
+    [2 1 2]
+    """
+
+    def of_values(*columns: np.ndarray) -> Codes:
+        codes = [np.unique(column, return_inverse=True)[1] for column in columns]
+        return row_sizes(codes).astype(np.int32)
+
+    return devices.on_host(
+        of_values, jax.ShapeDtypeStruct(np.shape(columns[0]), np.int32), *columns
+    )
 
 
 def entropy(counts: np.ndarray) -> float:

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from justenough_jax import checks, devices, montecarlo, sampling
-from justenough_jax.anonymity import chain
-from justenough_jax.anonymity.groups import group_numbers
+from justenough_jax import devices, montecarlo, sampling
+from justenough_jax._support import checks
+from justenough_jax.anonymity.tuned import chain
 
 MAX_PEOPLE = 500_000_000
 BUCKETS_PER_PERSON = 8  # with more buckets than this, sorting the people beats listing the buckets
@@ -22,8 +22,8 @@ def simulate_loners(
     sizes = _sizes(people, buckets, chunk_size)
     if sizes["people"] > chain.MOST_PEOPLE or sizes["buckets"] > chain.MOST_BUCKETS:
         return montecarlo.outcomes(_loners, key, trials, **sizes)
-    sizes["chunk_size"] = 512 * devices.roominess() ** 2 if chunk_size is None else chunk_size
-    return montecarlo.outcomes_in_lanes(chain.loners, key, trials, **sizes)
+    sizes["chunk_size"] = 512 * devices.chunk_scale() ** 2 if chunk_size is None else chunk_size
+    return montecarlo.outcomes_on_cores(chain.loners, key, trials, **sizes)
 
 
 def simulate_buckets_holding(
@@ -40,7 +40,9 @@ def throw(key: PRNGKeyArray, people: int, buckets: int) -> Int[Array, " listed"]
         chosen = sampling.integers(key, (people,), buckets)
         return jnp.zeros(buckets, jnp.int32).at[chosen].add(1)
     words = sampling.wide_integers(key, (people,), buckets)
-    chosen = group_numbers(jax.lax.sort(list(words), num_keys=2))
+    high, low = jax.lax.sort(list(words), num_keys=2)
+    opens_a_bucket = (high[1:] != high[:-1]) | (low[1:] != low[:-1])
+    chosen = jnp.cumsum(jnp.pad(opens_a_bucket, (1, 0)), dtype=jnp.int32)
     return jnp.zeros(people, jnp.int32).at[chosen].add(1)
 
 

@@ -10,12 +10,12 @@ from functools import cached_property
 
 import numpy as np
 
+from justenough_jax._support.errors import InputError
 from justenough_jax.anonymity import partition
 from justenough_jax.anonymity.partition import Codes
 from justenough_jax.data import cells
-from justenough_jax.data.table import Column, Table
-from justenough_jax.errors import InputError
-from justenough_jax.naive_bayes.tokens import is_free_text
+from justenough_jax.data.table import Column, DataTable
+from justenough_jax.data.tokens import is_free_text
 
 FEWEST_ROWS_TO_JUDGE = 20
 _NAMES_A_PERSON = re.compile(
@@ -39,7 +39,7 @@ class Attribute:
     separator: str = ""
 
     @classmethod
-    def of(cls, column: Column, table: Table) -> "Attribute":
+    def of(cls, column: Column, table: DataTable) -> "Attribute":
         return cls(column.name, *column.distinct, table.separator)
 
     @cached_property
@@ -58,7 +58,7 @@ class Attribute:
         column = Column.of_text(self.name, self.levels)
         try:
             values, unreadable = cells.numbers(
-                column, Table("", (column,), separator=self.separator)
+                column, DataTable("", (column,), separator=self.separator)
             )
         except InputError:
             return None

@@ -15,7 +15,9 @@ from justenough_jax.anonymity import partition
 from justenough_jax.audit import coarsening
 from justenough_jax.audit.attributes import Attribute
 
-ROWS_TO_VISIT, MOST_SETS_TRIED, MOST_SETS_LISTED = 100_000_000, 3000, 10
+ROWS_TO_VISIT = 100_000_000
+MOST_SETS_TRIED = 3000
+MOST_SETS_LISTED = 10
 
 
 def uniques(columns: Sequence[np.ndarray], rows: int) -> int:

@@ -7,12 +7,14 @@ from decimal import Decimal
 
 import numpy as np
 
+from justenough_jax._support.errors import InputError
 from justenough_jax.audit.attributes import Attribute
 from justenough_jax.data import cells
 from justenough_jax.data.table import Column
-from justenough_jax.errors import InputError
 
-KEEP, DROP, OTHER = "keep", "drop", "(other)"
+KEEP = "keep"
+DROP = "drop"
+OTHER = "(other)"
 RULES = "month, year, band:WIDTH (years, for dates), prefix:LENGTH, rare:ROWS, drop, keep"
 
 

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from justenough_jax import checks
-from justenough_jax.anonymity import partition, population, search
+from justenough_jax._support import checks
+from justenough_jax._support.errors import InputError
+from justenough_jax.anonymity import partition, population
 from justenough_jax.anonymity.partition import Codes
-from justenough_jax.audit import causes, coarsening
+from justenough_jax.audit import causes, coarsening, search
 from justenough_jax.audit.attributes import Attribute
 from justenough_jax.data import sources
 from justenough_jax.data.layout import Hints
-from justenough_jax.data.table import Column, Table, listing
-from justenough_jax.errors import InputError
+from justenough_jax.data.table import Column, DataTable, listing
 
 MOST_QUASI = 60
 
@@ -26,7 +26,7 @@ class Audit(NamedTuple):
     """
 
     summary: dict[str, Any]
-    table: Table
+    table: DataTable
     group_sizes: Codes
     released: list[Attribute]
     kept: np.ndarray
@@ -166,8 +166,8 @@ def risk(
     }
 
 
-def _as_table(data: Any, names: list[str]) -> Table:
-    if isinstance(data, Table):
+def _as_table(data: Any, names: list[str]) -> DataTable:
+    if isinstance(data, DataTable):
         return data
     if isinstance(data, str | os.PathLike):
         return sources.load(os.fspath(data), Hints(names=names, private=True)).table
@@ -178,7 +178,7 @@ def _as_table(data: Any, names: list[str]) -> Table:
         raise InputError(
             "The table needs columns, all with the same number of rows, and at least one row."
         )
-    return Table("the table", columns)
+    return DataTable("the table", columns)
 
 
 def _as_text(cell: Any) -> str:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from justenough_jax import files
+from justenough_jax._support import files
+from justenough_jax._support.errors import InputError
 from justenough_jax.anonymity import partition
 from justenough_jax.audit.examination import Audit
-from justenough_jax.errors import InputError
 
 
 def write_risks(found: Audit, path: Path | str) -> None:
@@ -33,7 +33,7 @@ def write_table(found: Audit, path: Path | str) -> int:
         raise InputError(
             "There is no table to write. Give --k or --coarsen, and leave some column in."
         )
-    texts = [np.array(list(map(files.inert, x.levels)), object) for x in found.released]
+    texts = [np.array(list(map(files.escape_formula, x.levels)), object) for x in found.released]
     ranks = [
         np.argsort(np.argsort(text))[x.codes[found.kept]]
         for text, x in zip(texts, found.released, strict=True)

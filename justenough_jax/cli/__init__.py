@@ -11,7 +11,9 @@ from typing import Annotated
 
 import typer
 
-from justenough_jax import __version__, terminal
+from justenough_jax import __version__
+from justenough_jax._support import terminal
+from justenough_jax._support.errors import Diverged, InputError
 from justenough_jax.cli.audit import audit
 from justenough_jax.cli.devices import devices
 from justenough_jax.cli.evaluate import evaluate
@@ -22,7 +24,6 @@ from justenough_jax.cli.predict import predict
 from justenough_jax.cli.reproduce import reproduce
 from justenough_jax.cli.train import train
 from justenough_jax.cli.update import update
-from justenough_jax.errors import Diverged, InputError
 
 app = typer.Typer(
     add_completion=False,

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from justenough_jax import files, terminal
+from justenough_jax._support import files, terminal
+from justenough_jax._support.errors import InputError
 from justenough_jax.cli import common
 from justenough_jax.cli.common import Data, Device, Header, Json, Seed, Sheet
 from justenough_jax.cli.runtime import computing_on
-from justenough_jax.errors import InputError
 
 Names = list[str] | None
 
@@ -59,8 +59,8 @@ def audit(
 ) -> None:
     """Measure how easily a table's rows could be re-identified, and what to do about it."""
     from justenough_jax import audit as auditing
+    from justenough_jax.audit import sections
     from justenough_jax.data import sources
-    from justenough_jax.report import anonymity
 
     pages = [out / "audit.html", out / "audit.json"] if out else []
     common.check_outputs([*pages, write_table, write_risks], [table])
@@ -96,14 +96,14 @@ def audit(
     if write_risks:
         auditing.write_risks(found, write_risks)
     if out:
-        from justenough_jax.report import audit_page
+        from justenough_jax.audit import page
 
-        files.write(pages[0], audit_page.render(summary))
+        files.write(pages[0], page.render(summary))
         files.write(pages[1], terminal.to_json(summary, indent=1))
     if as_json:
         print(terminal.to_json(summary))
         return
-    for section in anonymity.sections(summary):
+    for section in sections.sections(summary):
         terminal.say(section.title.upper(), "bold")
         terminal.say("\n".join(section.sentences) + "\n")
         for shown in section.tables:

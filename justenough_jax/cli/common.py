@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from justenough_jax import files, terminal
-from justenough_jax.errors import InputError
+from justenough_jax._support import files, terminal
+from justenough_jax._support.errors import InputError
 
 if TYPE_CHECKING:
     from justenough_jax.data.layout import Hints
-    from justenough_jax.data.table import Table
+    from justenough_jax.data.table import DataTable
     from justenough_jax.model.kinds import Model
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, for programs.")]
@@ -110,7 +110,7 @@ def by_label(text: str, labels: Sequence[str], option: str) -> dict[int, float]:
 
 def rows_given(
     model: "Model", data: str | None, text: str | None, hints: "Hints", to_learn: bool = False
-) -> "Table":
+) -> "DataTable":
     """The rows of DATA, or the one message in --text or on standard input."""
     from justenough_jax.data import messages, sources
     from justenough_jax.model import evaluation

@@ -1,6 +1,6 @@
 """`justenough devices`."""
 
-from justenough_jax import terminal
+from justenough_jax._support import terminal
 from justenough_jax.cli.common import Device, Json, Seed
 from justenough_jax.cli.runtime import computing_on
 

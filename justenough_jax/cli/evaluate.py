@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from justenough_jax import terminal
+from justenough_jax._support import terminal
 from justenough_jax.cli import common, tables
 from justenough_jax.cli.common import Data, Device, Header, Json, ModelFile, Seed, Sheet
 from justenough_jax.cli.runtime import computing_on
@@ -37,9 +37,10 @@ def evaluate(
         common.tell(table.notes)
         found = evaluation.evaluate(model, table, by)
     if plot:
-        from justenough_jax.report import classification, figures
+        from justenough_jax.model import plots
+        from justenough_jax.report import figures
 
-        figures.save(plot, classification.confusion, found)
+        figures.save(plot, plots.confusion, found)
     if as_json:
         print(terminal.to_json(found))
     else:

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from justenough_jax import terminal
+from justenough_jax._support import terminal
+from justenough_jax._support.errors import InputError
 from justenough_jax.cli import common, tables
 from justenough_jax.cli.common import (
     Device,
@@ -18,7 +19,6 @@ from justenough_jax.cli.common import (
     Text,
 )
 from justenough_jax.cli.runtime import computing_on
-from justenough_jax.errors import InputError
 
 LISTS = {
     "units": "Hidden units (layer.unit) that carried most of it",
@@ -63,11 +63,10 @@ def explain(
         training = None if train is None else evaluation.table_to_learn(model, train, hints)
         found = explanation.explain(model, table, row, training)
     if plot:
-        from justenough_jax.report import classification, figures
+        from justenough_jax.model import plots
+        from justenough_jax.report import figures
 
-        figures.save(
-            plot, classification.explanation, found, *explanation.pictures(model, found, training)
-        )
+        figures.save(plot, plots.explanation, found, *explanation.pictures(model, found, training))
     if as_json:
         print(terminal.to_json(found))
     else:

@@ -1,21 +1,14 @@
 """`justenough gradcheck`."""
 
-import runpy
-import sys
-import traceback
-from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from justenough_jax import terminal
+from justenough_jax._support import terminal
+from justenough_jax._support.errors import InputError
 from justenough_jax.cli.common import Device, Json, Seed, check_figure, check_outputs
 from justenough_jax.cli.runtime import computing_on
-from justenough_jax.errors import InputError
-
-if TYPE_CHECKING:
-    from justenough_jax.gradcheck import Report
 
 
 def gradcheck(
@@ -43,7 +36,9 @@ def gradcheck(
     with computing_on(device, shared=False, cached=file is None):
         if file is None:
             return _check_our_own(seed, as_json)
-        report = _check_file(file, seed)
+        from justenough_jax.gradcheck import script
+
+        report = script.check_file(file, seed)
     if plot:
         from justenough_jax.report import figures, gradients
 
@@ -53,34 +48,6 @@ def gradcheck(
     else:
         terminal.say(report)
     return 0 if report else 1
-
-
-def _check_file(file: Path, seed: int) -> "Report":
-    from justenough_jax.gradcheck import check
-
-    sys.path.insert(0, str(file.resolve().parent))  # as `python FILE` would
-    try:
-        with redirect_stdout(sys.stderr):
-            names = runpy.run_path(str(file))
-            if missing := [name for name in ("loss", "grad", "params") if name not in names]:
-                raise InputError(f"{file} must define {' and '.join(missing)}.")
-            args = names.get("args", ())
-            if not isinstance(args, tuple | list):
-                raise InputError(f"In {file}, args must be a tuple, such as (x, y) or (x,).")
-            return check(names["loss"], names["grad"], names["params"], *args, seed=seed)
-    except InputError:
-        raise
-    except (Exception, SystemExit) as error:
-        lines = [
-            at.lineno
-            for at in traceback.extract_tb(error.__traceback__)
-            if at.filename == str(file)
-        ]
-        place = f"{file}, line {lines[-1]}" if lines else file
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"{place}: {type(error).__name__}: {reason}") from error
-    finally:
-        sys.path.pop(0)
 
 
 def _check_our_own(seed: int, as_json: bool) -> int:

@@ -1,20 +1,14 @@
 """`justenough loners`."""
 
-import math
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from justenough_jax import terminal
+from justenough_jax._support import terminal
+from justenough_jax._support.errors import InputError
 from justenough_jax.cli import common
 from justenough_jax.cli.common import Device, Json, Seed
 from justenough_jax.cli.runtime import computing_on
-from justenough_jax.errors import InputError
-
-if TYPE_CHECKING:
-    from justenough_jax.anonymity.crowds import Buckets
-
-PEOPLE_TO_SIMULATE, MOST_TRIALS = 20_000_000, 20_000
 
 
 def loners(
@@ -44,6 +38,7 @@ def loners(
 ) -> None:
     """How many people would be unique, before any data exists?"""
     from justenough_jax.anonymity import crowds
+    from justenough_jax.audit import forecast
 
     n, sizes = common.count("--people", people), {}
     for name, _, size in (item.rpartition("=") for item in common.split_names(attribute)):
@@ -56,91 +51,18 @@ def loners(
         raise InputError(
             "Give --buckets, --attribute or --frequencies; or --risk, to find the buckets."
         )
-    allowed = None if risk is None else crowds.most_buckets(n, risk)
-    if not sizes and not frequencies and allowed:
-        sizes["buckets"] = allowed
-
     with computing_on(device):
-        space = crowds.Buckets.of(
-            math.prod(sizes.values()), _weights(frequencies) if frequencies else None
-        )
-        exact = crowds.laws(n, space)
-        found: dict[str, Any] = {
-            "people": n,
-            "buckets": space.total,
-            "exact": exact.group_size[0],
-            "loners": n * exact.group_size[0],
-            "loners_sd": exact.sd,
-            "guess": exact.guess,
-            "group_sizes": exact.group_size,
-            **_simulated(n, space, trials, seed, exact.sd),
-        }
-        if risk is not None:
-            each = (
-                allowed
-                if len(space.shares) == 1
-                else crowds.most_buckets_in_a_block(n, space, risk)
-            )
-            assert each is not None
-            coarser = {name: each * size // space.each or None for name, size in sizes.items()}
-            found["for_risk"] = {
-                "risk": risk,
-                "buckets": each * len(space.shares),
-                "attributes": coarser,
-            }
+        weights = None
+        if frequencies:
+            weights, notes = forecast.read_frequencies(frequencies)
+            common.tell(notes)
+        if not sizes and weights is None and risk is not None:
+            sizes["buckets"] = crowds.most_buckets(n, risk)
+        found = forecast.forecast(n, sizes, weights, risk, trials, seed)
     if as_json:
         print(terminal.to_json(found))
     else:
         _show(found, sizes)
-
-
-def _weights(path: str) -> Any:
-    """The table's last column of numbers."""
-    import numpy as np
-
-    from justenough_jax.data import cells, sources
-
-    table = sources.load(path).table
-    common.tell(table.notes)
-    column = next(
-        (x for x in reversed(table.columns) if cells.looks_numeric(x.cell(0))), table.columns[-1]
-    )
-    weights = cells.numbers(column, table).values
-    if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
-        raise InputError(
-            f"{table.where(bad[0])}: the frequency in column {column.name!r} must be a "
-            "number, 0 or more."
-        )
-    terminal.note(f"Read {len(weights):,} frequencies from column {column.name!r}.")
-    return weights
-
-
-def _simulated(
-    people: int, space: "Buckets", trials: int | None, seed: int, sd: float
-) -> dict[str, Any]:
-    import numpy as np
-
-    from justenough_jax.anonymity import crowds
-
-    if people > crowds.MOST_SIMULATED or space.each > crowds.MOST_BUCKETS_SIMULATED or trials == 0:
-        limits = (
-            f"its limits are {crowds.MOST_SIMULATED:,} people and "
-            f"{crowds.MOST_BUCKETS_SIMULATED:.1e} buckets"
-        )
-        return {
-            "simulated": None,
-            "not_simulated": "no trials were asked for" if trials == 0 else limits,
-        }
-    if trials is None:
-        trials = min(max(PEOPLE_TO_SIMULATE // max(people, len(space.shares)), 1), MOST_TRIALS)
-    holding = crowds.simulate(seed, people, space, trials)
-    return {
-        "simulated": holding[:, 0].mean() / people,
-        "trials": trials,
-        "standard_error": sd / people / math.sqrt(trials),
-        "simulated_loners_sd": holding[:, 0].std(ddof=1) if trials > 1 else None,
-        "simulated_group_sizes": holding.mean(axis=0) * np.arange(1, holding.shape[1] + 1) / people,
-    }
 
 
 def _show(found: dict[str, Any], sizes: dict[str, int]) -> None:

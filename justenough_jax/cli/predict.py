@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from justenough_jax import files, terminal
+from justenough_jax._support import files, terminal
 from justenough_jax.cli import common
 from justenough_jax.cli.common import (
     Device,
@@ -50,8 +50,8 @@ def predict(
     labels, count = model.labels, len(predicted)
     places = table.places.tolist() if table.places is not None and data not in (None, "-") else []
     if out:
-        names = list(map(files.inert, labels))
-        keys = list(map(files.inert, places)) or range(count)
+        names = list(map(files.escape_formula, labels))
+        keys = list(map(files.escape_formula, places)) or range(count)
         heading = ["message" if places else "row", "label", *(f"P({label})" for label in labels)]
         files.write_csv(
             out, heading, ([key, names[c], *p] for key, (c, p) in zip(keys, rows(), strict=True))

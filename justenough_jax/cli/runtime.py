@@ -4,10 +4,9 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from importlib.metadata import version
 from pathlib import Path
 
-from justenough_jax.errors import InputError
+from justenough_jax._support.errors import InputError
 
 CLUSTER = "JUSTENOUGH_COORDINATOR", "JUSTENOUGH_PROCESSES", "JUSTENOUGH_PROCESS_ID"
 
@@ -30,15 +29,6 @@ def computing_on(kind: str | None, shared: bool = True, cached: bool = True) -> 
         devices.spread() if shared else nullcontext(),
     ):
         yield
-
-
-def prefer_quick_compiling() -> None:
-    """For work that is mostly compiling. It must be called before JAX first computes.
-
-    JAX 0.10 still has an older code generator for CPUs, which takes about a third less time.
-    """
-    if version("jaxlib").startswith("0.10."):
-        os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 
 def _join_cluster() -> None:

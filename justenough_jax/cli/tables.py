@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from justenough_jax import terminal
+from justenough_jax._support import terminal
 
 MOST_IN_A_MATRIX = 12
 

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from justenough_jax import terminal
+from justenough_jax._support import terminal
+from justenough_jax._support.errors import InputError
 from justenough_jax.cli import common, train_steps
 from justenough_jax.cli.common import Data, Device, Header, Json, Seed, Sheet
 from justenough_jax.cli.runtime import computing_on
-from justenough_jax.errors import InputError
 
 
 class Kind(StrEnum):

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from justenough_jax import terminal
+from justenough_jax._support import terminal
+from justenough_jax._support.errors import InputError
 from justenough_jax.cli import common, tables
-from justenough_jax.errors import InputError
 
 if TYPE_CHECKING:
     from justenough_jax.model.kinds import Model
@@ -14,21 +14,22 @@ if TYPE_CHECKING:
 
 def finish(result: dict[str, Any], found: dict[str, Any] | None, out: Path, as_json: bool) -> None:
     from justenough_jax.data.table import listing
-    from justenough_jax.report import classification, figures
+    from justenough_jax.model import plots
+    from justenough_jax.report import figures
 
     result["figures"] = []
     if "history" in result:
         result["figures"].append(str(beside(out, "curves")))
         figures.save(
             beside(out, "curves"),
-            classification.learning_curves,
+            plots.learning_curves,
             result["history"],
             result["settings"]["best_epoch"],
         )
         result["history"] = [measures._asdict() for measures in result["history"]]
     if found:
         result["figures"].append(str(beside(out, "confusion")))
-        figures.save(beside(out, "confusion"), classification.confusion, found)
+        figures.save(beside(out, "confusion"), plots.confusion, found)
     if result.get("diverged"):
         terminal.note(f"{result['diverged']} The best model before that was kept.", "red")
     if as_json:
@@ -90,27 +91,20 @@ def networks(
 
 
 def naive_bayes(task: "Task", options: dict[str, Any], seed: int) -> tuple["Model", dict[str, Any]]:
-    from justenough_jax import checks
-    from justenough_jax.model import bayes, bayes_training, explanation
-    from justenough_jax.naive_bayes import columns, selection
+    from justenough_jax.estimators import selection
+    from justenough_jax.model import bayes_training, explanation
 
     fixed = selection.Fixed(
         options.get("variant"), options.get("alpha"), "no_calibration" not in options
     )
-    checks.choice("variant", options.get("variant", "multinomial"), dict.fromkeys(columns.TEXT))
-    checks.within("--alpha", options.get("alpha", 1), 1e-10, 1e10)
     priors, tolerated = (
         common.by_label(options[name], task.labels, f"--{name}") if name in options else {}
         for name in ("priors", "tolerate")
     )
     terminal.note("Counting, and choosing the settings on held-out folds.")
     trained = bayes_training.train(task, fixed, priors, tolerated, seed)
-    assert isinstance(trained.learned, bayes.Bayes)
-    likelihoods = {
-        name: column.likelihood for name, column in trained.learned.mixed.columns.items()
-    }
     return trained, {
-        "likelihoods": likelihoods,
+        "likelihoods": explanation.likelihoods(trained),
         "telling_words": explanation.telling_words(trained),
     }
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from justenough_jax import terminal
+from justenough_jax._support import terminal
 from justenough_jax.cli import common
 from justenough_jax.cli.common import (
     Device,
@@ -33,8 +33,6 @@ def update(
     as_json: Json = False,
 ) -> None:
     """Teach a naive Bayes model more rows or messages, keeping its settings."""
-    from filelock import FileLock
-
     from justenough_jax.model import bayes_training, storage
 
     common.check_outputs([file], [data])
@@ -42,11 +40,7 @@ def update(
         table = common.rows_given(
             storage.load(file), data, text, common.reading_hints(header, sheet), to_learn=True
         )
-        with FileLock(f"{file.resolve()}.lock"):  # or of two updates at once, one would be lost
-            before = storage.load(file)
-            model, learned = bayes_training.update(before, table, label)
-            storage.save(model, file)
-    new = model.labels[len(before.labels) :]
+        model, learned, new = bayes_training.update_file(file, table, label)
     if as_json:
         found = {
             "rows": len(table),

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from justenough_jax._support.errors import InputError
 from justenough_jax.data import idx
 from justenough_jax.data.layout import MAX_COLUMNS
-from justenough_jax.data.table import Column, Table, listing
-from justenough_jax.errors import InputError
+from justenough_jax.data.table import Column, DataTable, listing
 
-Parts = tuple[Table, Table | None]
+Parts = tuple[DataTable, DataTable | None]
 
 
 def idx_files(folder: Path) -> list[Path]:
@@ -53,7 +53,7 @@ def read_npz(path: Path) -> Parts:
     return _parts(str(path), arrays)
 
 
-def from_arrays(source: str, x: np.ndarray, labels: np.ndarray | None) -> Table:
+def from_arrays(source: str, x: np.ndarray, labels: np.ndarray | None) -> DataTable:
     """The label is column 0 and the features follow, as in the lecture's CSV files."""
     flat = x.reshape(len(x), -1)
     if flat.shape[1] > MAX_COLUMNS or x.dtype.kind not in "biuf":
@@ -62,7 +62,7 @@ def from_arrays(source: str, x: np.ndarray, labels: np.ndarray | None) -> Table:
     if labels is not None:
         columns.insert(0, _column("0", labels))
     target, images = None if labels is None else "0", x if x.ndim > 2 else None
-    return Table(source, tuple(columns), has_header=False, target=target, images=images)
+    return DataTable(source, tuple(columns), has_header=False, target=target, images=images)
 
 
 def _parts(source: str, arrays: dict[str, np.ndarray]) -> Parts:
@@ -73,7 +73,7 @@ def _parts(source: str, arrays: dict[str, np.ndarray]) -> Parts:
     return _table(source, train), _table(f"{source} (test)", test)
 
 
-def _table(source: str, arrays: dict[str, np.ndarray]) -> Table:
+def _table(source: str, arrays: dict[str, np.ndarray]) -> DataTable:
     arrays = {name: x[:, 0] if x.shape[1:] == (1,) else x for name, x in arrays.items()}
     blocks = [x for x in arrays.values() if x.ndim > 1]
     vectors = {name: x for name, x in arrays.items() if x.ndim == 1}
@@ -90,7 +90,7 @@ def _table(source: str, arrays: dict[str, np.ndarray]) -> Table:
         )
     if blocks:
         return from_arrays(source, blocks[0], next(iter(vectors.values()), None))
-    return Table(source, tuple(_column(name, x) for name, x in vectors.items()))
+    return DataTable(source, tuple(_column(name, x) for name, x in vectors.items()))
 
 
 def _column(name: str, x: np.ndarray) -> Column:

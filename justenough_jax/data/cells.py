@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from justenough_jax.data.table import TEXT, Column, Table, folded
-from justenough_jax.errors import InputError
+from justenough_jax._support.errors import InputError
+from justenough_jax.data.table import TEXT, Column, DataTable, folded
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?", "<na>", "\\n"})
 MISSING_NUMBER = MISSING | {"n", "none", "-", "–", "—", "--", ".", "n.a.", "missing", "unknown"}
@@ -23,7 +23,8 @@ _NOTATION = {
     )
     for mark, group in (".,", ",.")
 }
-_DAY_FIRST, _MONTH_FIRST = ("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y")
+_DAY_FIRST = ("%d %m %Y", "%d %m %y")
+_MONTH_FIRST = ("%m %d %Y", "%m %d %y")
 _CLEAR_DATES = "%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y"
 _DATE = re.compile(
     r"(\w{1,9}[-/., ]+\w{1,9}[-/., ]+\d{1,4})(?:[ T]+(\d\d?):(\d\d)(?::(\d\d))? ?([ap]m)?)?", re.I
@@ -52,7 +53,7 @@ def is_prose(texts: Sequence[str]) -> bool:
     return sum(text.count(" ") >= 2 or len(text) > 30 for text in sample) > len(sample) / 2
 
 
-def numbers(column: Column, table: Table) -> Parsed:
+def numbers(column: Column, table: DataTable) -> Parsed:
     """The column as float64. One decimal mark, a point or a comma, holds for the whole column."""
     if column.levels is None:
         return Parsed(column.values.astype(np.float64), np.zeros(len(column.values), bool))
@@ -115,7 +116,7 @@ def _undecorated(cell: str) -> str:
     return _SPACED_THOUSANDS.sub("", cell.translate(_DECORATION)).strip()
 
 
-def _written_numbers(levels: list[str], column: Column, table: Table) -> np.ndarray:
+def _written_numbers(levels: list[str], column: Column, table: DataTable) -> np.ndarray:
     plain = [_undecorated(cell) for cell in levels]
 
     def read(mark: str, group: str) -> np.ndarray:

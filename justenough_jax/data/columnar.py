@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv, parquet
 
-from justenough_jax.data.table import TEXT, Column, Table
-from justenough_jax.errors import InputError
+from justenough_jax._support.errors import InputError
+from justenough_jax.data.table import TEXT, Column, DataTable
 
 
-def read_parquet(path: Path) -> Table:
+def read_parquet(path: Path) -> DataTable:
     """Floats stay numbers. Everything else becomes text, so that no large integer is rounded."""
     try:
         with parquet.ParquetFile(path) as file:
@@ -22,7 +22,7 @@ def read_parquet(path: Path) -> Table:
         raise InputError(
             f"{path} is damaged, or is not a Parquet file of plain columns."
         ) from error
-    return Table(str(path), columns)
+    return DataTable(str(path), columns)
 
 
 def read_delimited(

@@ -16,17 +16,19 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from justenough_jax._support.errors import InputError
 from justenough_jax.data import layout
 from justenough_jax.data.decoding import encoding_of
-from justenough_jax.data.table import Column, Table
-from justenough_jax.errors import InputError
+from justenough_jax.data.table import Column, DataTable
 
-MAX_BYTES, MAX_CELL, SAMPLE_CHARACTERS = 4 * 2**30, 2**24, 2**18
+MAX_BYTES = 4 * 2**30
+MAX_CELL = 2**24
+SAMPLE_CHARACTERS = 2**18
 LARGE = 2**22  # past this many bytes, Arrow is quick enough to be worth importing
 SEPARATORS = "\t;,|"  # where two fit equally well the first wins, for commas may be decimal marks
 
 
-def read(path: Path, hints: layout.Hints) -> Table:
+def read(path: Path, hints: layout.Hints) -> DataTable:
     """The table in a text file."""
     content = _content(path)
     encoding = encoding_of(content)

@@ -7,11 +7,11 @@ import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
-from justenough_jax import files, terminal
-from justenough_jax.errors import InputError
+from justenough_jax._support import files, terminal
+from justenough_jax._support.errors import InputError
 
 
-class Source(NamedTuple):
+class RemoteFile(NamedTuple):
     """A file, its SHA-256, and where to get it. The addresses may serve a ZIP that holds it."""
 
     name: str
@@ -20,18 +20,18 @@ class Source(NamedTuple):
     zip_sha256: str | None = None
 
 
-def _mnist(name: str, sha256: str) -> Source:
+def _mnist(name: str, sha256: str) -> RemoteFile:
     mirrors = "storage.googleapis.com/cvdf-datasets", "ossci-datasets.s3.amazonaws.com"
-    return Source(name, sha256, tuple(f"https://{mirror}/mnist/{name}" for mirror in mirrors))
+    return RemoteFile(name, sha256, tuple(f"https://{mirror}/mnist/{name}" for mirror in mirrors))
 
 
-def _adult(name: str, sha256: str) -> Source:
+def _adult(name: str, sha256: str) -> RemoteFile:
     address = "https://archive.ics.uci.edu/static/public/2/adult.zip"
     zip_sha256 = "7537312dd56c2b98035880805ce99e68183a30ee468aa5329d6df0fbb3cc21bb"
-    return Source(name, sha256, (address,), zip_sha256)
+    return RemoteFile(name, sha256, (address,), zip_sha256)
 
 
-SOURCES = {
+FILES = {
     "adult": (
         _adult("adult.data", "5b00264637dbfec36bdeaab5676b0b309ff9eb788d63554ca0a249491c86603d"),
         _adult("adult.test", "a2a9044bc167a35b2361efbabec64e89d69ce82d9790d2980119aac5fd7e9c05"),
@@ -55,7 +55,7 @@ SOURCES = {
         ),
     ),
     "sms": (
-        Source(
+        RemoteFile(
             "SMSSpamCollection",
             "7d039a24a6083ed9ef0f806ebad56bbb976e3aeb8de05669173bfdc4996c239d",
             ("https://archive.ics.uci.edu/static/public/228/sms+spam+collection.zip",),
@@ -68,7 +68,7 @@ SOURCES = {
 def folder(name: str) -> Path:
     """The folder that holds this set's files, every one present and checked against its hash."""
     place = _root() / name
-    for source in SOURCES[name]:
+    for source in FILES[name]:
         path = place / source.name
         if not path.exists():
             _download(source, path)
@@ -88,7 +88,7 @@ def _root() -> Path:
     return Path(pooch.os_cache("justenough_jax")) / "data"
 
 
-def _download(source: Source, path: Path) -> None:
+def _download(source: RemoteFile, path: Path) -> None:
     import pooch
 
     files.check_writable(path)
@@ -110,7 +110,7 @@ def _download(source: Source, path: Path) -> None:
     raise InputError(f"Could not download {source.name}: {reason}. {_advice(source, path)}")
 
 
-def _advice(source: Source, path: Path) -> str:
+def _advice(source: RemoteFile, path: Path) -> str:
     unzip = ", unzip it," if source.zip_sha256 else ""
     return (
         f"To do it by hand, get {' or '.join(source.addresses)}{unzip} and put {source.name} in "

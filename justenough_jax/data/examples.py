@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from sklearn import datasets
 
-from justenough_jax.data import download, idx
+from justenough_jax.data import download, idx, splits
 
 
 class Examples(NamedTuple):
@@ -56,7 +56,10 @@ def wine(seed: int) -> Dataset:
 
 
 def _split(x: np.ndarray, labels: np.ndarray, seed: int) -> tuple[Examples, Examples]:
-    """Shuffle, and hold out three rows in ten."""
-    order = np.random.default_rng(seed).permutation(len(x))
-    everything, cut = Examples(x.astype(np.float32), labels.astype(np.int32)), len(x) * 7 // 10
-    return everything.take(order[:cut]), everything.take(order[cut:])
+    """Hold out three rows in ten of each class, and shuffle."""
+    everything, rng = (
+        Examples(x.astype(np.float32), labels.astype(np.int32)),
+        np.random.default_rng(seed),
+    )
+    train, test = splits.hold_out(labels, 0.3, seed)
+    return everything.take(rng.permutation(train)), everything.take(rng.permutation(test))

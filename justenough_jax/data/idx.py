@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from justenough_jax.errors import InputError
+from justenough_jax._support.errors import InputError
 
 MAX_BYTES = 2**34
 

@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from justenough_jax._support.errors import InputError
 from justenough_jax.data import cells
 from justenough_jax.data.header import judge
-from justenough_jax.data.table import Column, Table, TextBuilder, folded
-from justenough_jax.errors import InputError
+from justenough_jax.data.table import Column, DataTable, TextBuilder, folded
 
-SAMPLE_ROWS, CELLS_AT_ONCE, MAX_COLUMNS = 200, 200_000, 100_000
+SAMPLE_ROWS = 200
+CELLS_AT_ONCE = 200_000
+MAX_COLUMNS = 100_000
 TOTALS = {"total", "totals", "grand total", "sum"}
 
 Line = tuple[int, list[str]]
@@ -36,7 +38,7 @@ class Hints(NamedTuple):
 
 def assemble(
     source: str, lines: Iterable[Line], separator: str, hints: Hints, in_bulk: Bulk | None = None
-) -> Table:
+) -> DataTable:
     """A table from numbered rows. Every row must be as wide as the first: none is padded or cut."""
     lines = (line for line in lines if any(line[1]) and "".join(line[1]).strip())
     head = list(islice(lines, SAMPLE_ROWS))
@@ -61,7 +63,9 @@ def assemble(
         columns, numbers = _gather(source, chain(head, lines), width, header, notes)
     columns = [replace(column, name=name) for column, name in zip(columns, names, strict=True)]
     named = _named(source, _tidied(columns, separator, has_header, notes))
-    return _without_total(Table(source, named, has_header, numbers, separator, notes=tuple(notes)))
+    return _without_total(
+        DataTable(source, named, has_header, numbers, separator, notes=tuple(notes))
+    )
 
 
 def _count_titles(head: list[Line]) -> int:
@@ -82,7 +86,7 @@ def _has_header(source: str, rows: list[list[str]], hints: Hints) -> bool:
     return verdict.is_header
 
 
-def _without_total(table: Table) -> Table:
+def _without_total(table: DataTable) -> DataTable:
     """A last row is left out if it says that it is a total, and a column does add up to it."""
     last = [column.cell(-1) for column in table.columns]
     words = [folded(cell).rstrip(": ") for cell in last if cell and not cells.looks_numeric(cell)]

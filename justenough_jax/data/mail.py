@@ -9,7 +9,7 @@ from html.parser import HTMLParser
 from typing import NamedTuple
 
 from justenough_jax.data.decoding import as_text
-from justenough_jax.naive_bayes.tokens import FIELD, LONGEST_MESSAGE
+from justenough_jax.data.tokens import FIELD, LONGEST_MESSAGE
 
 # Only these are read. So no other filter's verdict is, whatever it calls its header, and nor is
 # anything that a mail program adds when a message is filed.

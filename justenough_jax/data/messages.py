@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from justenough_jax._support.errors import InputError
 from justenough_jax.data import mail
 from justenough_jax.data.arrays import Parts
-from justenough_jax.data.table import TEXT, Column, Table
-from justenough_jax.errors import InputError
+from justenough_jax.data.table import TEXT, Column, DataTable
 
 MOST_BYTES = 2**23  # of one message; past this there are only attachments
 _SEPARATOR = re.compile(
@@ -62,7 +62,7 @@ def read(path: Path) -> Parts:
 
 def table(
     source: str, messages: Iterable[tuple[str | None, str, bytes | str]], notes: Iterable[str] = ()
-) -> Table:
+) -> DataTable:
     """A table of (label, place, content). One message that is broken does not stop the rest."""
     labels, places, texts, broken = [], [], [], []
     for label, place, content in messages:
@@ -85,7 +85,7 @@ def table(
         else []
     )
     target = "label" if len(columns) > 1 else None
-    return Table(
+    return DataTable(
         source, tuple(columns), target=target, notes=(*said, *notes), places=np.array(places, TEXT)
     )
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from justenough_jax._support.errors import InputError
 from justenough_jax.data import arrays, download
 from justenough_jax.data.layout import Hints
-from justenough_jax.data.table import Column, Table
-from justenough_jax.errors import InputError
+from justenough_jax.data.table import Column, DataTable
 
 NAMED = ("digits", "wine", "mnist", "sms", "adult")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -22,8 +22,8 @@ ADULT_COLUMNS = (
 class Source(NamedTuple):
     """The data, its own test split if it has one, and whether it is one of the named sets."""
 
-    table: Table
-    test: Table | None = None
+    table: DataTable
+    test: DataTable | None = None
     is_named: bool = False
 
 
@@ -83,10 +83,10 @@ def _named(name: str) -> arrays.Parts:
         return arrays.from_arrays(name, found.images.astype(np.uint8), found.target), None
     found = datasets.load_wine()
     columns = *map(Column, found.feature_names, found.data.T), Column("cultivar", found.target)
-    return Table(name, columns, target="cultivar"), None
+    return DataTable(name, columns, target="cultivar"), None
 
 
-def _with_names(path: Path, names: str, target: str) -> Table:
+def _with_names(path: Path, names: str, target: str) -> DataTable:
     table, _ = _read(path, Hints(header=False))
     columns = (replace(c, name=name) for c, name in zip(table.columns, names.split(), strict=True))
     return replace(table, columns=tuple(columns), has_header=True, target=target)

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import python_calamine
 
+from justenough_jax._support.errors import InputError
 from justenough_jax.data import layout
-from justenough_jax.data.table import Table, listing
-from justenough_jax.errors import InputError
+from justenough_jax.data.table import DataTable, listing
 
 
-def read(path: Path, hints: layout.Hints) -> Table:
+def read(path: Path, hints: layout.Hints) -> DataTable:
     """The table on the sheet that `hints` names, or else on the only one that could hold one."""
     try:
         with python_calamine.CalamineWorkbook.from_path(str(path)) as book:

@@ -10,7 +10,7 @@ from itertools import count
 import numpy as np
 from jaxtyping import Int, Shaped
 
-from justenough_jax.errors import InputError
+from justenough_jax._support.errors import InputError
 
 TEXT = np.dtypes.StringDType()
 Rows = Int[np.ndarray, " rows"]
@@ -80,7 +80,7 @@ class TextBuilder:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class DataTable:
     """Columns of equal length. Without a header they are named by position, from 0.
 
     `target` names the label's column if the format says which it is. `images`, if the source was an
@@ -106,7 +106,7 @@ class Table:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    def take(self, rows: Rows) -> "Table":
+    def take(self, rows: Rows) -> "DataTable":
         return replace(
             self,
             columns=tuple(column.take(rows) for column in self.columns),

@@ -1,22 +1,30 @@
-"""scikit-learn classifiers: input checks and a little state around the mathematics."""
+"""scikit-learn classifiers, and the fitting on the host that they share with the commands.
 
-from justenough_jax.estimators.mixed import CategoricalNB, MixedNB
-from justenough_jax.estimators.mlp import MLPClassifier
-from justenough_jax.estimators.naive_bayes import (
-    BernoulliNB,
-    ComplementNB,
-    GaussianNB,
-    MultinomialNB,
-)
-from justenough_jax.estimators.neighbours import KNeighborsClassifier
+A classifier is imported when it is first asked for, because `justenough predict` needs only the
+fitted state, and importing scikit-learn would double its time.
+"""
 
-__all__ = [
-    "BernoulliNB",
-    "CategoricalNB",
-    "ComplementNB",
-    "GaussianNB",
-    "KNeighborsClassifier",
-    "MLPClassifier",
-    "MixedNB",
-    "MultinomialNB",
-]
+from importlib import import_module
+from typing import Any
+
+_MODULES = {
+    "BernoulliNB": "naive_bayes",
+    "CategoricalNB": "mixed",
+    "ComplementNB": "naive_bayes",
+    "GaussianNB": "naive_bayes",
+    "KNeighborsClassifier": "neighbours",
+    "MLPClassifier": "mlp",
+    "MixedNB": "mixed",
+    "MultinomialNB": "naive_bayes",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

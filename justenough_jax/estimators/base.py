@@ -23,16 +23,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _learn_classes(self, y: np.ndarray) -> Int[np.ndarray, " rows"]:
         check_classification_targets(y)
-        self.classes_, labels = distinct(y)
+        self.classes_, labels = np.unique(y, return_inverse=True)
         return labels.astype(np.int32)
-
-
-def distinct(y: np.ndarray) -> tuple[np.ndarray, Int[np.ndarray, " rows"]]:
-    """The sorted labels, and each row's place among them. Small whole numbers need no sorting."""
-    if y.dtype.kind == "i" and len(y) and 0 <= y.min() <= y.max() < len(y):
-        is_used = np.bincount(y) > 0
-        return np.flatnonzero(is_used).astype(y.dtype), (np.cumsum(is_used) - 1)[y]
-    return np.unique(y, return_inverse=True)
 
 
 def readable(x: Any) -> Any:

@@ -2,19 +2,18 @@
 
 import numbers
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, validate_data
 
-from justenough_jax import checks
-from justenough_jax.calibration import Scores
-from justenough_jax.errors import InputError
-from justenough_jax.estimators.naive_bayes import NaiveBayes
-from justenough_jax.naive_bayes import columns, tables, tokens
-from justenough_jax.naive_bayes.columns import (
+from justenough_jax._support import checks
+from justenough_jax._support.errors import InputError
+from justenough_jax.data import tokens
+from justenough_jax.estimators import columns
+from justenough_jax.estimators.columns import (
     LIKELIHOODS,
     NUMERIC,
     TEXT,
@@ -22,15 +21,11 @@ from justenough_jax.naive_bayes.columns import (
     Cells,
     Smoothing,
 )
-from justenough_jax.naive_bayes.linear import Labels, Weights
-from justenough_jax.naive_bayes.mixed import Mixed
-
-
-class Prepared(NamedTuple):
-    """Columns that are already cells, which `MixedNB` takes in place of X."""
-
-    table: dict[str, Cells]
-    shape: tuple[int, int]
+from justenough_jax.estimators.mixed_statistics import MixedStatistics
+from justenough_jax.estimators.naive_bayes import NaiveBayes
+from justenough_jax.kernels import products, tables
+from justenough_jax.kernels.chunks import Scores
+from justenough_jax.kernels.products import Labels, Weights
 
 
 class MixedNB(NaiveBayes):
@@ -66,11 +61,6 @@ class MixedNB(NaiveBayes):
         """The likelihood that each column has."""
         return {name: column.chosen for name, column in self.mixed_.columns.items()}
 
-    def resume(self, mixed: Mixed, classes: np.ndarray) -> Self:
-        """Take up counts that were learned earlier, so that `partial_fit` adds to them."""
-        self.mixed_, self.classes_, self.class_count_ = mixed, classes, mixed.sizes
-        return self
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.string = True
@@ -82,12 +72,10 @@ class MixedNB(NaiveBayes):
         asked = {str(name): kind for name, kind in (self.likelihoods or {}).items()}
         for kind in asked.values():
             checks.choice("likelihood", kind, dict.fromkeys(LIKELIHOODS))
-        if isinstance(X, Prepared):
-            return X.table, asked
         if sparse.issparse(X):
             x = sparse.csr_array(super()._checked(X, reset))
             checks.within("In a sparse matrix, a count", np.nan_to_num(x.data), 0)
-            table = {"words": Cells(range(x.shape[1]), tables.entries(x, np.nan_to_num))}
+            table = {"words": Cells(range(x.shape[1]), products.entries(x, np.nan_to_num))}
             kinds = {"words": asked.get("words", "multinomial")}
         else:
             table, kinds = {}, {}
@@ -110,9 +98,11 @@ class MixedNB(NaiveBayes):
     def _learn(
         self, x: Any, labels: Labels, classes: int, weights: Weights, places: np.ndarray | None
     ) -> None:
-        found = Mixed.learn(*x, self.weighting, labels, classes, weights)  # type: ignore[call-arg]
-        self.mixed_ = (
-            found if places is None else self.mixed_.with_classes(places, classes).merge(found)
+        table, likelihoods = x
+        self.mixed_: MixedStatistics = (
+            MixedStatistics.learn(table, likelihoods, self.weighting, labels, classes, weights)
+            if places is None
+            else self.mixed_.updated(table, labels, classes, weights, places)
         )
 
     def _log_likelihood(self, x: Any) -> Scores:
@@ -165,15 +155,17 @@ class CategoricalNB(NaiveBayes):
     def _learn(
         self, x: Any, labels: Labels, classes: int, weights: Weights, places: np.ndarray | None
     ) -> None:
-        found = Mixed.learn(x, dict.fromkeys(x, "categorical"), "counts", labels, classes, weights)
-        self.mixed_: Mixed = (
-            found if places is None else self.mixed_.with_classes(places, classes).merge(found)
+        likelihoods = dict.fromkeys(x, "categorical")
+        self.mixed_: MixedStatistics = (
+            MixedStatistics.learn(x, likelihoods, "counts", labels, classes, weights)
+            if places is None
+            else self.mixed_.updated(x, labels, classes, weights, places)
         )
 
     def _log_likelihood(self, x: Any) -> Scores:
         each = zip(self.mixed_.columns.items(), self.n_categories_, strict=True)
         return sum(  # type: ignore[return-value]
-            tables.categorical(column.counts, self.alpha, values).log_likelihood(
+            tables.fit("categorical", [column.counts], self.alpha, values).log_likelihood(
                 columns.realigned(x[name].matrix, x[name].keys, column.keys)
             )
             for (name, column), values in each

@@ -13,15 +13,23 @@ from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from justenough_jax import calibration, checks, devices, splits
-from justenough_jax.errors import Diverged, InputError
+from justenough_jax import devices
+from justenough_jax._support import checks
+from justenough_jax._support.errors import Diverged, InputError
+from justenough_jax.data import splits
+from justenough_jax.estimators import calibration, fitting
 from justenough_jax.estimators.base import Classifier
-from justenough_jax.network import ACTIVATIONS, COSTS, fitting, training
-from justenough_jax.network.ensemble import Ensemble
+from justenough_jax.estimators.ensemble import Ensemble
+from justenough_jax.network import ACTIVATIONS, COSTS, training
 from justenough_jax.sampling import key_from_seed
 
-STEPS, FEWEST_EPOCHS, MOST_EPOCHS, AUGMENTED_EPOCHS = 9000, 3, 200, 4
-MOST_VALIDATION_ROWS, FEWEST_TO_CALIBRATE, MOST_PARAMETERS = 5000, 10, 500_000_000
+STEPS = 9000
+FEWEST_EPOCHS = 3
+MOST_EPOCHS = 200
+AUGMENTED_EPOCHS = 4
+MOST_VALIDATION_ROWS = 5000
+FEWEST_TO_CALIBRATE = 10
+MOST_PARAMETERS = 500_000_000
 EXPLODED = 100  # a cost this many times the first has diverged, even if it is still finite
 DTYPES = [np.float32, np.uint8]
 
@@ -100,19 +108,19 @@ class MLPClassifier(Classifier):
         checks.within("validation_fraction", self.validation_fraction, 0, 0.49)
         share = min(self.validation_fraction, MOST_VALIDATION_ROWS / len(X))
         kept, held = splits.hold_out(labels, share, seed)
-        self.plan_ = plan = self._plan(len(kept), X.shape[1])
+        self.hyperparameters_ = settings = self._hyperparameters(len(kept), X.shape[1])
         checked = held if len(held) else kept[:MOST_VALIDATION_ROWS]
         validation, weights = devices.put(
             (fitting.Validation(X[checked], labels[checked]), self._class_weights(y))
         )
         state_key, bag_key = jax.random.split(key_from_seed(seed))
-        parts, steps = _parts(bag_key, X, labels, kept, plan)
+        parts, steps = _parts(bag_key, X, labels, kept, settings)
 
-        progress = Progress(fitting.begin(state_key, steps, plan), ())
-        limit = EXPLODED * max(fitting.first_cost(progress.fit, validation, weights, plan), 1)
+        progress = Progress(fitting.begin(state_key, steps, settings), ())
+        limit = EXPLODED * max(fitting.first_cost(progress.fit, validation, weights, settings), 1)
         progress, self.advice_ = restore(progress) if restore else progress, ""
-        while len(progress.history) < plan.epochs:
-            fit, measures = fitting.advance(progress.fit, parts(), validation, weights, plan)
+        while len(progress.history) < settings.epochs:
+            fit, measures = fitting.advance(progress.fit, parts(), validation, weights, settings)
             if self._diverged(measures, progress.history, limit):
                 break
             progress = Progress(fit, (*progress.history, measures))
@@ -139,7 +147,7 @@ class MLPClassifier(Classifier):
         checks.within("A class's weight", weights, 1e-12, 1e12)
         return np.float32(weights / weights[np.searchsorted(self.classes_, y)].mean())  # type: ignore[return-value]
 
-    def _plan(self, rows: int, inputs: int) -> fitting.Plan:
+    def _hyperparameters(self, rows: int, inputs: int) -> fitting.Hyperparameters:
         hidden = [
             checks.whole_number("A layer's size", n) for n in np.atleast_1d(self.hidden_layer_sizes)
         ]
@@ -170,7 +178,7 @@ class MLPClassifier(Classifier):
                 max(STEPS // training.steps_per_epoch(rows, batch_size), FEWEST_EPOCHS), MOST_EPOCHS
             )
             epochs *= AUGMENTED_EPOCHS if self.augment else 1
-        return fitting.Plan(
+        return fitting.Hyperparameters(
             sizes=sizes,
             activation=activation,
             cost=self.cost,
@@ -195,19 +203,24 @@ class MLPClassifier(Classifier):
             return False
         self.advice_ = (
             f"Training diverged in epoch {len(history) + 1}: the cost reached "
-            f"{measures.training_cost:.3g}. Try a learning rate below {self.plan_.rate / 10:g}."
+            f"{measures.training_cost:.3g}. Try a learning rate below "
+            f"{self.hyperparameters_.rate / 10:g}."
         )
         if not history:
             raise Diverged(f"{self.advice_} No epoch gave a model to keep.")
         return True
 
     def _finish(self, progress: Progress, x: np.ndarray, labels: np.ndarray) -> None:
-        plan, self.history_ = self.plan_, progress.history
+        settings, self.history_ = self.hyperparameters_, progress.history
         self.n_iter_ = len(self.history_)
         self.best_epoch_ = 1 + int(np.argmin([measures.brier for measures in self.history_]))
         plain = calibration.Calibration.none(len(self.classes_))
         found = Ensemble(
-            jax.device_get(progress.fit.best), plan.activation, plan.cost, plan.input_scale, plain
+            jax.device_get(progress.fit.best),
+            settings.activation,
+            settings.cost,
+            settings.input_scale,
+            plain,
         )
         if len(x) >= FEWEST_TO_CALIBRATE:
             found = found._replace(
@@ -217,13 +230,17 @@ class MLPClassifier(Classifier):
 
 
 def _parts(
-    key: jax.Array, x: np.ndarray, labels: np.ndarray, rows: np.ndarray, plan: fitting.Plan
+    key: jax.Array,
+    x: np.ndarray,
+    labels: np.ndarray,
+    rows: np.ndarray,
+    settings: fitting.Hyperparameters,
 ) -> tuple[Callable[[], Iterable[fitting.Part]], int]:
     """What gives an epoch's parts, and an epoch's steps. Data that fits stays on the device."""
-    count = max(1, math.ceil(x.nbytes / devices.room()))
+    count = max(1, math.ceil(x.nbytes / devices.memory_budget()))
     if count == 1:
-        whole = fitting.Part(*devices.put((x, labels, fitting.bags(key, rows, plan.members))))
-        return lambda: [whole], training.steps_per_epoch(len(rows), plan.batch_size)
+        whole = fitting.Part(*devices.put((x, labels, fitting.bags(key, rows, settings.members))))
+        return lambda: [whole], training.steps_per_epoch(len(rows), settings.batch_size)
     mixed = np.random.default_rng(np.asarray(jax.random.key_data(key))).permutation(
         rows
     )  # the rows may be sorted
@@ -231,7 +248,9 @@ def _parts(
 
     def stream() -> Iterator[fitting.Part]:
         for i, share in enumerate(shares):
-            bags = fitting.bags(jax.random.fold_in(key, i), np.arange(len(share)), plan.members)
+            bags = fitting.bags(jax.random.fold_in(key, i), np.arange(len(share)), settings.members)
             yield fitting.Part(*devices.put((x[share], labels[share], bags)))
 
-    return stream, sum(training.steps_per_epoch(len(share), plan.batch_size) for share in shares)
+    return stream, sum(
+        training.steps_per_epoch(len(share), settings.batch_size) for share in shares
+    )

@@ -1,5 +1,6 @@
 """Naive Bayes for matrices of one kind of feature. Each gives the textbook posterior."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -9,15 +10,16 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d, validate_data
 
-from justenough_jax import checks
-from justenough_jax.calibration import Calibration, Scores
-from justenough_jax.errors import InputError
-from justenough_jax.estimators.base import Classifier, distinct, readable
-from justenough_jax.naive_bayes import linear, moments, tables
-from justenough_jax.naive_bayes.columns import spread
-from justenough_jax.naive_bayes.linear import Labels, Matrix, Weights
-from justenough_jax.naive_bayes.moments import Moments
-from justenough_jax.naive_bayes.tables import Counts, LogTable
+from justenough_jax._support import checks
+from justenough_jax._support.errors import InputError
+from justenough_jax.estimators.base import Classifier, readable
+from justenough_jax.estimators.columns import spread
+from justenough_jax.information import log_softmax, softmax
+from justenough_jax.kernels import moments, products, tables
+from justenough_jax.kernels.chunks import Scores
+from justenough_jax.kernels.moments import Moments
+from justenough_jax.kernels.products import Labels, Matrix, Weights
+from justenough_jax.kernels.tables import Counts, LogTable
 
 
 class NaiveBayes(Classifier):
@@ -38,17 +40,13 @@ class NaiveBayes(Classifier):
 
     def predict_joint_log_proba(self, X: Any) -> Scores:
         """log P(c) + log P(x | c), up to a constant for each row."""
-        check_is_fitted(self, "class_count_")
-        x = self._checked(X, reset=False)
-        return tables.joint(self.class_log_prior_, self._log_likelihood(x))
+        return self._posterior(X, None)
 
     def predict_log_proba(self, X: Any) -> Scores:
-        scores = self.predict_joint_log_proba(X)
-        return Calibration.none(len(self.classes_)).log_probabilities(scores, out=scores)
+        return self._posterior(X, log_softmax)
 
     def predict_proba(self, X: Any) -> Scores:
-        logs = self.predict_log_proba(X)
-        return np.exp(logs, out=logs)
+        return self._posterior(X, softmax)
 
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_joint_log_proba(X).argmax(axis=1)
@@ -56,18 +54,7 @@ class NaiveBayes(Classifier):
 
     @property
     def class_log_prior_(self) -> Float[np.ndarray, " classes"]:
-        """A class with no rows yet has no likelihood, and so probability 0 whatever its prior."""
-        given, seen = self._given_prior(), self.class_count_ > 0
-        if given is None:
-            return tables.log_shares(
-                self.class_count_ if getattr(self, "fit_prior", True) else 1.0 * seen
-            )
-        prior = np.asarray(given, float)
-        if prior.shape != seen.shape or (prior < 0).any() or not np.isclose(prior.sum(), 1):
-            raise InputError(
-                f"The priors must be {len(seen)} numbers, one for each class, that sum to 1."
-            )
-        return tables.log_shares(prior * seen)
+        return tables.log_prior(self._prior_weights())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -93,7 +80,7 @@ class NaiveBayes(Classifier):
             if getattr(self, name, None) is not None:
                 checks.within(name, getattr(self, name), 0, 1e100)
 
-        present, codes = distinct(y)
+        present, codes = np.unique(y, return_inverse=True)
         known = present if classes is None else np.unique(classes)
         known = known if first else np.union1d(known, self.classes_)
         places = None if first else np.searchsorted(known, self.classes_)
@@ -102,8 +89,25 @@ class NaiveBayes(Classifier):
         earlier = 0 if places is None else spread(self.class_count_, places, len(known))
         self.class_count_ = earlier + np.bincount(labels, weights, len(known)).astype(float)
         self.classes_ = known
-        self.class_log_prior_  # noqa: B018  (so that bad priors are refused now)
+        self._prior_weights()  # so that bad priors are refused now
         return self
+
+    def _posterior(self, X: Any, then: Callable | None) -> Scores:
+        check_is_fitted(self, "class_count_")
+        x = self._checked(X, reset=False)
+        return tables.bayes(self.class_log_prior_, self._log_likelihood(x), then)
+
+    def _prior_weights(self) -> Float[np.ndarray, " classes"]:
+        """A class with no rows yet has no likelihood, and so probability 0 whatever its prior."""
+        given, seen = self._given_prior(), self.class_count_ > 0
+        if given is None:
+            return self.class_count_ if getattr(self, "fit_prior", True) else 1.0 * seen
+        prior = np.asarray(given, float)
+        if prior.shape != seen.shape or (prior < 0).any() or not np.isclose(prior.sum(), 1):
+            raise InputError(
+                f"The priors must be {len(seen)} numbers, one for each class, that sum to 1."
+            )
+        return prior * seen
 
     def _given_prior(self) -> Any:
         return getattr(self, "class_prior", None)
@@ -131,14 +135,6 @@ def _checked_weights(sample_weight: Any, rows: int) -> Float[np.ndarray, " rows"
         raise InputError(f"sample_weight must be {rows} weights, one for each row, not all zero.")
     checks.within("A row's weight", weights, 0, 1e100)
     return np.broadcast_to(weights, rows).copy()
-
-
-def _are_plain_counts(values: np.ndarray) -> bool:
-    """In one pass: read as an unsigned integer, a float that is negative or NaN exceeds ∞."""
-    if values.dtype not in (np.float32, np.float64):
-        return values.min(initial=0) >= 0 and values.dtype.kind != "f"
-    bits = f"u{values.itemsize}"
-    return values.view(bits).max(initial=0) < values.dtype.type(np.inf).view(bits)
 
 
 class GaussianNB(NaiveBayes):
@@ -205,8 +201,6 @@ class MultinomialNB(NaiveBayes):
     def _checked(self, X: Any, reset: bool) -> Matrix:
         x = self._matrix(X, reset)
         values = x.data if sparse.issparse(x) else x
-        if _are_plain_counts(values):
-            return x
         if np.fmin.reduce(values, axis=None, initial=0) < 0:
             raise InputError(
                 f"Negative values in data passed to {type(self).__name__}: these are counts."
@@ -218,13 +212,13 @@ class MultinomialNB(NaiveBayes):
     def _learn(
         self, x: Matrix, labels: Labels, classes: int, weights: Weights, places: np.ndarray | None
     ) -> None:
-        found = linear.class_totals(x, labels, classes, weights)
+        found = products.class_totals(x, labels, classes, weights)
         if places is not None:
             found[places] += self.feature_count_
         self.feature_count_: Counts = found
 
     def _table(self) -> LogTable:
-        return tables.multinomial(self.feature_count_, self.alpha)
+        return tables.fit("multinomial", [self.feature_count_], self.alpha)
 
     def _log_likelihood(self, x: Matrix) -> Scores:
         return self._table().log_likelihood(x)
@@ -248,7 +242,8 @@ class ComplementNB(MultinomialNB):
         self.norm = norm
 
     def _table(self) -> LogTable:
-        return tables.complement(self.feature_count_, self.alpha, self.norm)
+        weights = tables.fit("complement", [self.feature_count_], self.alpha).present
+        return LogTable(weights / weights.sum(axis=1, keepdims=True) if self.norm else weights)
 
     def _log_likelihood(self, x: Matrix) -> Scores:
         scores = super()._log_likelihood(x)
@@ -289,16 +284,17 @@ class BernoulliNB(NaiveBayes):
             checks.within("For sparse input, binarize", threshold, 0)
             x = x if x.has_canonical_format else sparse.csr_array(x.tocoo())
         has_gaps = np.isnan(x.data if sparse.issparse(x) else x).any()
-        unknown = tables.entries(x, np.isnan) if has_gaps else None
-        return tables.entries(x, lambda values: values > threshold), unknown
+        unknown = products.entries(x, np.isnan) if has_gaps else None
+        return products.entries(x, lambda values: values > threshold), unknown
 
     def _learn(
         self, x: Any, labels: Labels, classes: int, weights: Weights, places: np.ndarray | None
     ) -> None:
         present, unknown = (
-            0 if part is None else linear.class_totals(part, labels, classes, weights) for part in x
+            0 if part is None else products.class_totals(part, labels, classes, weights)
+            for part in x
         )
-        absent = np.bincount(labels, weights, classes)[:, None] - present - unknown
+        absent = (np.bincount(labels, weights, classes)[:, None] - present - unknown).clip(0)
         if places is not None:
             present = present + spread(self.feature_count_, places, classes)
             absent = absent + spread(self.absent_count_, places, classes)
@@ -306,7 +302,7 @@ class BernoulliNB(NaiveBayes):
         self.absent_count_: Any = absent
 
     def _table(self) -> LogTable:
-        return tables.bernoulli(self.feature_count_, self.absent_count_, self.alpha)
+        return tables.fit("bernoulli", [self.feature_count_, self.absent_count_], self.alpha)
 
     def _log_likelihood(self, x: Any) -> Scores:
         return self._table().log_likelihood(*x)

@@ -6,10 +6,10 @@ import numpy as np
 from jaxtyping import Float
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from justenough_jax import checks
-from justenough_jax.errors import InputError
+from justenough_jax._support import checks
+from justenough_jax._support.errors import InputError
 from justenough_jax.estimators.base import Classifier, readable
-from justenough_jax.geometry.voting import Electorate
+from justenough_jax.estimators.voting import NearestNeighbours
 
 
 class KNeighborsClassifier(Classifier):
@@ -30,7 +30,7 @@ class KNeighborsClassifier(Classifier):
         if not self.p > 0:
             raise InputError(f"p must be above 0, not {self.p}.")
         labels, k = self._learn_classes(y), checks.whole_number("n_neighbors", self.n_neighbors)
-        self.electorate_ = Electorate(
+        self.knn_ = NearestNeighbours(
             readable(X), labels, len(self.classes_), k, float(self.p), float(self.alpha)
         )
         return self
@@ -38,12 +38,12 @@ class KNeighborsClassifier(Classifier):
     def predict_proba(self, X: Any) -> Float[np.ndarray, "rows classes"]:
         """Each class's share of the votes."""
         check_is_fitted(self)
-        return self.electorate_.probabilities(readable(validate_data(self, X, reset=False)))
+        return self.knn_.probabilities(readable(validate_data(self, X, reset=False)))
 
     def kneighbors(
         self, X: Any, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
         """The distances to each row's neighbours, nearest first, and their training rows."""
         check_is_fitted(self)
-        found = self.electorate_.nearest(readable(validate_data(self, X, reset=False)), n_neighbors)
+        found = self.knn_.nearest(readable(validate_data(self, X, reset=False)), n_neighbors)
         return tuple(found) if return_distance else found.indices

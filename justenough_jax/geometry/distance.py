@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Real
 
-from justenough_jax import checks, montecarlo
+from justenough_jax import montecarlo
+from justenough_jax._support import checks
+from justenough_jax._support.errors import InputError
 from justenough_jax.devices import as_real
-from justenough_jax.errors import InputError
 
 
 def norm(x: Real[ArrayLike, "*batch d"], p: float = 2) -> Float[Array, "*batch"]:

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax.scipy.special import gammaln, xlog1py, xlogy
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
-from justenough_jax import checks, montecarlo
+from justenough_jax import montecarlo
+from justenough_jax._support import checks
 from justenough_jax.devices import as_real
 
 
@@ -31,10 +32,13 @@ def simulate_shell_share(
     key: PRNGKeyArray, epsilon: ArrayLike, d: int, trials: int
 ) -> montecarlo.Estimate:
     """The share of random points that land in the shell, for one ε or an array of them."""
-    checks.within("ε", epsilon, 0, 1)
+    valid = checks.within("ε", epsilon, 0, 1)
     d = checks.whole_number("The dimension", d, high=10**8)
     chunk_size = montecarlo.chunk_size_for(d)
-    return montecarlo.estimate(_in_shell, key, trials, as_real(epsilon), chunk_size=chunk_size, d=d)
+    found = montecarlo.estimate(
+        _in_shell, key, trials, as_real(epsilon), chunk_size=chunk_size, d=d
+    )
+    return jax.tree.map(lambda each: valid * each, found)
 
 
 def neighbourhood_side(share: ArrayLike, d: ArrayLike) -> Float[Array, "..."]:
@@ -49,9 +53,8 @@ def log_ball_volume(d: ArrayLike, radius: ArrayLike = 1.0) -> Float[Array, "..."
 
 
 def _log_inner_share(epsilon: ArrayLike, d: ArrayLike) -> Float[Array, "..."]:
-    checks.within("ε", epsilon, 0, 1)
-    checks.within("The dimension", d, 0)
-    return xlog1py(as_real(d), -as_real(epsilon))
+    valid = checks.within("ε", epsilon, 0, 1) * checks.within("The dimension", d, 0)
+    return valid * xlog1py(as_real(d), -as_real(epsilon))
 
 
 def _in_shell(

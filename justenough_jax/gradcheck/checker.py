@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from justenough_jax import checks
+from justenough_jax._support import checks
 from justenough_jax.gradcheck import precision, probes, structure
 from justenough_jax.gradcheck.differences import Differences, loss_noise, scale_of, size_of
 from justenough_jax.gradcheck.findings import Leaf, Report, Verdict
@@ -143,7 +143,7 @@ def _judge_all(
         suspects = [claimed[i]] if second is None else [claimed[i], second]
         tolerance = allowed[i] + precision.relative_floor(eps) * size_of(suspects[-1])
         differences = Differences(problem, i, noise, good_enough=tolerance / probes.SAFETY)
-        survey = probes.survey(differences, suspects, tolerance, rng)
+        probed = probes.probe_leaf(differences, suspects, tolerance, rng)
         shape = np.shape(problem.given[i]) + (2,) * np.iscomplexobj(problem.given[i])
         seen = Evidence(
             path,
@@ -154,7 +154,7 @@ def _judge_all(
             nearby,
             overrides,
             differences,
-            survey,
+            probed,
             batch_sizes,
         )
         leaves.append(judge(seen, rng))

@@ -23,24 +23,24 @@ def likely_cause(
     parameter: Vector,
     reference: Vector,
     project: Projection,
-    blur: float,
+    uncertainty: float,
     batch_sizes: Collection[int],
 ) -> str:
     """Name the slip. `project(vector)` makes a gradient comparable with the `reference`.
 
-    The reference is the true gradient or a few of its slopes, known to within `blur`.
+    The reference is the true gradient or a few of its slopes, known to within `uncertainty`.
     """
     claimed = project(gradient.ravel())
     error = claimed - reference
 
     def explains(candidate: Vector) -> bool:
         return size_of(candidate - reference) <= min(
-            blur + size_of(error) / 100, size_of(error) / 4
+            uncertainty + size_of(error) / 100, size_of(error) / 4
         )
 
     if not gradient.any():
         return "zero, though the loss depends on this leaf"
-    if size_of(reference) <= blur:
+    if size_of(reference) <= uncertainty:
         return "not zero, though the true gradient is"
     if gradient.ndim >= 2:
         flipped = gradient.swapaxes(-1, -2)
@@ -50,7 +50,7 @@ def likely_cause(
         ):
             return "transposed"
     factor = cosine(claimed, reference) * size_of(claimed) / size_of(reference)
-    if factor and size_of(claimed - factor * reference) <= abs(factor) * blur + size_of(
+    if factor and size_of(claimed - factor * reference) <= abs(factor) * uncertainty + size_of(
         error
     ) / 100 * min(1, abs(factor)):
         return _named_factor(factor, batch_sizes)

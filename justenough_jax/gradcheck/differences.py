@@ -13,7 +13,8 @@ import numpy as np
 
 from justenough_jax.gradcheck.problem import EPS32, Problem, Vector
 
-STRIDE, MAX_STRIDES = 4.0, 40
+STRIDE = 4.0
+MAX_STRIDES = 40
 
 
 class Slope(NamedTuple):

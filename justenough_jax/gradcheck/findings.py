@@ -5,7 +5,8 @@ import textwrap
 from typing import Any, Literal, NamedTuple
 
 Verdict = Literal["pass", "fail", "inconclusive"]
-WIDTH, LISTED_IN_FULL = 100, 24
+WIDTH = 100
+LISTED_IN_FULL = 24
 
 
 class Entry(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from justenough_jax.gradcheck import diagnosis, probes
 from justenough_jax.gradcheck.differences import Differences, scale_of, size_of
 from justenough_jax.gradcheck.findings import Entry, Leaf, Verdict
-from justenough_jax.gradcheck.probes import Survey
+from justenough_jax.gradcheck.probes import Probes
 from justenough_jax.gradcheck.problem import EPS64, Vector
 
 COARSEST = 0.5  # a check that could not have seen an error of this size has shown nothing
@@ -33,7 +33,7 @@ class Evidence:
     size_nearby: float
     overrides: frozenset[str]
     differences: Differences
-    survey: Survey
+    probes: Probes
     batch_sizes: frozenset[int]
 
     @cached_property
@@ -44,22 +44,22 @@ class Evidence:
 
     @cached_property
     def gradient_refuted(self) -> bool:
-        return self.survey.rejects(self.gradient, self.tolerance)
+        return self.probes.rejects(self.gradient, self.tolerance)
 
     @cached_property
     def autodiff_stands(self) -> bool:
         if self.autodiff is None or (self.gradient_refuted and self.matches_autodiff):
             return False
-        return not self.survey.rejects(self.autodiff, self.tolerance)
+        return not self.probes.rejects(self.autodiff, self.tolerance)
 
     @property
     def autodiff_trusted(self) -> bool:
         return self.autodiff_stands and not self.overrides
 
     @property
-    def blur(self) -> float:
+    def uncertainty(self) -> float:
         """The norm of the smallest error that a witness whom we can trust would see."""
-        return self.tolerance + (0 if self.autodiff_trusted else self.survey.blur)
+        return self.tolerance + (0 if self.autodiff_trusted else self.probes.uncertainty)
 
     @cached_property
     def size(self) -> float:
@@ -76,7 +76,7 @@ class Evidence:
 def judge(seen: Evidence, rng: np.random.Generator) -> Leaf:
     """The verdict, the figures behind it, and the likely cause if it is not a pass."""
     verdict, cause = _verdict(seen)
-    resolution = math.nan if seen.is_zero else seen.blur / seen.size
+    resolution = math.nan if seen.is_zero else seen.uncertainty / seen.size
     leaf = Leaf(seen.path, verdict, cause, _agreement(seen), resolution=resolution)
     leaf = leaf._replace(taylor=_taylor(seen, rng))
     diagnose = verdict != "pass" and not cause
@@ -95,15 +95,15 @@ def _verdict(seen: Evidence) -> tuple[Verdict, str]:
     if seen.gradient_refuted:
         may_be_noise = seen.matches_autodiff and not in_float64 and not seen.overrides
         return "inconclusive" if may_be_noise else "fail", ""
-    if seen.survey.kinked:
+    if seen.probes.kinked:
         return "inconclusive", KINK
     if seen.autodiff_stands and not seen.matches_autodiff:
         return "fail" if seen.autodiff_trusted and _beyond_doubt(seen) else "inconclusive", ""
     if seen.is_zero:
         exactly = seen.size == 0 and (in_float64 or seen.autodiff_trusted)
-        sure = exactly or seen.blur <= seen.size_nearby / 20
+        sure = exactly or seen.uncertainty <= seen.size_nearby / 20
     else:
-        sure = seen.blur <= COARSEST * seen.size
+        sure = seen.uncertainty <= COARSEST * seen.size
     return ("pass", "") if sure else ("inconclusive", "rounding could hide any error here")
 
 
@@ -142,14 +142,16 @@ def _agreement(seen: Evidence) -> str:
     return f"The gradient differs from autodiff, by less than the differences can see.{hint}"
 
 
-def _against_full(seen: Evidence, leaf: Leaf, right: Vector, blur: float, diagnose: bool) -> Leaf:
+def _against_full(
+    seen: Evidence, leaf: Leaf, right: Vector, uncertainty: float, diagnose: bool
+) -> Leaf:
     error = seen.gradient - right
     leaf = _compared(leaf, seen.gradient, right)
     worst = int(np.abs(error).argmax())
     leaf = leaf._replace(worst=_entry(seen, worst, right[worst]))
     if not diagnose:
         return leaf
-    cause = _cause(seen, right, lambda vector: vector, blur)
+    cause = _cause(seen, right, lambda vector: vector, uncertainty)
     if cause == diagnosis.NO_PATTERN:
         cause = diagnosis.few_entries(error) or cause
     return leaf._replace(cause=cause)
@@ -157,15 +159,15 @@ def _against_full(seen: Evidence, leaf: Leaf, right: Vector, blur: float, diagno
 
 def _against_differences(seen: Evidence, leaf: Leaf, diagnose: bool) -> Leaf:
     """In a large leaf only a few slopes are known, so the error and the cosine are estimates."""
-    found, blur = seen.survey, seen.tolerance + seen.survey.blur
+    found, uncertainty = seen.probes, seen.tolerance + seen.probes.uncertainty
     if found.complete:
-        return _against_full(seen, leaf, found.slopes, blur, diagnose)
+        return _against_full(seen, leaf, found.slopes, uncertainty, diagnose)
     leaf = _compared(leaf, found.project(seen.gradient), found.slopes)
     if not diagnose:
         return leaf
     worst, right = probes.locate(seen.differences, found, seen.gradient)
     mended = np.where(np.arange(len(seen.gradient)) == worst, right, seen.gradient)
-    cause = _cause(seen, found.slopes, found.project, blur)
+    cause = _cause(seen, found.slopes, found.project, uncertainty)
     if not found.rejects(mended, seen.tolerance):
         cause = diagnosis.few_entries(seen.gradient - mended) or cause
     return leaf._replace(cause=cause, worst=_entry(seen, worst, right))
@@ -176,10 +178,12 @@ def _compared(leaf: Leaf, claimed: Vector, right: Vector) -> Leaf:
     return leaf._replace(relative_error=error, cosine=diagnosis.cosine(claimed, right))
 
 
-def _cause(seen: Evidence, right: Vector, project: diagnosis.Projection, blur: float) -> str:
+def _cause(seen: Evidence, right: Vector, project: diagnosis.Projection, uncertainty: float) -> str:
     parameter = seen.differences.problem.point[seen.differences.leaf]
     gradient = seen.gradient.reshape(seen.shape)
-    return diagnosis.likely_cause(gradient, parameter, right, project, blur, seen.batch_sizes)
+    return diagnosis.likely_cause(
+        gradient, parameter, right, project, uncertainty, seen.batch_sizes
+    )
 
 
 def _entry(seen: Evidence, index: int, right: float) -> Entry:

@@ -11,7 +11,10 @@ from justenough_jax.gradcheck.checker import check
 from justenough_jax.gradcheck.findings import Report
 
 DEPTHS = (0, 1, 3)
-INPUTS, WIDTH, CLASSES, BATCH = 7, 6, 5, 9
+INPUTS = 7
+WIDTH = 6
+CLASSES = 5
+BATCH = 9
 
 
 def cases() -> list[tuple[str, str, int]]:

@@ -8,7 +8,8 @@ import numpy as np
 from justenough_jax.gradcheck.differences import loss_noise, size_of
 from justenough_jax.gradcheck.problem import EPS32, EPS64, Point, Problem
 
-TRIALS, MARGIN = 3, 8
+TRIALS = 3
+MARGIN = 8
 
 
 def widest(given: Problem, rng: np.random.Generator) -> tuple[Problem, str]:

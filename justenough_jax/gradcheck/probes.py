@@ -11,7 +11,9 @@ import numpy as np
 from justenough_jax.gradcheck.differences import Differences, Slope, size_of
 from justenough_jax.gradcheck.problem import Vector
 
-SMALL_LEAF, RANDOM_DIRECTIONS, SAMPLED_ENTRIES = 12, 4, 2
+SMALL_LEAF = 12
+RANDOM_DIRECTIONS = 4
+SAMPLED_ENTRIES = 2
 SAFETY = 4
 
 
@@ -29,7 +31,7 @@ class Probe(NamedTuple):
         return abs(self.miss(gradient)) > SAFETY * self.slope.error + self.reach * tolerance
 
 
-class Survey(NamedTuple):
+class Probes(NamedTuple):
     """One leaf's probes. The first `spanning` are its entries, or else random directions."""
 
     probes: list[Probe]
@@ -45,7 +47,7 @@ class Survey(NamedTuple):
         return np.array([probe.slope.value for probe in self.probes[: self.spanning]])
 
     @property
-    def blur(self) -> float:
+    def uncertainty(self) -> float:
         """The norm of the smallest error that the probes would be likely to see."""
         errors = [probe.slope.error for probe in self.probes[: self.spanning]]
         return SAFETY * float(max(errors) if self.complete else np.median(errors))
@@ -58,9 +60,9 @@ class Survey(NamedTuple):
         return any(probe.rejects(gradient, tolerance) for probe in self.probes)
 
 
-def survey(
+def probe_leaf(
     differences: Differences, suspects: list[Vector], tolerance: float, rng: np.random.Generator
-) -> Survey:
+) -> Probes:
     """Probe a leaf. `suspects` are the gradient under test and, if there is one, autodiff's."""
     size = len(suspects[0])
     if size <= SMALL_LEAF:
@@ -84,10 +86,10 @@ def survey(
         if not kinked and probe.slope.corner > reach * tolerance:
             kinked = differences.has_kink(direction, probe.slope)
         probes.append(probe)
-    return Survey(probes, spanning, kinked)
+    return Probes(probes, spanning, kinked)
 
 
-def locate(differences: Differences, found: Survey, gradient: Vector) -> tuple[int, float]:
+def locate(differences: Differences, found: Probes, gradient: Vector) -> tuple[int, float]:
     """A wrong entry and its true slope: halve the worst direction, keeping the worse half."""
     worst = max(found.probes[: found.spanning], key=lambda probe: abs(probe.miss(gradient)))
     start, stop, miss = 0, len(gradient), worst.miss(gradient)

@@ -10,12 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from justenough_jax.errors import InputError
+from justenough_jax._support.errors import InputError
 from justenough_jax.gradcheck.inspection import Inspection, inspect
 
 Vector = Float[np.ndarray, " entries"]
 Point = list[Vector]
-EPS32, EPS64 = float(np.finfo(np.float32).eps), float(np.finfo(np.float64).eps)
+EPS32 = float(np.finfo(np.float32).eps)
+EPS64 = float(np.finfo(np.float64).eps)
 
 
 def is_float(leaf: Any) -> bool:

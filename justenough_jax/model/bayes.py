@@ -5,16 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from justenough_jax.calibration import Calibration, Scores
 from justenough_jax.data import cells, mail
 from justenough_jax.data.table import as_text
+from justenough_jax.estimators.calibration import Calibration
+from justenough_jax.estimators.columns import NUMERIC, Cells, ColumnStatistics, Smoothing
+from justenough_jax.estimators.mixed_statistics import MixedStatistics
+from justenough_jax.kernels import tables
+from justenough_jax.kernels.chunks import Scores
+from justenough_jax.kernels.moments import Moments
 from justenough_jax.model.kinds import Stored
 from justenough_jax.model.reading import Features
 from justenough_jax.model.schema import Schema
-from justenough_jax.naive_bayes import tables
-from justenough_jax.naive_bayes.columns import NUMERIC, Cells, Column, Smoothing
-from justenough_jax.naive_bayes.mixed import Mixed
-from justenough_jax.naive_bayes.moments import Moments
 
 PRIOR = "(prior)"
 FIRST_GUESS = {"text": "multinomial", "category": "categorical", "code": "categorical"}
@@ -28,7 +29,7 @@ class Threshold(NamedTuple):
 
 
 class Bayes(NamedTuple):
-    mixed: Mixed
+    mixed: MixedStatistics
     smoothing: Smoothing
     calibration: Calibration
     threshold: Threshold | None
@@ -44,16 +45,18 @@ class Bayes(NamedTuple):
         against, rival = margins(probabilities, protected)
         return np.where(against > margin, rival, protected)
 
-    def cells(self, features: Features) -> dict[str, Cells]:
-        return as_cells(
-            features, {name: column.likelihood for name, column in self.mixed.columns.items()}
-        )
+    @property
+    def likelihoods(self) -> dict[str, str]:
+        return {name: column.likelihood for name, column in self.mixed.columns.items()}
 
-    def shares(self, features: Features, direction: np.ndarray) -> dict[str, float]:
+    def cells(self, features: Features) -> dict[str, Cells]:
+        return as_cells(features, self.likelihoods)
+
+    def contributions(self, features: Features, direction: np.ndarray) -> dict[str, float]:
         """One row's calibrated log odds, split exactly."""
         temperature, offsets = self.calibration
-        prior = tables.log_shares(self.mixed.sizes) + temperature * offsets
-        parts = {PRIOR: prior, **self.mixed.evidence(self.cells(features), self.smoothing)}
+        prior = tables.log_prior(self.mixed.sizes) + temperature * offsets
+        parts = {PRIOR: prior, **self.mixed.contributions(self.cells(features), self.smoothing)}
         return {name: float(part @ direction) / temperature for name, part in parts.items()}
 
     def stored(self) -> Stored:
@@ -90,7 +93,7 @@ class Bayes(NamedTuple):
         columns = {}
         for i, stored in enumerate(details["columns"]):
             keys, moments = arrays[f"{i}.keys"], arrays.get(f"{i}.moments")
-            columns[stored["name"]] = Column(
+            columns[stored["name"]] = ColumnStatistics(
                 stored["likelihood"],
                 stored["weighting"],
                 keys if stored["likelihood"] in NUMERIC else json.loads(keys.tobytes()),
@@ -102,7 +105,7 @@ class Bayes(NamedTuple):
         calibration = Calibration(details["temperature"], np.array(details["offsets"]))
         threshold = details["threshold"] and Threshold(**details["threshold"])
         return cls(
-            Mixed(arrays["sizes"], columns),
+            MixedStatistics(arrays["sizes"], columns),
             Smoothing(**details["smoothing"]),
             calibration,
             threshold,

@@ -2,20 +2,22 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from justenough_jax import splits
-from justenough_jax.data.table import Column, Table
-from justenough_jax.errors import InputError
-from justenough_jax.estimators.mixed import MixedNB, Prepared
-from justenough_jax.model import bayes, evaluation, reading, schema
+from justenough_jax._support import checks
+from justenough_jax._support.errors import InputError
+from justenough_jax.data import splits
+from justenough_jax.data.table import Column, DataTable
+from justenough_jax.estimators import columns, selection
+from justenough_jax.estimators.columns import TEXT
+from justenough_jax.estimators.mixed_statistics import MixedStatistics
+from justenough_jax.model import bayes, evaluation, reading, schema, storage
 from justenough_jax.model.bayes import Bayes, Threshold
 from justenough_jax.model.kinds import Model
 from justenough_jax.model.training import Task
-from justenough_jax.naive_bayes import columns, selection
-from justenough_jax.naive_bayes.columns import TEXT
 
 FEWEST_TO_CALIBRATE = 30
 
@@ -32,6 +34,10 @@ def train(
     `tolerated` has one class or none.
     """
     classes, likelihoods = len(task.labels), bayes.first_likelihoods(task.schema)
+    if fixed.text_likelihood is not None:
+        checks.choice("variant", fixed.text_likelihood, dict.fromkeys(TEXT))
+    if fixed.alpha is not None:
+        checks.within("--alpha", fixed.alpha, 1e-10, 1e10)
     if priors and (len(priors) < classes or not all(0 < x < math.inf for x in priors.values())):
         raise InputError("--priors needs a number above 0 for every label.")
     if len(tolerated) > 1 or not all(0 < share < 1 for share in tolerated.values()):
@@ -41,7 +47,9 @@ def train(
     table = bayes.as_cells(task.features, likelihoods)
     for name, kind in likelihoods.items():
         if kind == "number":
-            bins = columns.Column.learn(table[name], "binned", "counts", task.y, classes, None)
+            bins = columns.ColumnStatistics.learn(
+                table[name], "binned", "counts", task.y, classes, None
+            )
             likelihoods[name] = bins._replace(likelihood=kind).chosen  # no moments are needed
 
     groups = evaluation.text_groups(
@@ -59,12 +67,11 @@ def train(
     likelihoods = {
         name: choice.text_likelihood if kind in TEXT else kind for name, kind in likelihoods.items()
     }
-    estimator = MixedNB(likelihoods, weighting=choice.weighting, **choice.smoothing._asdict())
-    estimator.fit(Prepared(table, (len(task.y), len(table))), task.y)
+    mixed = MixedStatistics.learn(table, likelihoods, choice.weighting, task.y, classes)
 
     calibration = choice.calibration
     if priors:
-        shift = np.log([priors[c] for c in range(classes)] / estimator.class_count_)
+        shift = np.log([priors[c] for c in range(classes)] / mixed.sizes)
         calibration = calibration._replace(offsets=calibration.offsets + shift - shift.mean())
     threshold = None
     for protected, share in tolerated.items():
@@ -94,12 +101,23 @@ def train(
         "held_out_log_loss": choice.log_loss,
         "seed": seed,
     }
-    return task.model(
-        "naive-bayes", Bayes(estimator.mixed_, smoothing, calibration, threshold), settings
-    )
+    return task.model("naive-bayes", Bayes(mixed, smoothing, calibration, threshold), settings)
 
 
-def update(model: Model, table: Table, label: str | None) -> tuple[Model, int]:
+def update_file(
+    path: Path, table: DataTable, label: str | None
+) -> tuple[Model, int, tuple[str, ...]]:
+    """`update` a saved model, and also give its new labels. Updates take turns, so none is lost."""
+    from filelock import FileLock  # here, so that the embedded experiments run without it
+
+    with FileLock(f"{path.resolve()}.lock"):
+        before = storage.load(path)
+        model, learned = update(before, table, label)
+        storage.save(model, path)
+    return model, learned, model.labels[len(before.labels) :]
+
+
+def update(model: Model, table: DataTable, label: str | None) -> tuple[Model, int]:
     """The model after these rows too, and how many had a label. `label` gives them all one."""
     learned = model.learned
     if not isinstance(learned, Bayes):
@@ -124,14 +142,10 @@ def update(model: Model, table: Table, label: str | None) -> tuple[Model, int]:
         raise InputError(f"These labels are not the model's, which are: {', '.join(model.labels)}.")
 
     cells = learned.cells(reading.features(model.schema, table).take(rows))
-    known = learned.mixed.columns
-    weighting = next((x.weighting for x in known.values() if x.likelihood in TEXT), "counts")
-    estimator = MixedNB({name: x.likelihood for name, x in known.items()}, weighting=weighting)
-    estimator.resume(learned.mixed, np.arange(len(model.labels)))
-    estimator.partial_fit(Prepared(cells, (len(rows), len(cells))), y[rows])
+    mixed = learned.mixed.updated(cells, y[rows], len(labels), None, np.arange(len(model.labels)))
     offsets = np.pad(learned.calibration.offsets, (0, len(labels) - len(model.labels)))
     learned = learned._replace(
-        mixed=estimator.mixed_, calibration=learned.calibration._replace(offsets=offsets)
+        mixed=mixed, calibration=learned.calibration._replace(offsets=offsets)
     )
     taught = model._replace(labels=tuple(labels), learned=learned, rows=model.rows + len(rows))
     return taught, len(rows)

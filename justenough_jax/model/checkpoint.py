@@ -7,10 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from justenough_jax.errors import InputError
+from justenough_jax._support.errors import InputError
+from justenough_jax.estimators.fitting import Measures
 from justenough_jax.estimators.mlp import Progress
 from justenough_jax.model import storage
-from justenough_jax.network.fitting import Measures
 
 
 def fingerprint(settings: dict[str, Any], *arrays: np.ndarray) -> str:

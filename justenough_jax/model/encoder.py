@@ -8,15 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int, Real
 
+from justenough_jax._support.errors import InputError
 from justenough_jax.data import cells
-from justenough_jax.errors import InputError
 from justenough_jax.model.reading import Features
 from justenough_jax.model.schema import Schema
 
-MOST_CATEGORIES, MOST_SDS, MOST_CELLS = 200, 1e4, 4 * 10**9
+MOST_CATEGORIES = 200
+MOST_SDS = 1e4
+MOST_CELLS = 4 * 10**9
 
 
-class Recipe(NamedTuple):
+class Encoding(NamedTuple):
     """One column's inputs, in this order.
 
     A number gives (x − centre) / spread, which is 0 if it is missing; then a flag for "missing", if
@@ -39,70 +41,75 @@ class Recipe(NamedTuple):
 
 
 class Encoder(NamedTuple):
-    """Images have no recipes: their pixels are the matrix."""
+    """Images have no encodings: their pixels are the matrix."""
 
-    recipes: tuple[Recipe, ...]
+    encodings: tuple[Encoding, ...]
 
     @classmethod
     def fit(cls, schema: Schema, training: Features) -> "Encoder":
-        recipes = []
+        encodings = []
         for field in () if schema.image_shape else schema.features:
             if field.name in training.texts:
                 names = cells.categories(training.texts[field.name])[:MOST_CATEGORIES]
-                recipes.append(Recipe(field.name, categories=tuple(names)))
+                encodings.append(Encoding(field.name, categories=tuple(names)))
                 continue
             values = training.numbers[field.name]
             known = values[~np.isnan(values)]
             centre, spread = (float(known.mean()), float(known.std())) if len(known) else (0.0, 0.0)
             spread = spread if len(known) and np.ptp(known) else max(abs(centre), 1.0)
             codes = tuple(np.unique(known).tolist()) if field.kind == "code" else ()
-            recipes.append(Recipe(field.name, centre, spread, len(known) < len(values), codes))
-        return cls(tuple(recipes))
+            encodings.append(Encoding(field.name, centre, spread, len(known) < len(values), codes))
+        return cls(tuple(encodings))
 
     @classmethod
-    def from_json(cls, recipes: list[dict[str, Any]]) -> "Encoder":
-        return cls(tuple(Recipe(**recipe) for recipe in recipes))
+    def from_json(cls, encodings: list[dict[str, Any]]) -> "Encoder":
+        return cls(tuple(Encoding(**encoding) for encoding in encodings))
 
     def to_json(self) -> list[dict[str, Any]]:
-        return [recipe._asdict() for recipe in self.recipes]
+        return [encoding._asdict() for encoding in self.encodings]
 
     def matrix(self, features: Features) -> Real[np.ndarray, "rows inputs"]:
         if features.pixels is not None:
             return features.pixels
-        width = sum(recipe.width for recipe in self.recipes)
+        width = sum(encoding.width for encoding in self.encodings)
         if features.rows * width > MOST_CELLS:
             raise InputError(
                 f"{features.rows:,} rows of {width:,} inputs are more than the limit of "
                 f"{MOST_CELLS:,} numbers. Use fewer rows, or --ignore columns with many categories."
             )
         matrix, start = np.zeros((features.rows, width), np.float32), 0
-        for recipe in self.recipes:
-            _fill(matrix[:, start : start + recipe.width], recipe, features)
-            start += recipe.width
+        for encoding in self.encodings:
+            _fill(matrix[:, start : start + encoding.width], encoding, features)
+            start += encoding.width
         return matrix
 
     def owners(self) -> Int[np.ndarray, " inputs"]:
-        """For each input, the position of its column's recipe."""
-        return np.repeat(np.arange(len(self.recipes)), [recipe.width for recipe in self.recipes])
+        """For each input, the position of its column's encoding."""
+        return np.repeat(
+            np.arange(len(self.encodings)), [encoding.width for encoding in self.encodings]
+        )
 
     def input_names(self) -> list[str]:
         names = []
-        for recipe in self.recipes:
-            names += [recipe.name] * (recipe.centre is not None)
-            values = ["missing"] * recipe.flags_missing + [f"{code:g}" for code in recipe.codes]
+        for encoding in self.encodings:
+            names += [encoding.name] * (encoding.centre is not None)
+            values = ["missing"] * encoding.flags_missing + [f"{code:g}" for code in encoding.codes]
             names += [
-                f"{recipe.name} = {value or 'missing'}" for value in (*values, *recipe.categories)
+                f"{encoding.name} = {value or 'missing'}"
+                for value in (*values, *encoding.categories)
             ]
         return names
 
 
-def _fill(block: Float[np.ndarray, "rows width"], recipe: Recipe, features: Features) -> None:
-    if recipe.centre is None:
-        codes = cells.codes(features.texts[recipe.name], recipe.categories)
+def _fill(block: Float[np.ndarray, "rows width"], encoding: Encoding, features: Features) -> None:
+    if encoding.centre is None:
+        codes = cells.codes(features.texts[encoding.name], encoding.categories)
         block[np.flatnonzero(codes >= 0), codes[codes >= 0]] = 1
         return
-    values = features.numbers[recipe.name]
-    block[:, 0] = np.nan_to_num((values - recipe.centre) / recipe.spread).clip(-MOST_SDS, MOST_SDS)
-    if recipe.flags_missing:
+    values = features.numbers[encoding.name]
+    block[:, 0] = np.nan_to_num((values - encoding.centre) / encoding.spread).clip(
+        -MOST_SDS, MOST_SDS
+    )
+    if encoding.flags_missing:
         block[:, 1] = np.isnan(values)
-    block[:, 1 + recipe.flags_missing :] = values[:, None] == np.array(recipe.codes)
+    block[:, 1 + encoding.flags_missing :] = values[:, None] == np.array(encoding.codes)

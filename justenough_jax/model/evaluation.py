@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from justenough_jax import splits
-from justenough_jax.calibration import Scores
-from justenough_jax.data import cells, sources
+from justenough_jax._support.errors import InputError
+from justenough_jax.data import cells, sources, splits
 from justenough_jax.data.layout import Hints
-from justenough_jax.data.table import Column, Table, folded, listing
-from justenough_jax.errors import InputError
+from justenough_jax.data.sources import Source
+from justenough_jax.data.table import Column, DataTable, folded, listing
+from justenough_jax.data.tokens import FIELD
+from justenough_jax.kernels.chunks import Scores
 from justenough_jax.model import reading, schema
 from justenough_jax.model.kinds import Model
 from justenough_jax.model.schema import Schema
-from justenough_jax.naive_bayes.tokens import FIELD
 
-TEST_SHARE, MOST_GROUPS = 0.2, 200
+TEST_SHARE = 0.2
+MOST_GROUPS = 200
 
 
 def label_codes(column: Column, labels: Sequence[str]) -> tuple[np.ndarray, list[str]]:
@@ -31,16 +32,18 @@ def label_codes(column: Column, labels: Sequence[str]) -> tuple[np.ndarray, list
     return cells.codes(column, [*labels, *new]), [*labels, *new]
 
 
-def held_out(table: Table, target: Column, texts: Sequence[Column], seed: int) -> np.ndarray:
-    """A fifth of each class. Rows that repeat one another's text stay together."""
+def held_out(source: Source, target: Column, texts: Sequence[Column], seed: int) -> np.ndarray:
+    """The test rows: a fifth of each class. Rows that repeat one another's text stay together.
+
+    For a named set with its own label, they are the same whatever the seed and the columns used.
+    """
+    table = source.table
+    if source.is_named and target.name == table.target:
+        texts, seed = [column for column in table.columns if column.name == "text"], 0
     codes, _ = label_codes(target, schema.learn_labels(table, target))
-    labelled = np.flatnonzero(codes >= 0)
-    groups = text_groups(texts)
-    return labelled[
-        splits.hold_out(
-            codes[labelled], TEST_SHARE, seed, None if groups is None else groups[labelled]
-        )[1]
-    ]
+    labelled, groups = np.flatnonzero(codes >= 0), text_groups(texts)
+    groups = None if groups is None else groups[labelled]
+    return labelled[splits.hold_out(codes[labelled], TEST_SHARE, seed, groups)[1]]
 
 
 def text_groups(texts: Sequence[Column]) -> np.ndarray | None:
@@ -63,35 +66,32 @@ def text_groups(texts: Sequence[Column]) -> np.ndarray | None:
     return np.where(empty, len(seen) + np.arange(len(codes)), np.array(plain)[codes])
 
 
-def named_test_rows(table: Table) -> np.ndarray:
-    """The test split of a named set that has none of its own. No seed changes it."""
-    assert table.target is not None
-    texts = [column for column in table.columns if column.name == "text"]
-    return held_out(table, table.column(table.target), texts, seed=0)
-
-
-def test_table(data: str, hints: Hints) -> Table:
+def test_table(data: str, hints: Hints) -> DataTable:
     """The test split if the data has one, as every named set does, and otherwise all of it."""
     source = sources.load(data, hints)
     if source.test is not None:
         return source.test
-    return source.table.take(named_test_rows(source.table)) if source.is_named else source.table
+    table = source.table
+    if source.is_named and table.target:
+        return table.take(held_out(source, table.column(table.target), [], seed=0))
+    return table
 
 
-def table_to_apply(model: Model, data: str, hints: Hints) -> Table:
+def table_to_apply(model: Model, data: str, hints: Hints) -> DataTable:
     return test_table(data, expecting(model, hints))
 
 
-def table_to_learn(model: Model, data: str, hints: Hints) -> Table:
+def table_to_learn(model: Model, data: str, hints: Hints) -> DataTable:
     """The rows that the model learned from, if this is its data: those held out are left out."""
     source = sources.load(data, expecting(model, hints))
     table = source.table
     if model.settings.get("held_out_of") != len(table):
         return table
     true_labels(model.schema, model.labels, table)
-    target = reading.match(model.schema, table)[model.schema.target]
-    is_own = source.is_named and target.name == table.target
-    held = named_test_rows(table) if is_own else held_out(table, target, [], model.settings["seed"])
+    columns = reading.match(model.schema, table)
+    held = held_out(
+        source, columns[model.schema.target], model.schema.texts(columns), model.settings["seed"]
+    )
     return table.take(np.setdiff1d(np.arange(len(table)), held))
 
 
@@ -100,7 +100,9 @@ def expecting(model: Model, hints: Hints) -> Hints:
     return hints._replace(names=[x.name for x in model.schema.fields if model.schema.has_header])
 
 
-def true_labels(found: Schema, labels: Sequence[str], table: Table) -> tuple[np.ndarray, list[str]]:
+def true_labels(
+    found: Schema, labels: Sequence[str], table: DataTable
+) -> tuple[np.ndarray, list[str]]:
     """`label_codes` for a table that must have labels, and at least some of them known."""
     column = reading.match(found, table).get(found.target)
     if column is None:
@@ -111,13 +113,13 @@ def true_labels(found: Schema, labels: Sequence[str], table: Table) -> tuple[np.
     return codes, names
 
 
-def predict(model: Model, table: Table) -> tuple[Scores, np.ndarray]:
+def predict(model: Model, table: DataTable) -> tuple[Scores, np.ndarray]:
     """Each row's probabilities, and its predicted class."""
     probabilities = model.learned.probabilities(reading.features(model.schema, table))
     return probabilities, model.learned.choose(probabilities)
 
 
-def evaluate(model: Model, table: Table, by: str | None = None) -> dict[str, Any]:
+def evaluate(model: Model, table: DataTable, by: str | None = None) -> dict[str, Any]:
     """The metrics over the rows that have a label, and with `by`, for each value of that column."""
     from justenough_jax.model import metrics
 
@@ -141,7 +143,7 @@ def evaluate(model: Model, table: Table, by: str | None = None) -> dict[str, Any
     return found
 
 
-def _grouping(model: Model, table: Table, by: str) -> tuple[list[str], np.ndarray]:
+def _grouping(model: Model, table: DataTable, by: str) -> tuple[list[str], np.ndarray]:
     column = reading.match(model.schema, table).get(by) if not table.has_header else None
     column = column or table.column(by)
     if len(column.distinct[0]) > MOST_GROUPS:

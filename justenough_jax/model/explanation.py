@@ -6,17 +6,21 @@ from typing import Any
 import jax
 import numpy as np
 
-from justenough_jax import chunks, devices
-from justenough_jax.data.table import Table
+from justenough_jax import devices
+from justenough_jax.data.table import DataTable
+from justenough_jax.kernels import chunks
 from justenough_jax.model import evaluation, reading
 from justenough_jax.model.bayes import Bayes
 from justenough_jax.model.kinds import Model, Neighbourhood, Networks
 from justenough_jax.network import attribution
 
-SHOWN, STRONGEST = 8, 12
+SHOWN = 8
+STRONGEST = 12
 
 
-def explain(model: Model, table: Table, row: int, training: Table | None = None) -> dict[str, Any]:
+def explain(
+    model: Model, table: DataTable, row: int, training: DataTable | None = None
+) -> dict[str, Any]:
     """The label is weighed against a `rival`: the truth if that differs, else the runner-up."""
     one = table.take(np.array([row]))
     features, found = reading.features(model.schema, one), reading.match(model.schema, one)
@@ -42,9 +46,9 @@ def explain(model: Model, table: Table, row: int, training: Table | None = None)
     if isinstance(model.learned, Neighbourhood):
         return explained | _neighbours(model, model.learned, features)
     if isinstance(model.learned, Bayes):
-        shares = model.learned.shares(features, direction)
+        contributions = model.learned.contributions(features, direction)
         strongest = _strongest(
-            shares,
+            contributions,
             {
                 x.name: explained["values"][x.name]
                 for x in model.schema.features
@@ -52,8 +56,8 @@ def explain(model: Model, table: Table, row: int, training: Table | None = None)
             },
         )
         return explained | {
-            "margin": sum(shares.values()),
-            "contributions": shares,
+            "margin": sum(contributions.values()),
+            "contributions": contributions,
             "strongest": strongest,
             "telling_words": telling_words(model),
         }
@@ -70,6 +74,11 @@ def explain(model: Model, table: Table, row: int, training: Table | None = None)
     )
 
 
+def likelihoods(model: Model) -> dict[str, str]:
+    """For naive Bayes, each column's likelihood."""
+    return model.learned.likelihoods if isinstance(model.learned, Bayes) else {}
+
+
 def telling_words(model: Model) -> dict[str, list[str]]:
     """For a model that reads text, the words that speak most for each class."""
     words = model.learned.mixed.telling_words(STRONGEST) if isinstance(model.learned, Bayes) else []
@@ -77,7 +86,7 @@ def telling_words(model: Model) -> dict[str, list[str]]:
 
 
 def pictures(
-    model: Model, found: dict[str, Any], training: Table | None
+    model: Model, found: dict[str, Any], training: DataTable | None
 ) -> tuple[np.ndarray | None, dict[str, Any]]:
     """For a model of images: the one explained, and strips of those that the explanation names."""
     shape, strips = model.schema.image_shape, {}
@@ -90,9 +99,7 @@ def pictures(
     if isinstance(model.learned, Neighbourhood):
         nearest = found["neighbours"][:SHOWN]
         points = np.searchsorted(model.learned.origins, [x["row"] for x in nearest])
-        strips["The nearest training images"] = strip(
-            model.learned.electorate.points[points], nearest
-        )
+        strips["The nearest training images"] = strip(model.learned.knn.points[points], nearest)
     elif training is not None and "influential" in found:
         rows = training.take(
             np.searchsorted(training.origins, [x["row"] for x in found["influential"]])
@@ -125,16 +132,18 @@ def _inputs(
         attribution.integrated_gradients(p, *ends, direction, ensemble.activation)
         for p in ensemble.networks()
     ]
-    shares: Any = np.mean(each, axis=0, dtype=np.float64) / ensemble.calibration.temperature
+    contributions: Any = np.mean(each, axis=0, dtype=np.float64) / ensemble.calibration.temperature
     if not model.schema.image_shape:
-        shares = np.bincount(learned.encoder.owners(), shares, len(learned.encoder.recipes))
+        contributions = np.bincount(
+            learned.encoder.owners(), contributions, len(learned.encoder.encodings)
+        )
     margin, at_baseline = ensemble.log_probabilities(np.float32([x, learned.baseline])) @ direction  # type: ignore[arg-type]
     names = (field.name for field in model.schema.features)
     return {
         "margin": margin,
         "baseline": at_baseline,
         "baseline_is": "a blank image" if model.schema.image_shape else "the average row",
-        "contributions": dict(zip(names, shares.tolist(), strict=True)),
+        "contributions": dict(zip(names, contributions.tolist(), strict=True)),
     }
 
 
@@ -152,10 +161,12 @@ def _parts(model: Model, learned: Networks, x: np.ndarray, direction: np.ndarray
     units: list[dict[str, Any]] = []
     weights: list[dict[str, Any]] = []
     for n, params in enumerate(networks):
-        shares = jax.device_get(
-            attribution.weight_shares(params, _scaled(learned, x), direction, ensemble.activation)
+        contributions = jax.device_get(
+            attribution.weight_contributions(
+                params, _scaled(learned, x), direction, ensemble.activation
+            )
         )
-        for layer, (matrix, _) in enumerate(shares):
+        for layer, (matrix, _) in enumerate(contributions):
             outgoing = matrix.sum(axis=1) / scale
             units += [
                 {"unit": unit(n, layer, j), "share": float(outgoing[j])}
@@ -178,7 +189,7 @@ def _parts(model: Model, learned: Networks, x: np.ndarray, direction: np.ndarray
 
 
 def _examples(
-    model: Model, learned: Networks, x: np.ndarray, direction: np.ndarray, training: Table
+    model: Model, learned: Networks, x: np.ndarray, direction: np.ndarray, training: DataTable
 ) -> dict[str, Any]:
     """The training rows that pushed hardest for the margin, and those most at odds."""
     y, _ = evaluation.true_labels(model.schema, model.labels, training)
@@ -213,11 +224,11 @@ def _examples(
 
 def _neighbours(model: Model, learned: Neighbourhood, features: reading.Features) -> dict[str, Any]:
     """Each neighbour contributes its one vote."""
-    (distances,), (points,) = learned.electorate.nearest(learned.encoder.matrix(features))
+    (distances,), (points,) = learned.knn.nearest(learned.encoder.matrix(features))
     neighbours = [
         {
             "row": learned.origins[i],
-            "label": model.labels[learned.electorate.labels[i]],
+            "label": model.labels[learned.knn.labels[i]],
             "distance": float(distance),
         }
         for i, distance in zip(points, distances, strict=True)

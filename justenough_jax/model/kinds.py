@@ -5,13 +5,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from jaxtyping import Float
 
-from justenough_jax.calibration import Calibration, Scores
-from justenough_jax.geometry.voting import Electorate
+from justenough_jax.estimators.calibration import Calibration
+from justenough_jax.estimators.ensemble import Ensemble
+from justenough_jax.estimators.voting import NearestNeighbours
+from justenough_jax.kernels.chunks import Scores
 from justenough_jax.model.encoder import Encoder
 from justenough_jax.model.reading import Features
 from justenough_jax.model.schema import Schema
 from justenough_jax.network import Layer
-from justenough_jax.network.ensemble import Ensemble
 
 Stored = tuple[dict[str, Any], dict[str, np.ndarray]]
 
@@ -87,22 +88,22 @@ class Neighbourhood(NamedTuple):
     """`origins` gives each stored point's row in the training data, counted from 0."""
 
     encoder: Encoder
-    electorate: Electorate
+    knn: NearestNeighbours
     origins: np.ndarray
 
     def probabilities(self, features: Features) -> Scores:
-        return self.electorate.probabilities(self.encoder.matrix(features))
+        return self.knn.probabilities(self.encoder.matrix(features))
 
     def choose(self, probabilities: Scores) -> np.ndarray:
         return probabilities.argmax(axis=1)
 
     def stored(self) -> Stored:
-        details = self.electorate._asdict()
+        details = self.knn._asdict()
         arrays = {name: details.pop(name) for name in ("points", "labels")}
         return {**details, "encoder": self.encoder.to_json()}, {**arrays, "origins": self.origins}
 
     @classmethod
     def restored(cls, details: dict[str, Any], arrays: dict[str, Any]) -> "Neighbourhood":
         settings = (details[name] for name in ("classes", "k", "p", "pseudocount"))
-        electorate = Electorate(arrays["points"], arrays["labels"], *settings)
-        return cls(Encoder.from_json(details["encoder"]), electorate, arrays["origins"])
+        knn = NearestNeighbours(arrays["points"], arrays["labels"], *settings)
+        return cls(Encoder.from_json(details["encoder"]), knn, arrays["origins"])

@@ -1,25 +1,20 @@
 """How good the probabilities are, overall and for each group."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.stats import rankdata
+from scipy.stats import binomtest
+from sklearn.metrics import matthews_corrcoef, roc_auc_score
 
-from justenough_jax.calibration import Scores
+from justenough_jax.kernels.chunks import Scores
 
-Z95, SMALLEST_PROBABILITY, BINS, FEWEST_FOR_A_GAP = 1.959964, 1e-15, 10, 20
+SMALLEST_PROBABILITY = 1e-15
+BINS = 10
+FEWEST_FOR_A_GAP = 20
 
 Labels = Int[np.ndarray, " rows"]
-
-
-def wilson(successes: int, trials: int) -> tuple[float, float]:
-    """Wilson's 95% interval for a share. It stays sensible at 0% and at 100%."""
-    centre, n = successes + Z95**2 / 2, trials + Z95**2
-    reach = Z95 * math.sqrt(successes * (trials - successes) / trials + Z95**2 / 4)
-    return max(0, (centre - reach) / n), min(1, (centre + reach) / n)
 
 
 def measure(
@@ -33,14 +28,17 @@ def measure(
     probabilities = np.pad(probabilities, ((0, 0), (0, classes - probabilities.shape[1])))
     confusion = np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, -1)
     right, actual, chosen = np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0)
+    pairs, is_varied = confusion.nonzero(), np.count_nonzero(actual) > 1
     of_truth = probabilities[np.arange(rows), truth]
     return {
         "rows": rows,
         "accuracy": right.sum() / rows,
-        "accuracy_interval": wilson(int(right.sum()), rows),
+        "accuracy_interval": tuple(
+            binomtest(int(right.sum()), rows).proportion_ci(method="wilson")
+        ),
         "log_loss": -np.log(np.maximum(of_truth, SMALLEST_PROBABILITY)).mean(),
-        "mcc": _matthews(confusion),
-        "auc": _auc(probabilities[:, 1], truth == 1) if classes == 2 else None,
+        "mcc": matthews_corrcoef(*pairs, sample_weight=confusion[pairs]) if is_varied else 0.0,
+        "auc": roc_auc_score(truth, probabilities[:, 1]) if classes == 2 and actual.all() else None,
         "labels": list(labels),
         "confusion": confusion.tolist(),
         "classes": {
@@ -84,19 +82,6 @@ def gaps(groups: dict[str, dict[str, Any]]) -> dict[str, Any]:
 
 def _share(part: int, whole: int) -> float | None:
     return part / whole if whole else None
-
-
-def _matthews(confusion: Int[np.ndarray, "classes classes"]) -> float:
-    shares = confusion / confusion.sum()
-    actual, chosen = shares.sum(axis=1), shares.sum(axis=0)
-    spread = (1 - actual @ actual) * (1 - chosen @ chosen)
-    return (np.trace(shares) - actual @ chosen) / math.sqrt(spread) if spread > 1e-15 else 0.0
-
-
-def _auc(scores: Float[np.ndarray, " rows"], positive: np.ndarray) -> float | None:
-    """The chance that a positive row outscores a negative one."""
-    n, m = int(positive.sum()), int((~positive).sum())
-    return (rankdata(scores)[positive].sum() - n * (n + 1) / 2) / (n * m) if n and m else None
 
 
 def _calibration(confidence: Float[np.ndarray, " rows"], right: np.ndarray) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Real
 
+from justenough_jax._support.errors import InputError
 from justenough_jax.data import cells
-from justenough_jax.data.table import TEXT, Column, Table, listing
-from justenough_jax.errors import InputError
+from justenough_jax.data.table import TEXT, Column, DataTable, listing
 from justenough_jax.model.schema import Field, Schema
 
 Numbers = Float[np.ndarray, " rows"]
@@ -30,7 +30,7 @@ class Features(NamedTuple):
         )
 
 
-def match(schema: Schema, table: Table) -> dict[str, Column]:
+def match(schema: Schema, table: DataTable) -> dict[str, Column]:
     """The table's columns under the schema's names.
 
     By name, or by position if either has no header.
@@ -73,13 +73,13 @@ def match(schema: Schema, table: Table) -> dict[str, Column]:
     )
 
 
-def _by_length(schema: Schema, table: Table) -> dict[str, Column]:
+def _by_length(schema: Schema, table: DataTable) -> dict[str, Column]:
     """In a table of labels and messages, whatever their names, the messages are the longer."""
     columns = sorted(table.columns, key=lambda column: -sum(map(len, column.distinct[0])))
     return dict(zip([schema.features[0].name, schema.target], columns, strict=False))
 
 
-def _match_messages(schema: Schema, table: Table) -> dict[str, Column]:
+def _match_messages(schema: Schema, table: DataTable) -> dict[str, Column]:
     """Messages fill the model's one column of text, and its other columns are missing."""
     if not schema.reads_messages:
         raise InputError(
@@ -90,7 +90,7 @@ def _match_messages(schema: Schema, table: Table) -> dict[str, Column]:
     return found | ({schema.target: table.column(table.target)} if table.target else {})
 
 
-def features(schema: Schema, table: Table) -> Features:
+def features(schema: Schema, table: DataTable) -> Features:
     """Parse every column that the model uses. A cell that cannot be read is an error."""
     found = match(schema, table)
     if schema.image_shape:
@@ -101,7 +101,7 @@ def features(schema: Schema, table: Table) -> Features:
     return Features(len(table), numbers, texts)
 
 
-def _numbers(field: Field, column: Column, table: Table) -> Numbers:
+def _numbers(field: Field, column: Column, table: DataTable) -> Numbers:
     is_date = field.kind == "date"
     values, unreadable = (
         cells.dates(column, field.day_first) if is_date else cells.numbers(column, table)
@@ -121,7 +121,7 @@ def _numbers(field: Field, column: Column, table: Table) -> Numbers:
     return values
 
 
-def _pixels(schema: Schema, table: Table, found: dict[str, Column]) -> np.ndarray:
+def _pixels(schema: Schema, table: DataTable, found: dict[str, Column]) -> np.ndarray:
     """Bytes if they all are, and otherwise float32."""
     if (
         table.images is not None

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from justenough_jax.data import cells
-from justenough_jax.data.table import Column, Table, listing
-from justenough_jax.errors import InputError
-from justenough_jax.naive_bayes import tokens
+from justenough_jax._support.errors import InputError
+from justenough_jax.data import cells, tokens
+from justenough_jax.data.table import Column, DataTable, listing
 
-MOST_CLASSES, MOST_CODES, MOST_STRAYS = 1000, 20, 3
+MOST_CLASSES = 1000
+MOST_CODES = 20
+MOST_STRAYS = 3
 _NAMED_AS_ID = re.compile(
     r"(^|[\W_])(?i:id|uuid|guid|index|key|row|number|no)\.?$|[a-z](Id|ID)$|^(?i:id)[\W_]"
 )
@@ -47,13 +48,19 @@ class Schema(NamedTuple):
     def features(self) -> list[Field]:
         return [field for field in self.fields if field.kind not in ("label", "ignored")]
 
+    def texts(self, columns: Mapping[str, Column]) -> list[Column]:
+        """Those of these columns that are read as free text."""
+        return [columns[field.name] for field in self.fields if field.kind == "text"]
+
     @property
     def reads_messages(self) -> bool:
         """Whether a bare message can be classified: there is one column of text to take it."""
         return sum(field.kind == "text" for field in self.fields) == 1
 
 
-def infer(table: Table, target: str | None, asked: Mapping[str, str], reads_text: bool) -> Schema:
+def infer(
+    table: DataTable, target: str | None, asked: Mapping[str, str], reads_text: bool
+) -> Schema:
     """`asked` maps the user's names for columns to kinds, and overrules what would be inferred."""
     label = table.column(target or table.target or _only_possible_label(table))
     overruled = {table.column(name).name: kind for name, kind in asked.items()}
@@ -80,7 +87,7 @@ def infer(table: Table, target: str | None, asked: Mapping[str, str], reads_text
     return schema
 
 
-def image_shape(table: Table, label: Column) -> tuple[int, ...]:
+def image_shape(table: DataTable, label: Column) -> tuple[int, ...]:
     """The shape of the image in each row, if all columns but the label are a square of bytes."""
     if table.images is not None and label.name == table.target:
         return table.images.shape[1:]
@@ -97,7 +104,7 @@ def image_shape(table: Table, label: Column) -> tuple[int, ...]:
     return (side, side) if largest >= 15 else ()
 
 
-def _only_possible_label(table: Table) -> str:
+def _only_possible_label(table: DataTable) -> str:
     """A label has a few values, each shared by several rows. Beside an image, it is at one end."""
     ends = [
         column for column in (table.columns[0], table.columns[-1]) if image_shape(table, column)
@@ -125,7 +132,7 @@ def _could_be_label(column: Column) -> bool:
     return few and not (len(names) > 10 and cells.is_prose(names))
 
 
-def _field(column: Column, table: Table, asked: str | None, first: bool) -> Field:
+def _field(column: Column, table: DataTable, asked: str | None, first: bool) -> Field:
     name = column.name
     if asked == "number":
         return _number(column, table, cells.numbers(column, table))._replace(
@@ -152,14 +159,14 @@ def _field(column: Column, table: Table, asked: str | None, first: bool) -> Fiel
     return _textual(column)
 
 
-def _number(column: Column, table: Table, parsed: cells.Parsed) -> Field:
+def _number(column: Column, table: DataTable, parsed: cells.Parsed) -> Field:
     strays = column.take(np.flatnonzero(parsed.unreadable))
     missing = tuple(sorted(strays.distinct[0])) if len(strays.values) else ()
     reason = f"taking {listing(list(map(repr, missing)), 4)} as missing" if missing else ""
     return Field(column.name, "number", reason, missing)
 
 
-def _numeric(column: Column, table: Table, parsed: cells.Parsed, first: bool) -> Field | None:
+def _numeric(column: Column, table: DataTable, parsed: cells.Parsed, first: bool) -> Field | None:
     """None if the numbers are really categories, among which some happen to be words."""
     known = parsed.values[~np.isnan(parsed.values)]
     distinct, field = np.unique(known), _number(column, table, parsed)
@@ -191,7 +198,7 @@ def _numeric(column: Column, table: Table, parsed: cells.Parsed, first: bool) ->
     return field._replace(kind="code") if few else field
 
 
-def _date(column: Column, table: Table) -> Field:
+def _date(column: Column, table: DataTable) -> Field:
     day, month = cells.dates(column, day_first=True), cells.dates(column, day_first=False)
     lead = month.unreadable.sum() - day.unreadable.sum()
     differing = np.flatnonzero(np.abs(day.values - month.values) > 0)
@@ -229,7 +236,7 @@ def summary(schema: Schema) -> list[tuple[str, str, str]]:
     return rows
 
 
-def learn_labels(table: Table, column: Column) -> tuple[str, ...]:
+def learn_labels(table: DataTable, column: Column) -> tuple[str, ...]:
     """The classes, in their commonest spellings, sorted."""
     names: Sequence[str] = column.distinct[0]
     if len(names) <= 3 * MOST_CLASSES:

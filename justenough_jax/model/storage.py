@@ -10,13 +10,15 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from justenough_jax import files
-from justenough_jax.errors import InputError
+from justenough_jax._support import files
+from justenough_jax._support.errors import InputError
 from justenough_jax.model.bayes import Bayes
 from justenough_jax.model.kinds import Model, Neighbourhood, Networks, Stored
 from justenough_jax.model.schema import Field, Schema
 
-MODEL, CHECKPOINT, VERSION = "justenough-model", "justenough-checkpoint", 1
+MODEL = "justenough-model"
+CHECKPOINT = "justenough-checkpoint"
+VERSION = 1
 KINDS: dict[str, Any] = {"mlp": Networks, "knn": Neighbourhood, "naive-bayes": Bayes}
 
 

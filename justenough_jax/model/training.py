@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from justenough_jax._support.errors import InputError
 from justenough_jax.data.sources import Source
-from justenough_jax.data.table import Table
-from justenough_jax.errors import InputError
-from justenough_jax.estimators import KNeighborsClassifier, MLPClassifier
+from justenough_jax.data.table import DataTable
+from justenough_jax.estimators import KNeighborsClassifier, MLPClassifier, voting
 from justenough_jax.estimators.mlp import Progress
-from justenough_jax.geometry import voting
 from justenough_jax.model import checkpoint, evaluation, reading, schema
 from justenough_jax.model.encoder import Encoder
 from justenough_jax.model.kinds import Model, Neighbourhood, Networks
@@ -22,7 +21,9 @@ FOR_TABLES = {"hidden_layer_sizes": (128, 64), "dropout": 0.2}
 FOR_IMAGES = {"hidden_layer_sizes": (500, 200), "label_smoothing": 0.1}
 ADAMW_FOR_IMAGES = {"learning_rate_init": 0.002, "weight_decay": 0.1}
 ADAMW_FOR_DISTORTED = {"learning_rate_init": 0.002}
-CHOICES_OF_K, PSEUDOCOUNTS, ROWS_TO_CHOOSE_K = (1, 3, 5, 9, 15, 25), np.logspace(-3, 0.5, 15), 4096
+CHOICES_OF_K = (1, 3, 5, 9, 15, 25)
+PSEUDOCOUNTS = np.logspace(-3, 0.5, 15)
+ROWS_TO_CHOOSE_K = 4096
 
 
 class Task(NamedTuple):
@@ -36,7 +37,7 @@ class Task(NamedTuple):
     features: Features
     y: np.ndarray
     origins: np.ndarray
-    test: Table | None
+    test: DataTable | None
     notes: tuple[str, ...]
     held_out_of: int | None
 
@@ -53,7 +54,7 @@ class Task(NamedTuple):
 
 def prepare(
     source: Source,
-    test: Table | None,
+    test: DataTable | None,
     target: str | None,
     asked: Mapping[str, str],
     reads_text: bool,
@@ -76,13 +77,7 @@ def prepare(
         reading.features(found, test)
         evaluation.true_labels(found, labels, test)
     else:
-        texts = [features.texts[field.name] for field in found.features if field.kind == "text"]
-        is_own = source.is_named and found.target == table.target
-        held = (
-            evaluation.named_test_rows(table)
-            if is_own
-            else evaluation.held_out(table, column, texts, seed)
-        )
+        held = evaluation.held_out(source, column, found.texts(features.texts), seed)
         rows, test = np.setdiff1d(rows, held), table.take(held) if len(held) else None
         notes.append(
             f"Held out {len(held):,} rows to test on."
@@ -124,11 +119,15 @@ def train_networks(
         if saved:
             checkpoint.save(saved, progress, run)
         if on_epoch:
-            on_epoch(progress, estimator.plan_.epochs)
+            on_epoch(progress, estimator.hyperparameters_.epochs)
 
     baseline = np.zeros(x.shape[1]) if shape else x.mean(axis=0, dtype=np.float64)
     learned = Networks(encoder, estimator.ensemble_, baseline.astype(np.float32))
-    record = {**estimator.plan_._asdict(), "best_epoch": estimator.best_epoch_, "seed": seed}
+    record = {
+        **estimator.hyperparameters_._asdict(),
+        "best_epoch": estimator.best_epoch_,
+        "seed": seed,
+    }
     return task.model("mlp", learned, record), estimator
 
 
@@ -145,7 +144,7 @@ def train_neighbours(task: Task, k: int | None, p: float, seed: int) -> Model:
     itself_last = np.argsort(nearest == rows[:, None], axis=1, kind="stable")
     voters = task.y[np.take_along_axis(nearest, itself_last, axis=1)[:, :-1]]
 
-    shares = {each: voting.shares(voters[:, :each], classes, 0) for each in choices}
+    shares = {each: voting.vote_fractions(voters[:, :each], classes, 0) for each in choices}
     k = min(choices, key=lambda each: np.mean((shares[each] - np.eye(classes)[task.y[rows]]) ** 2))
     votes = k * shares[k][np.arange(len(rows)), task.y[rows]]
     alpha = max(
@@ -153,5 +152,5 @@ def train_neighbours(task: Task, k: int | None, p: float, seed: int) -> Model:
         key=lambda a: np.log((votes + a) / (k + classes * a)).sum() + np.log(a / (k + classes * a)),
     )
     estimator.set_params(n_neighbors=k, alpha=float(alpha)).fit(x, task.y)
-    learned = Neighbourhood(encoder, estimator.electorate_, task.origins.astype(np.int32))
+    learned = Neighbourhood(encoder, estimator.knn_, task.origins.astype(np.int32))
     return task.model("knn", learned, {"k": k, "p": p, "pseudocount": float(alpha), "seed": seed})

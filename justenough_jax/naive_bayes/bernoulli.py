@@ -6,18 +6,18 @@ import chex
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Shaped
 
+from justenough_jax._support.summation import Sum, total
 from justenough_jax.devices import as_real
 from justenough_jax.naive_bayes import counting, posterior
-from justenough_jax.naive_bayes.counting import Labels, RowWeights, class_sizes, class_sums
-from justenough_jax.tally import Tally
+from justenough_jax.naive_bayes.counting import Labels, RowWeights, per_class
 
 
 class Statistics(NamedTuple):
     """Each class's messages, and of those how many have and lack each word."""
 
-    sizes: Tally
-    present: Tally
-    absent: Tally
+    sizes: Sum
+    present: Sum
+    absent: Sum
 
 
 class Bernoulli(NamedTuple):
@@ -32,12 +32,11 @@ def statistics(
     x: Shaped[ArrayLike, "rows words"], labels: Labels, classes: int, weights: RowWeights = None
 ) -> Statistics:
     """Count the messages. A word is present where x > 0, and unknown where x is NaN."""
-    x = as_real(x)
-    return Statistics(
-        class_sizes(labels, classes, weights),
-        class_sums(x > 0, labels, classes, weights),
-        class_sums(x <= 0, labels, classes, weights),
-    )
+    return per_class(_count, as_real(x), labels, classes, weights)
+
+
+def _count(x: Array, w: Array) -> Statistics:
+    return Statistics(sizes=total(w), present=total(x > 0, w), absent=total(x <= 0, w))
 
 
 merge = counting.merge
@@ -46,11 +45,13 @@ merge = counting.merge
 def fit(seen: Statistics, pseudocount: ArrayLike = 1.0) -> Bernoulli:
     """P(word | c) = (present + α) / (present + absent + 2α)."""
     both = jnp.stack([seen.present.value, seen.absent.value], axis=-1)
-    log_p = counting.log_shares(both, pseudocount)
-    return Bernoulli(counting.log_shares(seen.sizes.value), log_p[..., 0], log_p[..., 1])
+    log_p = counting.log_frequencies(both, as_real(pseudocount)[..., None])
+    return Bernoulli(counting.log_frequencies(seen.sizes.value), log_p[..., 0], log_p[..., 1])
 
 
-def evidence(model: Bernoulli, x: Shaped[ArrayLike, " words"]) -> Float[Array, "classes words"]:
+def log_likelihoods(
+    model: Bernoulli, x: Shaped[ArrayLike, " words"]
+) -> Float[Array, "classes words"]:
     """log P(xᵢ | c) for every class and word."""
     x = as_real(x)[None, :]
     chex.assert_shape(x, (1, model.log_present.shape[1]))
@@ -59,4 +60,9 @@ def evidence(model: Bernoulli, x: Shaped[ArrayLike, " words"]) -> Float[Array, "
 
 def log_posterior(model: Bernoulli, x: Shaped[ArrayLike, " words"]) -> Float[Array, " classes"]:
     """log P(c | x) for one message."""
-    return posterior.from_evidence(model.log_prior, evidence(model, x))
+    return posterior.log_posterior(model.log_prior, log_likelihoods(model, x))
+
+
+def log_evidence(model: Bernoulli, x: Shaped[ArrayLike, " words"]) -> Float[Array, ""]:
+    """log P(x) for one message."""
+    return posterior.log_evidence(model.log_prior, log_likelihoods(model, x))

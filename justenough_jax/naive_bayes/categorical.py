@@ -8,19 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Real
 
-from justenough_jax import checks
+from justenough_jax._support import checks
+from justenough_jax._support.summation import Sum, total
 from justenough_jax.devices import as_real
-from justenough_jax.errors import InputError
 from justenough_jax.naive_bayes import counting, posterior
-from justenough_jax.naive_bayes.counting import Labels, RowWeights, class_sizes, class_sums
-from justenough_jax.tally import Tally
+from justenough_jax.naive_bayes.counting import Labels, RowWeights, per_class
 
 
 class Statistics(NamedTuple):
     """Each class's rows, and how many of them have each value of each feature."""
 
-    sizes: Tally
-    counts: Tally
+    sizes: Sum
+    counts: Sum
 
 
 class Categorical(NamedTuple):
@@ -38,28 +37,32 @@ def statistics(
     weights: RowWeights = None,
 ) -> Statistics:
     """Count the values. Codes run from 0 to `values` − 1, and NaN is missing."""
-    if checks.is_known(x) and not np.isin(np.nan_to_num(x), np.arange(values)).all():
-        raise InputError(f"A category's code must be a whole number from 0 to {values - 1}.")
-    has_value = as_real(x)[:, :, None] == jnp.arange(values)[None, None, :]
-    counts = class_sums(has_value, labels, classes, weights)
-    return Statistics(class_sizes(labels, classes, weights), counts)
+    x = checks.array(x)
+    has_value = x[:, :, None] == np.arange(values)[None, None, :]
+    message = f"A category's code must be a whole number from 0 to {values - 1}."
+    valid = checks.require((has_value.any(axis=-1) | (x != x)).all(), message)
+    return per_class(_count, jnp.asarray(has_value), labels, classes, weights, valid)
+
+
+def _count(has_value: Array, w: Array) -> Statistics:
+    return Statistics(sizes=total(w), counts=total(has_value, w))
 
 
 merge = counting.merge
 
 
-def fit(seen: Statistics, pseudocount: ArrayLike = 1.0) -> Categorical:
-    """P(value | c) = (count + α) / (total + αK), for a feature seen with K different values."""
-    checks.within("The pseudocount", pseudocount, 0)
+def fit(
+    seen: Statistics, pseudocount: ArrayLike = 1.0, values: ArrayLike | None = None
+) -> Categorical:
+    """P(value | c) = (count + α) / (total + αK). K is `values`, or else the number seen."""
     counts = seen.counts.value
-    exists = counts.sum(axis=0, keepdims=True) > 0
-    unobserved = counts.sum(axis=-1, keepdims=True) == 0  # then the K values are equally likely
-    smoothed = jnp.where(exists, jnp.where(unobserved, 1, counts + pseudocount), 0)
-    log_value = jnp.where(exists, counting.log_shares(smoothed), 0)
-    return Categorical(counting.log_shares(seen.sizes.value), log_value)
+    unseen = counts.sum(axis=0, keepdims=True) == 0
+    k = jnp.maximum(jnp.sum(~unseen, axis=-1, keepdims=True), 1) if values is None else values
+    log_value = jnp.where(unseen, 0, counting.log_frequencies(counts, pseudocount, k))
+    return Categorical(counting.log_frequencies(seen.sizes.value), log_value)
 
 
-def evidence(
+def log_likelihoods(
     model: Categorical, x: Real[ArrayLike, " features"]
 ) -> Float[Array, "classes features"]:
     """log P(xᵢ | c). A missing value, or one that training never saw, matches nothing."""
@@ -71,4 +74,9 @@ def evidence(
 
 def log_posterior(model: Categorical, x: Real[ArrayLike, " features"]) -> Float[Array, " classes"]:
     """log P(c | x) for one row."""
-    return posterior.from_evidence(model.log_prior, evidence(model, x))
+    return posterior.log_posterior(model.log_prior, log_likelihoods(model, x))
+
+
+def log_evidence(model: Categorical, x: Real[ArrayLike, " features"]) -> Float[Array, ""]:
+    """log P(x) for one row, over the values that are known and were seen in training."""
+    return posterior.log_evidence(model.log_prior, log_likelihoods(model, x))

@@ -1,5 +1,7 @@
-"""What every likelihood shares on the way in: sums for each class, and smoothed shares."""
+"""What every likelihood shares on the way in: sums for each class, and smoothed frequencies."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import chex
@@ -7,55 +9,70 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Integer, Real, Shaped
 
-from justenough_jax import checks, tally
+from justenough_jax._support import checks, summation
+from justenough_jax._support.summation import Sum
 from justenough_jax.devices import as_real
-from justenough_jax.tally import Tally
 
-Labels = Integer[ArrayLike, " rows"]
+Labels = Integer[ArrayLike, " rows"] | Real[ArrayLike, "rows classes"]
 RowWeights = Real[ArrayLike, " rows"] | None
-Counts = TypeVar("Counts")
+T = TypeVar("T")
 
 
-def class_sums(
-    x: Shaped[Array, "rows ..."], labels: Labels, classes: int, weights: RowWeights = None
-) -> Tally:
-    """For each class, the sum of its rows: a tally of shape (classes, …)."""
-    checks.labels(labels, classes)
+def per_class(
+    summarise: Callable[[Array, Array], T],
+    x: Shaped[Array, "rows ..."],
+    labels: Labels,
+    classes: int,
+    weights: RowWeights = None,
+    valid: checks.Validity = True,
+) -> T:
+    """`summarise(x, w)` for each class in turn, where w is each row's weight in that class."""
+    labels = checks.array(labels)
+    if labels.ndim == 1:
+        valid = valid * checks.labels(labels, classes).min(initial=1)
+    else:
+        chex.assert_shape(labels, (len(x), classes))
+        valid = valid * checks.within("A soft label", labels, 0).min(initial=1)
+        valid *= checks.finite("Soft labels", labels)
     if weights is not None:
-        checks.finite("The row weights", weights)
-        checks.within("A row's weight", weights, 0)
-        x = jax.vmap(jnp.multiply)(as_real(x), as_real(weights))
-    return _class_sums(x, jnp.asarray(labels), jnp.arange(classes))
+        valid = valid * checks.finite("The row weights", weights)
+        valid *= checks.within("A row's weight", weights, 0).min(initial=1)
+    weights = jnp.ones(len(x)) if weights is None else as_real(weights)
+    chex.assert_equal_shape_prefix([x, labels, weights], 1)
+    return _per_class(summarise, classes, x, labels, weights * valid)
 
 
-@jax.jit
-def _class_sums(x: Array, labels: Array, classes: Array) -> Tally:
-    chex.assert_shape(labels, x.shape[:1])
-    labels = jnp.expand_dims(labels, range(1, x.ndim))
-    return jax.lax.map(lambda c: tally.total(jnp.where(labels == c, x, 0)), classes)
+@partial(jax.jit, static_argnums=(0, 1))
+def _per_class(
+    summarise: Callable[[Array, Array], T], classes: int, x: Array, labels: Array, weights: Array
+) -> T:
+    def one(c: Array) -> T:
+        membership = labels == c if labels.ndim == 1 else labels[:, c]
+        return summarise(x, weights * membership.astype(weights.dtype))
+
+    return jax.lax.map(one, jnp.arange(classes))
 
 
-def class_sizes(labels: Labels, classes: int, weights: RowWeights = None) -> Tally:
-    """The number of rows in each class."""
-    return class_sums(jnp.ones(jnp.asarray(labels).shape), labels, classes, weights)
-
-
-def merge(a: Counts, b: Counts) -> Counts:
+def merge(a: T, b: T) -> T:
     """The counts of two batches together: exactly those of one batch holding both."""
     chex.assert_trees_all_equal_shapes(a, b)
-    return jax.tree.map(tally.add, a, b, is_leaf=lambda node: isinstance(node, Tally))
+    return jax.tree.map(summation.add, a, b, is_leaf=lambda node: isinstance(node, Sum))
 
 
-def log_shares(
-    counts: Float[Array, "*batch outcomes"], pseudocount: ArrayLike = 0.0
-) -> Float[Array, "*batch outcomes"]:
-    """log (countᵢ + α) / (Σ count + α · outcomes).
+def log_frequencies(
+    counts: Float[Array, "*batch n"],
+    pseudocount: ArrayLike = 0.0,
+    outcomes: ArrayLike | None = None,
+) -> Float[Array, "*batch n"]:
+    """log (countᵢ + α) / (Σ count + αK), for K outcomes.
 
-    Adding α to each count adds α to the total once for each outcome. With nothing counted and
-    α = 0 the shares are equal, which is their limit as α → 0.
+    Adding α to each count adds α to the total once for each outcome. K is the number of counts,
+    unless `outcomes` says that some are only padding, or that there are more. With nothing counted
+    and α = 0 the frequencies are equal, which is their limit as α → 0.
     """
-    checks.within("The pseudocount", pseudocount, 0)
-    smoothed = counts + pseudocount
-    smoothed = jnp.where(smoothed.sum(axis=-1, keepdims=True) == 0, 1, smoothed)
-    shares = smoothed / smoothed.sum(axis=-1, keepdims=True)
-    return jnp.where(shares == 0, -jnp.inf, jnp.log(jnp.where(shares == 0, 1, shares)))
+    valid = checks.within("The pseudocount", pseudocount, 0)
+    alpha = jax.lax.broadcast_to_rank(valid * as_real(pseudocount), counts.ndim)
+    k = counts.shape[-1] if outcomes is None else outcomes
+    total = counts.sum(axis=-1, keepdims=True) + k * alpha.mean(axis=-1, keepdims=True)
+    p = jnp.where(total == 0, 1 / k, (counts + alpha) / jnp.where(total == 0, 1, total))
+    return jnp.where(p == 0, -jnp.inf, jnp.log(jnp.where(p == 0, 1, p)))

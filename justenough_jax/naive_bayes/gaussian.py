@@ -6,12 +6,11 @@ import chex
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Real
 
-from justenough_jax import checks, tally
+from justenough_jax._support import checks, summation
+from justenough_jax._support.summation import Sum, total
 from justenough_jax.devices import as_real
-from justenough_jax.errors import InputError
 from justenough_jax.naive_bayes import counting, posterior
-from justenough_jax.naive_bayes.counting import Labels, RowWeights, class_sizes, class_sums
-from justenough_jax.tally import Tally
+from justenough_jax.naive_bayes.counting import Labels, RowWeights, per_class
 
 PerFeature = Float[Array, "classes features"]
 
@@ -22,8 +21,8 @@ class Statistics(NamedTuple):
     Σx² is not kept, because Σx² / n − mean² cancels when the mean is large.
     """
 
-    sizes: Tally
-    n: Tally
+    sizes: Sum
+    n: Sum
     mean: PerFeature
     m2: PerFeature
 
@@ -41,28 +40,32 @@ def statistics(
     x: Real[ArrayLike, "rows features"], labels: Labels, classes: int, weights: RowWeights = None
 ) -> Statistics:
     """Summarise each class, leaving out NaNs."""
-    x, labels = as_real(x), jnp.asarray(labels)
-    if checks.is_known(x) and jnp.isinf(x).any():
-        raise InputError("A feature must not be infinite. Use NaN for a missing value.")
-    known = ~jnp.isnan(x)
+    is_infinite = abs(checks.array(x)) == jnp.inf
+    message = "A feature must not be infinite. Use NaN for a missing value."
+    valid = checks.require(~is_infinite.any(), message)
+    return per_class(_moments, as_real(x), labels, classes, weights, valid)
 
-    def sums(terms: Array) -> PerFeature:
-        return class_sums(jnp.where(known, terms, 0), labels, classes, weights).value
 
-    n = class_sums(known, labels, classes, weights)
-    x = jnp.where(known, x, 0)
-    mean = _ratio(sums(x), n.value)
-    mean += _ratio(sums(x - mean[labels]), n.value)  # now a constant's mean is that very constant
-    return Statistics(class_sizes(labels, classes, weights), n, mean, sums((x - mean[labels]) ** 2))
+def _moments(x: Array, w: Array) -> Statistics:
+    counted = ~jnp.isnan(x)
+    x, n = jnp.where(counted, x, 0), total(counted, w)
+
+    def deviations(centre: Array) -> Array:
+        return jnp.where(counted, x - centre[None, :], 0)
+
+    mean = _ratio(total(x, w).value, n.value)
+    mean += _ratio(total(deviations(mean), w).value, n.value)  # so a constant's mean is itself
+    m2 = total(w[:, None] * deviations(mean) * deviations(mean)).value
+    return Statistics(total(w), n, mean, m2)
 
 
 def merge(a: Statistics, b: Statistics) -> Statistics:
     """The statistics of two batches together, by the formula of Chan, Golub and LeVeque."""
     chex.assert_trees_all_equal_shapes(a, b)
-    n = tally.add(a.n, b.n)
+    n = summation.add(a.n, b.n)
     gap, share_of_b = b.mean - a.mean, _ratio(b.n.value, n.value)
     return Statistics(
-        sizes=tally.add(a.sizes, b.sizes),
+        sizes=summation.add(a.sizes, b.sizes),
         n=n,
         mean=a.mean + gap * share_of_b,
         m2=a.m2 + b.m2 + gap**2 * a.n.value * share_of_b,
@@ -75,7 +78,7 @@ def fit(seen: Statistics, var_smoothing: ArrayLike = 1e-9) -> Gaussian:
     One floor for all features would let a feature with large units drown the others. A class in
     which a feature was never observed borrows the feature's overall distribution.
     """
-    checks.within("var_smoothing", var_smoothing, 0)
+    var_smoothing = checks.within("var_smoothing", var_smoothing, 0) * as_real(var_smoothing)
     n, observed = seen.n.value, seen.n.value > 0
     share = _ratio(n, n.sum(axis=0, keepdims=True))
     origin = jnp.take_along_axis(seen.mean, n.argmax(axis=0, keepdims=True), axis=0)
@@ -85,16 +88,16 @@ def fit(seen: Statistics, var_smoothing: ArrayLike = 1e-9) -> Gaussian:
 
     floor = jnp.maximum(var_smoothing, jnp.finfo(overall.dtype).eps ** 2) * overall
     variance = jnp.where(observed, within, overall) + floor
-    varies = (variance > 0).all(axis=0)
+    varies = (variance != 0).all(axis=0)
     return Gaussian(
-        log_prior=counting.log_shares(seen.sizes.value),
+        log_prior=counting.log_frequencies(seen.sizes.value),
         mean=jnp.where(observed, seen.mean, overall_mean),
         variance=jnp.where(varies[None, :], variance, 1),
         varies=varies,
     )
 
 
-def evidence(model: Gaussian, x: Real[ArrayLike, " features"]) -> PerFeature:
+def log_likelihoods(model: Gaussian, x: Real[ArrayLike, " features"]) -> PerFeature:
     """The log *density* −(x − μ)² / 2σ² − ½ log 2πσ². A constant or missing feature gives 0."""
     x = as_real(x)
     chex.assert_shape(x, model.varies.shape)
@@ -105,9 +108,14 @@ def evidence(model: Gaussian, x: Real[ArrayLike, " features"]) -> PerFeature:
 
 def log_posterior(model: Gaussian, x: Real[ArrayLike, " features"]) -> Float[Array, " classes"]:
     """log P(c | x) for one row."""
-    return posterior.from_evidence(model.log_prior, evidence(model, x))
+    return posterior.log_posterior(model.log_prior, log_likelihoods(model, x))
 
 
-def _ratio(total: Array, n: Array) -> Array:
-    """total / n, and 0 where nothing was counted."""
-    return total / jnp.where(n == 0, 1, n)
+def log_evidence(model: Gaussian, x: Real[ArrayLike, " features"]) -> Float[Array, ""]:
+    """The log density of one row, over the features that are known and varied in training."""
+    return posterior.log_evidence(model.log_prior, log_likelihoods(model, x))
+
+
+def _ratio(amount: Array, n: Array) -> Array:
+    """amount / n, and 0 where nothing was counted."""
+    return amount / jnp.where(n == 0, 1, n)

@@ -18,8 +18,8 @@ from justenough_jax.network.layers import Params
 
 Example = Float[Array, " inputs"]
 Direction = Float[Array, " classes"]
-Batch = Float[Array, "batch inputs"]
-Targets = Float[Array, "batch classes"]
+Batch = Float[Array, "*batch inputs"]
+Targets = Float[Array, "*batch classes"]
 
 
 @partial(jax.jit, static_argnames=("activation", "steps"))
@@ -31,10 +31,10 @@ def integrated_gradients(
     activation: str = "relu",
     steps: int = 2048,
 ) -> Float[Array, " inputs"]:
-    """Each input's share of the change in the margin from `baseline` to x.
+    """Each input's contribution to the change in the margin from `baseline` to x.
 
     It is (x − baseline) times the mean of ∂margin/∂x on the line between them (Sundararajan, Taly
-    and Yan, 2017). The shares sum to the change, up to the error of the midpoint rule.
+    and Yan, 2017). They sum to the change, up to the error of the midpoint rule.
     """
     along = (jnp.arange(steps, dtype=x.dtype)[:, None] + 0.5) / steps
     _, s = _margin_pass(
@@ -44,15 +44,15 @@ def integrated_gradients(
 
 
 @partial(jax.jit, static_argnames="activation")
-def weight_shares(
+def weight_contributions(
     params: Params, x: Example, direction: Direction, activation: str = "relu"
 ) -> Params:
     """Each parameter times the margin's slope in it: to first order, what removing it would cost.
 
-    In the last layer this is exact, and the shares sum to the margin. Row j of that layer's weights
-    is hidden unit j's share.
+    In the last layer this is exact, and they sum to the margin. Row j of that layer's weights is
+    hidden unit j's contribution.
     """
-    gradient = layer_gradients(*_margin_pass(params, x[None], direction, activation))
+    gradient = layer_gradients(*_margin_pass(params, x, direction, activation))
     return jax.tree.map(jnp.multiply, params, gradient)
 
 
@@ -65,29 +65,29 @@ def influence(
     train_t: Targets,
     activation: str = "relu",
     cost: str = "xe",
-) -> Float[Array, " batch"]:
+) -> Float[Array, "*batch"]:
     """How fast a gradient step on each training example would raise the margin at x.
 
     That is −∇cost · ∇margin. A layer's gradient is (a Sᵀ, S), so the dot product of two of them is
     (a·a′ + 1)(S·S′), and no gradient need be formed.
     """
-    query, query_s = _margin_pass(params, x[None], direction, activation)
+    query, query_s = _margin_pass(params, x, direction, activation)
     seen, s = _cost_pass(params, train_x, train_t, activation, cost)
     layers = zip(seen.a, s, query.a, query_s, strict=True)
-    return -sum((matmul(a, b[0]) + 1) * matmul(s_a, s_b[0]) for a, s_a, b, s_b in layers)  # type: ignore[return-value]
+    return -sum((matmul(a, b) + 1) * matmul(s_a, s_b) for a, s_a, b, s_b in layers)  # type: ignore[return-value]
 
 
 @partial(jax.jit, static_argnames=("activation", "cost"))
 def self_influence(
     params: Params, x: Batch, t: Targets, activation: str = "relu", cost: str = "xe"
-) -> Float[Array, " batch"]:
+) -> Float[Array, "*batch"]:
     """Each example's gradient dotted with itself.
 
     A wrong label keeps pulling, and so scores high.
     """
     seen, s = _cost_pass(params, x, t, activation, cost)
     squares = [
-        ((a**2).sum(axis=1) + 1) * (s_i**2).sum(axis=1) for a, s_i in zip(seen.a, s, strict=True)
+        ((a**2).sum(axis=-1) + 1) * (s_i**2).sum(axis=-1) for a, s_i in zip(seen.a, s, strict=True)
     ]
     return jnp.stack(squares).sum(axis=0)
 

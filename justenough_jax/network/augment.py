@@ -8,7 +8,11 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from justenough_jax.devices import matmul
 
 # The most that each may be, as a share of the image's side; WOBBLE is an SD.
-TURN, STRETCH, SHEAR, SHIFT, WOBBLE = 0.17, 0.1, 0.1, 0.04, 0.035
+TURN = 0.17
+STRETCH = 0.1
+SHEAR = 0.1
+SHIFT = 0.04
+WOBBLE = 0.035
 KNOTS = 5
 
 Images = Float[Array, "batch height width channels"]

@@ -17,7 +17,7 @@ from functools import partial
 import jax
 from jaxtyping import Array, Float
 
-from justenough_jax import checks
+from justenough_jax._support import checks
 from justenough_jax.devices import as_real, matmul
 from justenough_jax.network.activations import ACTIVATIONS
 from justenough_jax.network.costs import COSTS
@@ -29,15 +29,15 @@ from justenough_jax.network.forward import (
     Targets,
     forward_pass,
     mean_cost,
-    shares,
+    weights_in_mean,
 )
 from justenough_jax.network.layers import Layer, Params
 
-Sensitivities = tuple[Float[Array, "batch _"], ...]
+Sensitivities = tuple[Float[Array, "*batch _"], ...]
 
 
 def saws(
-    params: Params, seen: Pass, s_last: Float[Array, "batch classes"], activation: str
+    params: Params, seen: Pass, s_last: Float[Array, "*batch classes"], activation: str
 ) -> Sensitivities:
     """Line (2): carry the last layer's sensitivity back to the first."""
     derivative = checks.choice("activation", activation, ACTIVATIONS).derivative
@@ -52,9 +52,10 @@ def saws(
 
 def layer_gradients(seen: Pass, s: Sensitivities) -> Params:
     """Lines (3) and (4), summed over the batch."""
+    inputs, s = jax.tree.map(lambda each: each.reshape(-1, each.shape[-1]), (seen.a, s))  # as rows
     return tuple(
         Layer(weights=matmul(a.T, s_i), bias=s_i.sum(axis=0))
-        for a, s_i in zip(seen.a, s, strict=True)
+        for a, s_i in zip(inputs, s, strict=True)
     )
 
 
@@ -72,7 +73,7 @@ def loss_and_gradient(
     seen = forward_pass(params, x, activation=activation, masks=masks)
     n, t = seen.n[-1], as_real(t)
     value = mean_cost(n, t, cost, row_weights)
-    s_last = COSTS[cost].sensitivity(n, t) * shares(n, row_weights)[:, None]  # line (1), averaged
+    s_last = COSTS[cost].sensitivity(n, t) * weights_in_mean(n, row_weights)[..., None]  # line (1)
     return value, layer_gradients(seen, saws(params, seen, s_last, activation))
 
 

@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Integer
 
-from justenough_jax import checks
-from justenough_jax.information import is_top, log_softmax, softmax, softmax_cross_entropy
+from justenough_jax._support import checks
+from justenough_jax.information import is_top, log_softmax, paired, softmax, softmax_cross_entropy
 from justenough_jax.network.activations import sigmoid, sigmoid_derivative
 
 Outputs = Float[Array, "*batch classes"]
@@ -23,6 +23,7 @@ def xe_sensitivity(n: Outputs, t: Outputs) -> Outputs:
     For a confident network y − t cancels at the top class. The entries of S sum to zero, so that
     one is found as minus the sum of the others.
     """
+    t, n = paired(t, n)
     s = softmax(n) * t.sum(axis=-1, keepdims=True) - t
     top = is_top(n)
     return jnp.where(top, -jnp.where(top, 0, s).sum(axis=-1, keepdims=True), s)
@@ -40,6 +41,7 @@ def tse_sensitivity(n: Outputs, t: Outputs) -> Outputs:
 
 def _sigmoid_error(n: Outputs, t: Outputs) -> Outputs:
     """e = t − σ(n), written so that it does not cancel when t = 1 and σ(n) is close to it."""
+    t, n = paired(t, n)
     return t * sigmoid(-n) - (1 - t) * sigmoid(n)
 
 
@@ -58,8 +60,10 @@ COSTS = {
 }
 
 
-def one_hot(labels: Integer[ArrayLike, "*batch"], classes: int, smoothing: float = 0.0) -> Outputs:
+def one_hot(
+    labels: Integer[ArrayLike, "*batch"], classes: int, smoothing: ArrayLike = 0.0
+) -> Outputs:
     """Targets from labels. `smoothing` is the share of each target spread over all classes."""
-    checks.labels(labels, classes)
-    checks.within("Label smoothing", smoothing, 0, 1)
-    return (1 - smoothing) * jax.nn.one_hot(jnp.asarray(labels), classes) + smoothing / classes
+    valid = checks.labels(labels, classes) * checks.within("Label smoothing", smoothing, 0, 1)
+    certain = jax.nn.one_hot(jnp.asarray(labels, int), classes)
+    return valid[..., None] * ((1 - smoothing) * certain + smoothing / classes)

@@ -10,15 +10,18 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from justenough_jax import checks
+from justenough_jax._support import checks
 from justenough_jax.devices import as_real, matmul
+from justenough_jax.information import paired
 from justenough_jax.network.backprop import layer_gradients, saws
 from justenough_jax.network.costs import COSTS, Cost, Outputs
 from justenough_jax.network.forward import Inputs, Pass, Targets, forward_pass
 from justenough_jax.network.layers import Params
 
 
-def logits(params: Params, x: Inputs, *, activation: str = "relu") -> Float[Array, "batch classes"]:
+def logits(
+    params: Params, x: Inputs, *, activation: str = "relu"
+) -> Float[Array, "*batch classes"]:
     """`network.logits`, differentiated by hand in the parameters and in x."""
     return _logits(activation, params, as_real(x))
 
@@ -28,7 +31,8 @@ def loss(
 ) -> Float[Array, ""]:
     """`network.loss`, differentiated by hand in the parameters, in x and in t."""
     n = logits(params, x, activation=activation)
-    return jnp.mean(_cost(checks.choice("cost", cost, COSTS), n, as_real(t).astype(n.dtype)))
+    t, n = paired(t, n)
+    return jnp.mean(_cost(checks.choice("cost", cost, COSTS), n, t.astype(n.dtype)))
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -57,7 +61,8 @@ def _cost(cost: Cost, n: Outputs, t: Outputs) -> Array:
 
 
 def _cost_backward(cost: Cost, saved: tuple[Array, Array], weight: Array) -> tuple[Array, Array]:
-    return weight[:, None] * cost.sensitivity(*saved), weight[:, None] * cost.target_slope(*saved)
+    weight = weight[..., None]
+    return weight * cost.sensitivity(*saved), weight * cost.target_slope(*saved)
 
 
 _logits.defvjp(_logits_forward, _logits_backward)

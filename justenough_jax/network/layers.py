@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from justenough_jax import checks
-from justenough_jax.errors import InputError
+from justenough_jax._support import checks
+from justenough_jax._support.errors import InputError
 
 
 class Layer(NamedTuple):

@@ -1,6 +1,7 @@
 """The lecture's algorithm in the order in which it is printed. It is wrong, and is here to be shown
 so: each layer's weights are updated *before* they carry the sensitivity to the layer below."""
 
+import jax.numpy as jnp
 from jaxtyping import ArrayLike
 
 from justenough_jax.devices import as_real, matmul
@@ -18,7 +19,7 @@ def printed_direction(
 
     That is the gradient in the last layer only, or in the limit of a zero rate.
     """
-    seen = forward_pass(params, x, activation=activation)
+    seen = forward_pass(params, jnp.atleast_2d(as_real(x)), activation=activation)
     s = [COSTS[cost].sensitivity(seen.n[-1], as_real(t)) / len(seen.n[-1])]
     for i in reversed(range(1, len(params))):
         updated_too_soon = params[i].weights - rate * matmul(seen.a[i].T, s[0])

@@ -10,11 +10,13 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, ArrayLike, Float, Int, Integer, PRNGKeyArray, Real
 
-from justenough_jax import checks, devices
-from justenough_jax.network import one_at_a_time
+from justenough_jax import devices
+from justenough_jax._support import checks
+from justenough_jax._support.errors import InputError
 from justenough_jax.network.backprop import loss_and_gradient
 from justenough_jax.network.forward import Inputs, Targets, dropout_masks, logits, loss
 from justenough_jax.network.layers import Params
+from justenough_jax.network.tuned import one_at_a_time
 
 
 class PlainSGD(NamedTuple):
@@ -103,6 +105,11 @@ def epoch(
     x, t = jnp.asarray(x), jnp.asarray(t)
     chex.assert_equal_shape_prefix([x, t], 1)
     chosen = jnp.arange(len(x)) if rows is None else jnp.asarray(rows)
+    if rows is not None:  # one that is out of range would be clamped
+        valid = checks.labels(rows, len(x)).min()
+        state = state._replace(
+            params=jax.tree.map(lambda p: p * valid.astype(p.dtype), state.params)
+        )
     weight_of = None if importance is None else jnp.asarray(importance)
 
     def batch_of(key: PRNGKeyArray, rows: Array) -> tuple[Array, Array]:
@@ -185,9 +192,15 @@ def train(
     return state.params, costs
 
 
-@partial(jax.jit, static_argnames="activation")
 def accuracy(
-    params: Params, x: Inputs, labels: Integer[ArrayLike, " batch"], activation: str = "relu"
+    params: Params, x: Inputs, labels: Integer[ArrayLike, "*batch"], activation: str
 ) -> Float[Array, ""]:
-    """The share of rows whose largest output is at the label."""
-    return jnp.mean(logits(params, x, activation=activation).argmax(axis=-1) == labels)
+    """The share of rows whose largest output is at the label. NaN if an output is.
+
+    The parameters do not say which activation they were trained with, so it has no default.
+    """
+    labels, n = checks.array(labels), logits(params, x, activation=activation)
+    if labels.shape != n.shape[:-1]:
+        raise InputError(f"Give one label for each row: shape {n.shape[:-1]}, not {labels.shape}.")
+    right = checks.labels(labels, n.shape[-1]) * (n.argmax(axis=-1) == labels)
+    return jnp.where(jnp.isnan(n).any(), jnp.nan, right.mean())

@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 
-from justenough_jax import files
+from justenough_jax._support import files
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 BLUE, RED, GREEN, ORANGE, PURPLE, SKY = COLOURS = (

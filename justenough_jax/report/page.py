@@ -9,10 +9,11 @@ from justenough_jax.report.claims import measurement, number
 from justenough_jax.report.settings import as_typed
 
 
-def render(template: str, **content: Any) -> str:
-    """Fill in one of the pages in `templates/`."""
+def render(package: str, template: str, **content: Any) -> str:
+    """Fill in a page from this package's `templates/`. It may extend those of `report`."""
+    loaders = [jinja2.PackageLoader(f"justenough_jax.{each}") for each in (package, "report")]
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("justenough_jax.report"),
+        loader=jinja2.ChoiceLoader(loaders),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from justenough_jax.errors import InputError
+from justenough_jax._support.errors import InputError
 
 
 class Setting(NamedTuple):

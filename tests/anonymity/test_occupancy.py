@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from justenough_jax import anonymity
-from justenough_jax.anonymity import chain, crowds
-from justenough_jax.errors import InputError
+from justenough_jax import InputError, anonymity
+from justenough_jax.anonymity import crowds
+from justenough_jax.anonymity.tuned import chain
 
 KEY = jax.random.key(0)
 

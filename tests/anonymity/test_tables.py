@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from justenough_jax.anonymity import partition, pitman_yor, population, search
+from justenough_jax.anonymity import partition, pitman_yor, population
+from justenough_jax.audit import search
 
 RNG = np.random.default_rng(0)
 

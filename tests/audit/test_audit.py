@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from justenough_jax import InputError
 from justenough_jax.audit import audit, coarsening, write_table
 from justenough_jax.audit.attributes import Attribute
 from justenough_jax.data.table import Column
-from justenough_jax.errors import InputError
 
 CELLS = st.sampled_from(["01234", "1234", "1234.0", "", "NA", "a", "A", "4294967301", "5"])
 

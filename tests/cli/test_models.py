@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from justenough_jax.estimators import fitting
 from justenough_jax.model import checkpoint, explanation, storage
-from justenough_jax.network import fitting
 from justenough_jax.report import figures
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -134,7 +134,7 @@ def test_a_named_set_is_tested_on_the_same_rows_whatever_the_seed(cli, no_figure
     found = cli("evaluate", "m", "digits", "--json")[1]
     assert (trained["rows"], found["rows"]) == (1797, 359)
     assert found["accuracy"] == trained["accuracy"] > 0.97
-    assert storage.load(Path("m")).learned.electorate.points.dtype == np.uint8
+    assert storage.load(Path("m")).learned.knn.points.dtype == np.uint8
     assert (
         min(
             x["distance"]

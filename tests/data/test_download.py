@@ -6,8 +6,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from justenough_jax import InputError
 from justenough_jax.data import download, examples
-from justenough_jax.errors import InputError
 
 CONTENT = b"ham\thello\n"
 
@@ -40,10 +40,10 @@ def offer(tmp_path, monkeypatch):
     def offer(*paths):
         addresses = tuple(f"http://127.0.0.1:{server.server_port}{path}" for path in paths)
         zip_hash = hashlib.sha256(SERVED["/zip"]).hexdigest() if "/zip" in paths else None
-        source = download.Source(
+        source = download.RemoteFile(
             "toy.txt", hashlib.sha256(CONTENT).hexdigest(), addresses, zip_hash
         )
-        monkeypatch.setitem(download.SOURCES, "toy", (source,))
+        monkeypatch.setitem(download.FILES, "toy", (source,))
         return requests
 
     monkeypatch.setenv("JUSTENOUGH_DATA", str(tmp_path))

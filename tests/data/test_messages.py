@@ -4,8 +4,7 @@ from email.message import EmailMessage
 
 import pytest
 
-from justenough_jax.data import mail, sources
-from justenough_jax.naive_bayes import tokens
+from justenough_jax.data import mail, sources, tokens
 
 
 def letter(body="hello there", subject="lunch", **headers):

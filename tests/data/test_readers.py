@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from justenough_jax import InputError
 from justenough_jax.data import cells, delimited, layout, sources
 from justenough_jax.data.layout import Hints
-from justenough_jax.data.table import Column, Table
-from justenough_jax.errors import InputError
+from justenough_jax.data.table import Column, DataTable
 
 CLEAN = "name,zip,height\nJosé,01234,1.72\nAnn,1234,1.8\nRené,,\n"
 NAN = np.nan
@@ -212,14 +212,14 @@ def test_idx_folders_and_npz_files(tmp_path):
 def test_numbers_as_people_write_them(written, separator, values):
     column = Column.of_text("x", written)
     assert_array_equal(
-        cells.numbers(column, Table("t", (column,), separator=separator)).values, values
+        cells.numbers(column, DataTable("t", (column,), separator=separator)).values, values
     )
 
 
 def test_an_ambiguous_comma_is_not_guessed():
     column = Column.of_text("x", ["1,234", "950"])
     with pytest.raises(InputError, match="decimals or thousands"):
-        cells.numbers(column, Table("t", (column,), separator="\t"))
+        cells.numbers(column, DataTable("t", (column,), separator="\t"))
 
 
 def test_dates_as_people_write_them():

@@ -65,11 +65,11 @@ def the_rest():
             attribution.self_influence,
         ):
             function(params, x, t)
-        network.forward(params, x), training.accuracy(params, x, np.arange(4))
+        network.forward(params, x), training.accuracy(params, x, np.arange(4) % 2, "relu")
         training.train(key, params, x, t, training.lecture_recipe(), 1)
         training.train(key, params, x, t, training.Recipe(optax.adam(1), bfloat16=True), 1)
         attribution.integrated_gradients(params, x[0], x[1], t[0])
-        attribution.weight_shares(params, x[0], t[0])
+        attribution.weight_contributions(params, x[0], t[0])
         attribution.influence(params, x[0], t[0], x, t)
         bernoulli.statistics(x, np.arange(4), 4)
 

@@ -4,22 +4,13 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 from sklearn import naive_bayes as peer
 
 from justenough_jax import estimators as ours
-from justenough_jax.estimators.base import distinct
-from justenough_jax.naive_bayes import (
-    bernoulli,
-    binning,
-    categorical,
-    gaussian,
-    multinomial,
-    selection,
-)
+from justenough_jax.estimators import binning, selection
+from justenough_jax.naive_bayes import bernoulli, categorical, gaussian, multinomial
 
 RNG, NAN = np.random.default_rng(0), np.nan
 X, Y, WEIGHTS = (
@@ -165,13 +156,6 @@ def test_a_count_is_neither_negative_nor_infinite(bad, dtype):
             ours.MultinomialNB().fit(form(np.array([[1, NAN], [bad, 0]], dtype)), [0, 1])
     fitted = ours.MultinomialNB().fit(np.array([[-0.0, NAN, 2]], dtype), [0])
     assert fitted.feature_count_.tolist() == [[0, 0, 2]]
-
-
-@given(st.lists(st.integers(-2, 9), max_size=30), st.sampled_from(["i1", "i8", "f8"]))
-def test_labels_are_numbered_as_numpy_numbers_them(labels, dtype):
-    for y in (np.array(labels, dtype), np.abs(np.array(labels, dtype))):
-        for found, wanted in zip(distinct(y), np.unique(y, return_inverse=True), strict=True):
-            assert_array_equal(found, wanted, strict=True)
 
 
 def mixed_table(rows):

@@ -47,7 +47,7 @@ def test_in_a_pipeline_and_a_grid_search(estimator, grid):
 def test_data_larger_than_the_device_is_streamed(monkeypatch):
     x = np.float32(StandardScaler().fit_transform(X))
     whole = estimators.KNeighborsClassifier().fit(x, Y).kneighbors(x)
-    monkeypatch.setattr(devices, "room", lambda: x.nbytes / 2)
+    monkeypatch.setattr(devices, "memory_budget", lambda: x.nbytes / 2)
     np.testing.assert_array_equal(estimators.KNeighborsClassifier().fit(x, Y).kneighbors(x), whole)
 
     seen, put = [], devices.put

@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from justenough_jax import InputError
 from justenough_jax.data import idx
-from justenough_jax.errors import InputError
-from justenough_jax.geometry import euclidean, neighbours
+from justenough_jax.geometry import neighbours
+from justenough_jax.kernels import nearest
 
 
 @pytest.mark.parametrize("k", [7, 1100])
@@ -92,20 +93,20 @@ TUNED_CASES = {
 
 @pytest.mark.parametrize("case", TUNED_CASES)
 def test_the_tuned_search_equals_the_plain_one(case, monkeypatch):
-    monkeypatch.setattr(euclidean, "QUERIES_AT_ONCE", 16)
-    monkeypatch.setattr(euclidean, "SLAB", 2**16)
+    monkeypatch.setattr(nearest, "QUERIES_AT_ONCE", 16)
+    monkeypatch.setattr(nearest, "SLAB", 2**16)
     x = TUNED_CASES[case](np.random.default_rng(0).integers(0, 256, (5040, 6), np.uint8))
     squares = ((np.float64(x[5000:, None]) - x[None, :5000]) ** 2).sum(axis=-1)
-    found = euclidean.search(x[:5000], x[5000:], 5)
+    found = nearest.search(x[:5000], x[5000:], 5)
     assert_array_equal(found.indices, np.argsort(squares, kind="stable")[:, :5])
     assert_allclose(found.distances, np.sqrt(np.sort(squares)[:, :5]), rtol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_ordinary_queries_need_no_plain_search(dtype, monkeypatch):
-    monkeypatch.delattr(euclidean, "_plainly")
+    monkeypatch.delattr(nearest, "_plainly")
     x = np.random.default_rng(0).normal(100, size=(2100, 6)).astype(dtype)
-    assert_array_equal(euclidean.search(x, x[2000:], 5).indices[:, 0], np.arange(2000, 2100))
+    assert_array_equal(nearest.search(x, x[2000:], 5).indices[:, 0], np.arange(2000, 2100))
 
 
 def test_real_neighbours_against_float64(real_data):
@@ -116,6 +117,6 @@ def test_real_neighbours_against_float64(real_data):
     x, y = np.float64(queries[:100]), np.float64(points)  # whole numbers, so the shortcut is exact
     squares = (y**2).sum(axis=1) - 2 * x @ y.T
     assert_array_equal(
-        euclidean.search(points, queries[:100], 5).indices,
+        nearest.search(points, queries[:100], 5).indices,
         np.argsort(squares, kind="stable")[:, :5],
     )

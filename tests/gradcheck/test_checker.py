@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from justenough_jax import gradcheck, network
-from justenough_jax.errors import InputError
+from justenough_jax import InputError, gradcheck, network
 from justenough_jax.gradcheck import check, zoo
 
 RNG = np.random.default_rng(0)

@@ -3,7 +3,8 @@ import pytest
 from scipy import special, stats
 from sklearn import metrics as peer
 
-from justenough_jax import calibration, splits
+from justenough_jax.data import splits
+from justenough_jax.estimators import calibration
 from justenough_jax.model import metrics
 
 RNG = np.random.default_rng(0)

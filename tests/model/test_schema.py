@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from justenough_jax import InputError
 from justenough_jax.data import sources
-from justenough_jax.data.table import Column, Table
-from justenough_jax.errors import InputError
+from justenough_jax.data.table import Column, DataTable
 from justenough_jax.model import reading, schema, training
 from justenough_jax.model.encoder import Encoder
 
@@ -14,7 +14,7 @@ LABELS, SIZES = ["a", "b"] * 50, RNG.normal(size=N).round(3)
 
 def table(**columns):
     made = (Column.of_text(name, map(str, cells)) for name, cells in columns.items())
-    return Table("t.csv", tuple(made), lines=np.arange(N) + 2, separator=",")
+    return DataTable("t.csv", tuple(made), lines=np.arange(N) + 2, separator=",")
 
 
 def infer(found, **asked):

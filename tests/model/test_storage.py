@@ -11,7 +11,7 @@ import pytest
 import safetensors.numpy
 from numpy.testing import assert_allclose, assert_array_equal
 
-from justenough_jax.errors import InputError
+from justenough_jax import InputError
 from justenough_jax.model import storage
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn import naive_bayes as peer
 
-from justenough_jax.errors import InputError
+from justenough_jax import InputError
 from justenough_jax.naive_bayes import bernoulli, categorical, gaussian, multinomial
 
 NAN = np.nan

@@ -32,7 +32,7 @@ def test_shares_sum_to_the_margin(params, activation, error):
     here, there = (jax.jit(margin, static_argnums=2)(params, x, activation) for x in X[:2])
     shares = attribution.integrated_gradients(params, X[0], X[1], DIRECTION, activation)
     assert_allclose(shares.sum(), here - there, atol=error)
-    last = attribution.weight_shares(params, X[0], DIRECTION, activation)[-1]
+    last = attribution.weight_contributions(params, X[0], DIRECTION, activation)[-1]
     assert_allclose(last.weights.sum() + last.bias.sum(), here)
 
 

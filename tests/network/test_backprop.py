@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from justenough_jax import information, network
-from justenough_jax.errors import InputError
+from justenough_jax import InputError, information, network
 from justenough_jax.network.printed_order import printed_direction
 
 EXACT = {

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from justenough_jax import network
-from justenough_jax.network import adam, training
+from justenough_jax.network import training
 
 KEY = jax.random.key(0)
 X = np.random.default_rng(0).normal(size=(10, 3)).astype(np.float32)
@@ -57,19 +57,6 @@ def test_the_tuned_single_steps_equal_the_plain_ones(float64, activation, cost, 
     chex.assert_tree_all_finite(both[0][0].params)
     chex.assert_trees_all_close(
         *((state.params, mean_cost) for state, mean_cost in both), rtol=1e-9
-    )
-
-
-def test_the_tuned_adam_takes_the_steps_of_optaxs(float64):
-    scales = np.array([0, 1e-12, 1e-8, 1, 1e6])  # ε matters among the small ones
-    gradients = np.random.default_rng(0).normal(size=(300, 5)) * scales
-
-    def steps(optimiser):
-        first = optimiser.init(gradients[0])
-        return jax.lax.scan(lambda state, g: optimiser.update(g, state)[::-1], first, gradients)
-
-    chex.assert_trees_all_close(
-        steps(adam.scale_by_adam()), steps(optax.scale_by_adam()), rtol=1e-9
     )
 
 

@@ -3,8 +3,8 @@ import math
 
 import pytest
 
-from justenough_jax import files, terminal
-from justenough_jax.errors import InputError
+from justenough_jax import InputError
+from justenough_jax._support import files, terminal
 from justenough_jax.report import claims
 
 

@@ -1,0 +1,107 @@
+"""Checks of values: an error on the host, and NaN in a trace.
+
+Compiled code cannot raise, and an index out of range there is clamped, wrapped or dropped. So a
+check raises if it can read the values. Inside `jit`, `vmap` or `grad` it cannot, and gives a factor
+for each value, 1 if it is valid and NaN if not, by which the caller multiplies its result.
+"""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from justenough_jax._support.errors import InputError
+
+T = TypeVar("T")
+Validity = Any  # an array of the values' shape: 1 where they are valid, and NaN where not
+
+
+def is_known(*values: Any) -> bool:
+    """Whether the values can be read now, rather than being traced."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def dense(values: Any) -> None:
+    """Refuse a sparse matrix, which NumPy would read one entry at a time."""
+    if hasattr(values, "todense"):
+        raise InputError(
+            "This function takes dense arrays. Call .todense(), or give a SciPy sparse matrix to "
+            "one of the classes in justenough_jax.estimators."
+        )
+
+
+def array(values: Any) -> Any:
+    """NumPy's array if the values are known, so that what is worked out from them is known too."""
+    dense(values)
+    return np.asarray(values) if is_known(values) else jnp.asarray(values)
+
+
+def require(holds: Any, message: str) -> Validity:
+    """Refuse with this message unless the condition holds everywhere."""
+    if not is_known(holds):
+        return jnp.where(holds, 1.0, jnp.nan)
+    if not np.all(holds):
+        raise InputError(message)
+    return holds
+
+
+def whole_number(name: str, value: Any, low: int = 1, high: int = 2**31 - 1) -> int:
+    """`value` as an int from `low` to `high`. A float such as 1e6 is accepted."""
+    number: Any = np.asarray(value).item() if is_known(value) and np.ndim(value) == 0 else None
+    if not isinstance(number, int | float) or number % 1 or not low <= number <= high:
+        raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value}.")
+    return int(number)
+
+
+def within(name: str, values: Any, low: float, high: float = np.inf) -> Validity:
+    """Refuse NaN, and anything outside the closed interval."""
+    values = array(values).astype(float)
+    inside = (values >= low) & (values <= high)
+    allowed = f"at least {low:g}" if high == np.inf else f"from {low:g} to {high:g}"
+    culprit = f", not {values[~inside][0]:g}" if is_known(values) and not inside.all() else ""
+    return require(inside, f"{name} must be {allowed}{culprit}.")
+
+
+def finite(name: str, values: Any) -> Validity:
+    """Refuse NaN and infinity anywhere. The extremes tell, and need no array of answers."""
+    values = array(values)
+    is_finite = values.dtype.kind in "biu" or (
+        (values.min(initial=0) > -np.inf) & (values.max(initial=0) < np.inf)
+    )
+    return require(is_finite, f"{name} must not hold NaN or infinity.")
+
+
+def labels(values: Any, classes: int) -> Validity:
+    """Refuse anything but the integers from 0 to `classes` − 1."""
+    values = array(values)
+    if values.size and values.dtype.kind not in "biu":
+        raise InputError(f"Labels must be integers, not {values.dtype}.")
+    return within(f"With {classes} classes, a label", values, 0, classes - 1)
+
+
+def weights(values: np.ndarray) -> None:
+    """Refuse weights that are no distribution, however they are scaled."""
+    finite("The weights", values)
+    within("A weight", values, 0)
+    if values.ndim != 1 or not values.any():
+        raise InputError("The weights must be a list of numbers, at least one of them above zero.")
+
+
+def neighbours(points: Any, queries: Any, k: int) -> tuple[int, Validity]:
+    """k as an int, once a search of these points is known to make sense."""
+    if points.ndim != 2 or points.shape[1:] != queries.shape[-1:]:
+        raise InputError(
+            "The points and the queries must be matrices with the same number of columns, "
+            f"not of shapes {points.shape} and {queries.shape}."
+        )
+    valid = finite("The points", points) * finite("The queries", queries)
+    return whole_number(f"With {len(points):,} points, k", k, high=len(points)), valid
+
+
+def choice(kind: str, name: str, options: Mapping[str, T]) -> T:
+    """The option with this name."""
+    if name not in options:
+        raise InputError(f"There is no {kind} called {name!r}. Choose from: {', '.join(options)}.")
+    return options[name]

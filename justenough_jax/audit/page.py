@@ -1,0 +1,84 @@
+"""The audit's page, with a figure for each section."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from justenough_jax.audit import sections
+from justenough_jax.report import figures, page
+from justenough_jax.report.figures import Plot
+
+
+def render(found: dict[str, Any]) -> str:
+    with figures.style(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        plots = _group_sizes(found), _columns(found), _trade_off(found)
+        return page.render(
+            "audit",
+            "audit.html",
+            found=found,
+            parts_shown=zip(sections.sections(found), plots, strict=True),
+        )
+
+
+def _group_sizes(found: dict[str, Any]) -> Plot:
+    figure, (axes,) = figures.panels(height=2.8)
+    shown = {"as it is": found} | (
+        {"after the changes": found["release"]} if found["release"] else {}
+    )
+    for i, (name, each) in enumerate(shown.items()):
+        places = np.arange(len(sections.BANDS)) + (i - (len(shown) - 1) / 2) * 0.4
+        axes.bar(
+            places, list(sections.rows_by_band(each).values()), 0.4, label=name, color=f"C{1 - i}"
+        )
+    axes.set_xticks(range(len(sections.BANDS)), list(sections.BANDS))
+    axes.set(xlabel="rows in the group", ylabel="rows")
+    axes.legend()
+    return Plot(
+        figure, "A row in a group of n is picked out with chance 1/n, so safety lies to the right."
+    )
+
+
+def _columns(found: dict[str, Any]) -> Plot:
+    columns = found["columns"][:15][::-1]
+    figure, (left, right) = figures.panels(2, height=1 + 0.25 * len(columns))
+    left.barh(range(len(columns)), [100 * x["share"] for x in columns], color="C1")
+    right.barh(range(len(columns)), [x["entropy"] for x in columns])
+    left.set_yticks(range(len(columns)), [figures.drawable(x["name"]) for x in columns])
+    left.set(xlabel="% of the uniques that need this column")
+    right.set(xlabel="entropy, bits", yticks=[])
+    return Plot(
+        figure,
+        "A row can need several columns to be unique, so the shares need not add up to 100%.",
+    )
+
+
+def _trade_off(found: dict[str, Any]) -> Plot:
+    figure, (axes,) = figures.panels(height=3.6)
+
+    def point(x: dict[str, Any]) -> tuple[float, float]:
+        return 100 * x["information_kept"], 100 * x["uniques"] / found["rows"]
+
+    axes.plot(
+        *zip(*map(point, found["options"]), strict=True), "o", color="0.7", label="one change"
+    )
+    for option in sections.best_options(found):
+        name = figures.drawable(f"{option['column']}={option['rule']}")
+        axes.plot(*point(option), "o", color="C0")
+        axes.annotate(name, point(option), (5, -9), textcoords="offset points", size=8)
+    axes.plot(
+        100, 100 * found["uniques"] / found["rows"], "s", color="C1", markersize=7, label="as it is"
+    )
+    if found["release"]:
+        axes.plot(
+            *point(found["release"]), "*", color="C2", markersize=13, label="after the changes"
+        )
+    axes.set(xlabel="information kept, %", ylabel="unique rows, %")
+    axes.margins(0.12)
+    axes.legend(loc="upper left")
+    return Plot(
+        figure,
+        "Information is the sum of the quasi-identifiers' entropies. The best place is "
+        "bottom right.",
+    )

@@ -1,0 +1,63 @@
+"""The chunked products and moments against plain NumPy, with chunks made small enough to cross."""
+
+import os
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse, special, stats
+
+from justenough_jax import devices
+from justenough_jax.kernels import moments, products
+
+ROWS = 1003
+
+
+@pytest.fixture(autouse=True, params=["a CPU's loops", "an accelerator's products"])
+def small_chunks(request, monkeypatch):
+    monkeypatch.setattr(devices, "is_lone_cpu", lambda: "CPU" in request.param)
+    monkeypatch.setattr(os, "cpu_count", lambda: 3)
+    monkeypatch.setattr(products, "NUMBERS_AT_ONCE", 4096)
+    monkeypatch.setattr(products, "ENTRIES_AT_ONCE", 512)
+    monkeypatch.setattr(products, "IN_CACHE", 128)
+    monkeypatch.setattr(moments, "IN_CACHE", 128)
+    monkeypatch.setattr(moments, "WORTH_GROUPING", 0)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_totals_and_products_of_empty_short_and_very_long_rows(form):
+    rng = np.random.default_rng(0)
+    x = rng.poisson(rng.choice([0, 0.002, 0.1, 9], (ROWS, 1)), (ROWS, 1300))
+    labels, weights, table = rng.integers(0, 3, ROWS), rng.random(ROWS), rng.normal(size=(1300, 3))
+    members = np.eye(3)[labels].T
+    assert_array_equal(products.class_totals(form(x), labels, 3), members @ x)
+    assert_allclose(products.class_totals(form(x), labels, 3, weights), members * weights @ x)
+    assert_allclose(products.product(form(x), table), x @ table, atol=1e-10)
+    assert_array_equal(products.product(form(0 * x), table), np.zeros((ROWS, 3)))
+
+
+def test_more_classes_than_a_byte_can_number():
+    x, labels = np.arange(2.0 * ROWS).reshape(-1, 2), np.arange(ROWS) % 300
+    members = np.eye(300)[labels].T
+    assert_array_equal(products.class_totals(sparse.csr_array(x), labels, 300), members @ x)
+    assert_allclose(moments.Moments.of(x, labels, 300).mean, members @ x / members.sum(1)[:, None])
+
+
+@pytest.mark.parametrize("gaps", [0, 0.1])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_moments_and_densities_far_from_zero(gaps, dtype):
+    rng = np.random.default_rng(0)
+    labels, weights = rng.choice(3, ROWS, p=[0.9, 0.09, 0.01]), rng.integers(0, 4, ROWS)
+    x = rng.normal(1e6 + labels[:, None], size=(ROWS, 7)).astype(dtype)
+    x[rng.random(x.shape) < gaps] = np.nan
+    found = moments.Moments.of(x, labels, 3, 1.0 * weights)
+    for c in range(3):
+        rows = np.repeat(x[labels == c], weights[labels == c], axis=0).astype(float)
+        assert_array_equal(found.n[c], np.isfinite(rows).sum(axis=0))
+        assert_allclose(found.mean[c], np.nanmean(rows, axis=0), rtol=1e-14)
+        assert_allclose(found.m2[c] / found.n[c], np.nanvar(rows, axis=0), rtol=1e-9)
+
+    model = found.fit(0)
+    each = stats.norm.logpdf(x[:, None].astype(float), model.mean, np.sqrt(model.variance))
+    scores = moments.log_likelihood(model, x), np.nansum(each, axis=2)
+    assert_allclose(*(special.log_softmax(each, axis=1) for each in scores), atol=1e-9)
