@@ -120,7 +120,7 @@ def paired(
         raise InputError(message)
     t = as_real(t)
     if given.shape == y.shape[:-1]:
-        t *= checks.require((given % 1 != 0).any(), message)
+        t = checks.masked(checks.require((given % 1 != 0).any(), message), t)
     shape = jnp.broadcast_shapes(t.shape, y.shape)
     return jnp.broadcast_to(t, shape), jnp.broadcast_to(y, shape)
 

@@ -42,7 +42,8 @@ def repeat(space: Space, times: int) -> Space:
     size = len(space.weights)
     checks.whole_number("The number of outcomes", size**times, high=MAX_OUTCOMES)
     picks = jnp.indices((size,) * times).reshape(times, -1).T
-    return Space(space.outcomes[picks], space.weights[picks].prod(axis=1))
+    outcomes, weights = (jnp.asarray(each)[picks] for each in space)
+    return Space(outcomes, weights.prod(axis=1))
 
 
 def probability(space: Space, event: Event) -> Float[Array, ""]:

@@ -75,7 +75,7 @@ def cumulative_table(weights: Real[ArrayLike, " buckets"]) -> Wide:
 
 def weighted(key: PRNGKeyArray, shape: Shape, table: Wide) -> Int[Array, "..."]:
     """Buckets drawn in proportion to their weights, by binary search in a `cumulative_table`."""
-    point = wide_integers(key, shape, 2**63)
+    point, table = wide_integers(key, shape, 2**63), Wide(*map(jnp.asarray, table))
 
     def halve(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
         first, last = bounds

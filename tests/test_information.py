@@ -88,6 +88,13 @@ def test_nan_is_not_hidden():
     assert np.isnan(info.entropy([math.nan, 1]))
 
 
-def test_labels_are_not_mistaken_for_targets():
+@pytest.mark.parametrize("labels", [[0, 2, 1], [0.0, 1.0, 0.0], [[0], [2], [1]], 2])
+def test_labels_are_not_mistaken_for_targets(labels):
     with pytest.raises(InputError, match="one_hot"):
-        info.softmax_cross_entropy(jnp.zeros((4, 3)), jnp.zeros((4, 1)))
+        info.softmax_cross_entropy(jnp.zeros((3, 3)), labels)
+
+
+@pytest.mark.parametrize("target", [[0.2, 0.3, 0.5], [[0, 1, 0]]])
+def test_one_target_can_serve_a_batch(target):
+    for function in (info.softmax_cross_entropy, jax.jit(info.softmax_cross_entropy)):
+        assert_allclose(function(jnp.zeros((3, 3)), np.array(target)), [math.log(3)] * 3, rtol=1e-6)

@@ -47,6 +47,11 @@ def require(holds: Any, message: str) -> Validity:
     return holds
 
 
+def masked(valid: Validity, values: Any) -> Any:
+    """`valid * values`, for values made from Booleans: XLA would turn NaN × False into 0."""
+    return jnp.where(valid == 1, values, jnp.nan)
+
+
 def whole_number(name: str, value: Any, low: int = 1, high: int = 2**31 - 1) -> int:
     """`value` as an int from `low` to `high`. A float such as 1e6 is accepted."""
     number: Any = np.asarray(value).item() if is_known(value) and np.ndim(value) == 0 else None

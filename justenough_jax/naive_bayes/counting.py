@@ -39,18 +39,23 @@ def per_class(
         valid *= checks.within("A row's weight", weights, 0).min(initial=1)
     weights = jnp.ones(len(x)) if weights is None else as_real(weights)
     chex.assert_equal_shape_prefix([x, labels, weights], 1)
-    return _per_class(summarise, classes, x, labels, weights * valid)
+    return _per_class(summarise, classes, x, labels, weights, valid)
 
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _per_class(
-    summarise: Callable[[Array, Array], T], classes: int, x: Array, labels: Array, weights: Array
+    summarise: Callable[[Array, Array], T],
+    classes: int,
+    x: Array,
+    labels: Array,
+    weights: Array,
+    valid: Array,
 ) -> T:
     def one(c: Array) -> T:
         membership = labels == c if labels.ndim == 1 else labels[:, c]
         return summarise(x, weights * membership.astype(weights.dtype))
 
-    return jax.lax.map(one, jnp.arange(classes))
+    return jax.tree.map(lambda sums: valid * sums, jax.lax.map(one, jnp.arange(classes)))
 
 
 def merge(a: T, b: T) -> T:

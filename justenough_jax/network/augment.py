@@ -49,7 +49,7 @@ def sample(images: Images, y: Places, x: Places) -> Images:
     first = jnp.arange(batch)[:, None, None] * (height * width) + (top * width + left).astype(
         jnp.int32
     )
-    pixels = images.reshape(-1, channels)
+    pixels = jnp.asarray(images).reshape(-1, channels)
 
     def row(start: Array) -> Array:
         here, beside = (

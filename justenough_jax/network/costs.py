@@ -66,4 +66,4 @@ def one_hot(
     """Targets from labels. `smoothing` is the share of each target spread over all classes."""
     valid = checks.labels(labels, classes) * checks.within("Label smoothing", smoothing, 0, 1)
     certain = jax.nn.one_hot(jnp.asarray(labels, int), classes)
-    return valid[..., None] * ((1 - smoothing) * certain + smoothing / classes)
+    return checks.masked(valid[..., None], (1 - smoothing) * certain + smoothing / classes)

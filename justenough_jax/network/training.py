@@ -202,5 +202,5 @@ def accuracy(
     labels, n = checks.array(labels), logits(params, x, activation=activation)
     if labels.shape != n.shape[:-1]:
         raise InputError(f"Give one label for each row: shape {n.shape[:-1]}, not {labels.shape}.")
-    right = checks.labels(labels, n.shape[-1]) * (n.argmax(axis=-1) == labels)
+    right = checks.masked(checks.labels(labels, n.shape[-1]), n.argmax(axis=-1) == labels)
     return jnp.where(jnp.isnan(n).any(), jnp.nan, right.mean())

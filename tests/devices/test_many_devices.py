@@ -81,7 +81,9 @@ def the_rest():
         estimators.KNeighborsClassifier(1),
     ):
         model.fit(wide, np.arange(len(wide)) % 2).predict(wide[:4])
-    estimators.GaussianNB(var_smoothing=0).fit([[0], [1]], [0, 1]).predict([[0]])
+    estimators.GaussianNB(var_smoothing=0).fit([[0], [1]], [0, 1]).partial_fit([[0]], [0]).predict(
+        [[0]]
+    )
     crowds.laws(9, crowds.Buckets.of(9))
 
 

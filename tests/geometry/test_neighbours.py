@@ -120,3 +120,10 @@ def test_real_neighbours_against_float64(real_data):
         nearest.search(points, queries[:100], 5).indices,
         np.argsort(squares, kind="stable")[:, :5],
     )
+
+
+def test_microsecond_timestamps_stay_apart_under_jit_and_a_single_query_will_do():
+    now = 1_798_761_600_000_000
+    points = np.array([[now - 10**13], [now + 3], [now + 1], [now - 2]])
+    found = jax.jit(lambda: neighbours.search(points, np.array([now]), 3))()
+    assert (found.distances.tolist(), found.indices.tolist()) == ([1, 2, 3], [2, 3, 1])

@@ -1,4 +1,5 @@
 from functools import partial
+from itertools import product
 
 import chex
 import jax
@@ -6,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn import mixture
 from sklearn import naive_bayes as peer
 
 from justenough_jax import InputError
@@ -149,3 +152,60 @@ def test_the_pseudocount_can_be_differentiated(float64):
 def test_bad_training_data_is_refused(kind, x, y):
     with pytest.raises(InputError):
         statistics(kind, x, y, 3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "everything"),
+    [
+        (bernoulli, list(product([0, 1], repeat=3))),
+        (categorical, list(product(range(4), repeat=3))),
+        (multinomial, [x for x in product(range(5), repeat=3) if sum(x) == 4]),
+    ],
+)
+def test_the_evidence_sums_to_one_over_all_examples(float64, kind, everything):
+    model = kind.fit(statistics(kind, X[:, :3], Y))
+    evidence = np.exp(jax.vmap(partial(kind.log_evidence, model))(np.array(everything)))
+    assert_allclose(evidence.sum(), 1, rtol=1e-12)
+    if kind is multinomial:
+        each = [stats.multinomial.pmf(everything, 4, np.exp(row)) for row in model.log_word]
+        assert_allclose(evidence, np.exp(model.log_prior) @ np.array(each), rtol=1e-10)
+
+
+@pytest.mark.parametrize("kind", LIKELIHOODS)
+def test_a_soft_label_is_a_row_shared_among_the_classes(float64, kind):
+    soft = RNG.dirichlet(np.ones(3), len(X))
+    copies = np.repeat(X, 3, axis=0), np.tile(np.arange(3), len(X))
+    wanted = statistics(kind, *copies, weights=(WEIGHTS[:, None] * soft).ravel())
+    found = statistics(kind, X, soft, 3, weights=WEIGHTS)
+    chex.assert_tree_all_finite(found)
+    chex.assert_trees_all_close(found, wanted, atol=1e-10)
+
+
+def test_em_takes_the_steps_of_scikit_learns_mixture(float64):
+    x = RNG.normal(Y[:, None], size=(60, 2))
+    model = gaussian.fit(gaussian.statistics(x, RNG.dirichlet(np.ones(3), 60), 3), 0)
+    start = {
+        "weights_init": np.exp(model.log_prior),
+        "means_init": np.array(model.mean),
+        "precisions_init": 1 / np.array(model.variance),
+    }
+    wanted = mixture.GaussianMixture(
+        3, covariance_type="diag", reg_covar=0, tol=0, max_iter=9, **start
+    )
+    with pytest.warns(UserWarning, match="did not converge"):
+        wanted.fit(x)
+
+    def step(_, model):
+        soft = jnp.exp(jax.vmap(partial(gaussian.log_posterior, model))(x))
+        return gaussian.fit(gaussian.statistics(x, soft, 3), 0)
+
+    model = jax.lax.fori_loop(0, 9, step, model)
+    assert_allclose(model.mean, wanted.means_, rtol=1e-8)
+    assert_allclose(jax.vmap(partial(gaussian.log_evidence, model))(x), wanted.score_samples(x))
+
+
+def test_the_complement_form_agrees_with_scikit_learn():
+    model = multinomial.fit_complement(statistics(multinomial, X, Y), 0.5)
+    assert_allclose(
+        model.log_word, peer.ComplementNB(alpha=0.5).fit(X, Y).feature_log_prob_, rtol=1e-5
+    )

@@ -162,3 +162,20 @@ def test_the_lectures_network():
     assert sum(leaf.size for leaf in jax.tree.leaves(params)) == 494_710
     assert 0.499 < np.abs(params[0].weights).max() <= 0.5
     assert not np.any(params[0].bias)
+
+
+@pytest.mark.parametrize("cost", network.COSTS)
+def test_a_single_example_is_a_valid_input(float64, cost):
+    params, x, t = problem((5, 6, 3), rows=3)
+
+    def each(function, *rows):
+        return jax.jit(jax.vmap(partial(function, params, cost=cost)))(*rows)
+
+    wanted = each(
+        jax.grad(lambda p, x, t, cost: network.loss(p, x[None], t[None], cost=cost)), x, t
+    )
+    assert_same_gradient(each(network.backprop, x, t), wanted)
+    assert_same_gradient(each(jax.grad(network.custom_vjp.loss), x, t), wanted)
+    assert_same_gradient(each(network.sensitivities, x, t), tuple(g.bias for g in wanted))
+    assert_allclose(each(network.forward, x), network.forward(params, x, cost=cost))
+    assert_allclose(each(network.loss, x, t).mean(), network.loss(params, x, t, cost=cost))

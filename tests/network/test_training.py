@@ -6,7 +6,7 @@ import optax
 import pytest
 from numpy.testing import assert_allclose
 
-from justenough_jax import network
+from justenough_jax import InputError, network
 from justenough_jax.network import training
 
 KEY = jax.random.key(0)
@@ -111,3 +111,17 @@ def test_networks_trained_at_once_equal_those_trained_alone(params):
         return training.train(KEY, params, X, T, training.Recipe(optax.sgd(rate), 4), epochs=2)[1]
 
     assert_allclose(jax.vmap(trained)(jnp.array([0.01, 0.3]))[1], trained(0.3), rtol=1e-5)
+
+
+def test_accuracy_needs_the_activation_and_one_label_for_each_row(params):
+    (w1, b1), (w2, b2) = jax.tree.map(np.asarray, params)
+    guesses = (1 / (1 + np.exp(-(X @ w1 + b1))) @ w2 + b2).argmax(axis=1)
+    assert training.accuracy(
+        params, X, np.r_[guesses[:7], 1 - guesses[7:]], "sigmoid"
+    ) == pytest.approx(0.7)
+    assert np.isnan(training.accuracy(params, X * np.nan, guesses, "sigmoid"))
+    with pytest.raises(TypeError, match="activation"):
+        training.accuracy(params, X, guesses)
+    for labels in (guesses[:, None], guesses[:1], T):
+        with pytest.raises(InputError, match="one label for each row"):
+            training.accuracy(params, X, labels, "sigmoid")

@@ -1,0 +1,376 @@
+"""Every public function of the mathematics, under jit, vmap and grad.
+
+The functions are found, not listed, so a new one fails here until it has a case.
+"""
+
+import importlib
+import inspect
+import pkgutil
+import tomllib
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from numpy.testing import assert_allclose
+
+import justenough_jax
+from justenough_jax import (
+    anonymity,
+    geometry,
+    information,
+    montecarlo,
+    network,
+    probability,
+    sampling,
+)
+from justenough_jax.anonymity import simulation
+from justenough_jax.anonymity.tuned import chain
+from justenough_jax.geometry import neighbours
+from justenough_jax.naive_bayes import (
+    bernoulli,
+    categorical,
+    counting,
+    gaussian,
+    multinomial,
+    posterior,
+)
+from justenough_jax.network import activations, attribution, augment, costs, custom_vjp, training
+from justenough_jax.network.backprop import layer_gradients, saws
+from justenough_jax.network.forward import mean_cost, weights_in_mean
+from justenough_jax.network.printed_order import printed_direction
+from justenough_jax.network.tuned import one_at_a_time
+
+ON_THE_HOST = {"crowds", "partition", "pitman_yor", "population"}
+RNG, STEP = np.random.default_rng(0), 1e-6
+CASES = {}
+
+
+def mathematics():
+    """The modules that import-linter keeps free of SciPy and threads."""
+    settings = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
+    (roots,) = (
+        contract["source_modules"]
+        for contract in settings["tool"]["importlinter"]["contracts"]
+        if contract["name"].startswith("The mathematics")
+    )
+    for found in pkgutil.walk_packages(justenough_jax.__path__, "justenough_jax."):
+        parts = found.name.split(".")
+        if ".".join(parts[:2]) in roots and not (
+            parts[1] == "anonymity" and parts[-1] in ON_THE_HOST
+        ):
+            yield importlib.import_module(found.name)
+
+
+def public_functions():
+    found = set()
+    for module in mathematics():
+        for name, value in vars(module).items():
+            is_own = getattr(value, "__module__", None) == module.__name__
+            if name.startswith("_") or not (is_own or name in getattr(module, "__all__", ())):
+                continue
+            if inspect.isclass(value):
+                methods = inspect.getmembers(value, inspect.isfunction)
+                found |= {method for name, method in methods if not name.startswith("_")}
+            elif (
+                hasattr(value, "__qualname__")
+                and callable(value)
+                and not hasattr(value, "__origin__")
+            ):
+                found.add(value)
+    return found
+
+
+def name_of(function):
+    return f"{function.__module__.removeprefix('justenough_jax.')}.{function.__qualname__}"
+
+
+def case(function, *arrays, via=lambda function, *arrays: function(*arrays), **constants):
+    """The arrays are traced, mapped and varied. `via` makes the call, if it is not a plain one."""
+
+    def call(*arrays):
+        return via(lambda *args, **more: function(*args, **more, **constants), *arrays)
+
+    CASES.setdefault(function, []).append((call, jax.tree.map(np.asarray, arrays)))
+
+
+def keyed(function, key_data, *arrays):
+    return function(jax.random.wrap_key_data(key_data), *arrays)
+
+
+def normal(*shape):
+    return RNG.normal(size=shape)
+
+
+def positive(*shape):
+    return RNG.uniform(0.5, 2, shape)
+
+
+KEY = np.uint32([1, 2])
+T, Y = RNG.dirichlet(np.ones(3), (2, 4))
+N, X, LABELS, WEIGHTS = normal(4, 3), normal(4, 2), np.array([0, 2, 1, 0]), positive(4)
+
+for each in (information.surprisal, information.entropy):
+    case(each, T, 2.0)
+for each in (information.cross_entropy, information.kl_divergence):
+    case(each, T, Y, 2.0)
+for each in (information.total_squared_error, information.paired):
+    case(each, T[0], Y)
+for each in (information.softmax, information.log_softmax, information.softmax_jacobian):
+    case(each, N)
+case(information.is_top, N)
+case(information.softmax_cross_entropy, N, T)
+
+SPACE, A, B = probability.Space(np.arange(4), WEIGHTS), LABELS > 0, LABELS < 2
+case(probability.equally_likely, LABELS)
+case(probability.repeat, SPACE, times=2)
+case(probability.probability, SPACE, A)
+case(probability.conditional, SPACE, A, B)
+case(probability.independent, SPACE, A, B)
+case(probability.total_probability, T[0], Y[0])
+case(probability.bayes, T[0], Y[0])
+case(probability.diagnostic_test, 0.01, 0.9, 0.1, 1000.0)
+case(probability.binomial, 10.0, 0.3, up_to=4)
+case(probability.normal_interval, np.array([15.0, 26]), 30.0, 25.0, 4.0)
+
+case(sampling.key_from_seed, 7, via=lambda f, seed: jax.random.key_data(f(seed)))
+case(sampling.integers, KEY, via=keyed, shape=(5,), bound=3 * 2**30)
+case(sampling.wide_integers, KEY, via=keyed, shape=(5,), bound=3 * 2**40)
+case(sampling.cumulative_table, WEIGHTS)
+TABLE = sampling.Wide(np.uint32([2**29, 2**30, 2**31]), np.uint32([0, 0, 0]))
+case(sampling.weighted, KEY, TABLE, via=lambda f, key, table: keyed(f, key, (5,), table))
+case(sampling.threefry, KEY, KEY[0], np.uint32([0, 1, 2]))
+
+
+def noisy(key, scale=1.0):
+    return scale * jax.random.normal(key)
+
+
+def trials(function, key_data, *arrays):
+    return function(noisy, jax.random.wrap_key_data(key_data), 70, *arrays)
+
+
+case(montecarlo.estimate, KEY, 2.0, via=trials, chunk_size=16)
+case(montecarlo.outcomes, KEY, 2.0, via=trials, chunk_size=16)
+case(montecarlo.outcomes_on_cores, KEY, via=trials, chunk_size=1)
+case(montecarlo.chunk_size_for, X, via=lambda f, x: x * f(x.size))
+
+PARAMS = network.Layer(normal(2, 5), normal(5)), network.Layer(normal(5, 3), normal(3))
+SEEN = importlib.import_module("justenough_jax.network.forward").Pass(
+    (X, normal(4, 5)), (normal(4, 5), N)
+)
+RECIPE = training.Recipe(optax.sgd(0.1, momentum=0.5), batch_size=3, activation="tanh", dropout=0.2)
+for each in (each for pair in activations.ACTIVATIONS.values() for each in pair):
+    case(each, N)
+for each in (costs.xe_sensitivity, costs.tse, costs.tse_sensitivity):
+    case(each, N, T)
+case(network.one_hot, LABELS, 0.1, via=lambda f, labels, smoothing: f(labels, 3, smoothing))
+for each in (network.init, network.lecture_init):
+    case(each, KEY, via=keyed, sizes=(2, 3))
+for each in (network.forward_pass, network.logits, network.forward, custom_vjp.logits):
+    case(each, PARAMS, X, activation="tanh")
+for each in (network.loss, network.backprop, network.loss_and_gradient):
+    case(
+        each,
+        PARAMS,
+        X,
+        T,
+        WEIGHTS,
+        via=lambda f, *a: f(*a[:3], row_weights=a[3]),
+        activation="gelu",
+    )
+for each in (network.sensitivities, custom_vjp.loss, attribution.self_influence):
+    case(each, PARAMS, X, T, activation="sigmoid", cost="tse")
+case(network.dropout_masks, KEY, PARAMS, 0.3, via=lambda f, key, p, rate: keyed(f, key, p, 4, rate))
+case(mean_cost, N, T, WEIGHTS, via=lambda f, n, t, weights: f(n, t, "xe", weights))
+case(weights_in_mean, N, WEIGHTS)
+case(saws, PARAMS, SEEN, N, activation="tanh")
+case(layer_gradients, SEEN, SEEN.n)
+case(printed_direction, PARAMS, X, T, 0.3, activation="sigmoid", cost="xe")
+case(attribution.integrated_gradients, PARAMS, X[0], X[1], N[0], activation="tanh", steps=8)
+case(attribution.weight_contributions, PARAMS, X[0], N[0], activation="tanh")
+case(attribution.influence, PARAMS, X[0], N[0], X, T, activation="tanh")
+case(augment.distort, KEY, normal(2, 4, 4, 1), via=keyed)
+case(augment.sample, normal(2, 4, 4, 1), positive(2, 4, 4), positive(2, 4, 4))
+case(one_at_a_time.descend, PARAMS, X, T, WEIGHTS / 9, activation="tanh", cost="xe")
+case(training.accuracy, PARAMS, X, LABELS, activation="tanh")
+case(training.batches, KEY, via=keyed, rows=4, recipe=RECIPE)
+case(training.steps_per_epoch, np.array([7, 9]), 3)
+case(training.start, KEY, PARAMS, via=lambda f, *a: keyed(f, *a)[:2], recipe=RECIPE)
+case(training.train, KEY, PARAMS, X, T, via=keyed, recipe=RECIPE, epochs=2)
+
+
+def one_epoch(epoch, recipe, params, x, t, importance):
+    state = training.start(jax.random.key(0), params, recipe)
+    state, cost = epoch(state, x, t, recipe, np.array([3, 1, 1, 0]), importance)
+    return state.params, cost
+
+
+case(training.epoch, PARAMS, X, T, WEIGHTS, via=lambda f, *a: one_epoch(f, RECIPE, *a))
+case(
+    training.lecture_recipe,
+    0.3,
+    via=lambda f, rate: one_epoch(training.epoch, f(rate), PARAMS, X, T, WEIGHTS),
+)
+
+
+def counted(*shape):
+    return gaussian.Sum(positive(*shape), np.zeros(shape))
+
+
+CODES = np.array([[0, 1], [2, 1], [1, 0], [0, 2]])
+LIKELIHOODS = {  # the data, its statistics, a model, and what else `statistics` needs
+    bernoulli: (
+        X,
+        [counted(3), counted(3, 2), counted(3, 2)],
+        [T[0], normal(3, 2), normal(3, 2)],
+        {},
+    ),
+    multinomial: (positive(4, 2), [counted(3), counted(3, 2)], [T[0], normal(3, 2)], {}),
+    categorical: (CODES, [counted(3), counted(3, 2, 3)], [T[0], normal(3, 2, 3)], {"values": 3}),
+    gaussian: (
+        X,
+        [counted(3), counted(3, 2), normal(3, 2), positive(3, 2)],
+        [T[0], normal(3, 2), positive(3, 2), np.array([True, True])],
+        {},
+    ),
+}
+for kind, (x, seen, model, more) in LIKELIHOODS.items():
+    seen, model = (
+        kind.Statistics(*seen),
+        getattr(kind, kind.__name__.split(".")[-1].title())(*model),
+    )
+    for labels in (LABELS, T):
+        case(
+            kind.statistics,
+            x,
+            labels,
+            WEIGHTS,
+            via=lambda f, x, y, w: f(x, y, 3, weights=w),
+            **more,
+        )
+    case(kind.merge, seen, jax.tree.map(np.square, seen))
+    case(kind.fit, seen, 0.5)
+    for each in (kind.log_likelihoods, kind.log_posterior, kind.log_evidence):
+        case(each, model, x[0])
+case(multinomial.fit_complement, multinomial.Statistics(counted(3), counted(3, 2)), 0.5)
+case(counting.log_frequencies, T, 0.5, 7.0)
+case(counting.per_class, X, T, via=lambda f, x, labels: f(lambda x, w: w @ x, x, labels, 3))
+case(posterior.log_joint, N[0], N[1])
+for each in (posterior.log_posterior, posterior.log_evidence):
+    case(each, N[0], normal(3, 2))
+
+for each in (
+    geometry.inner_share,
+    geometry.inner_share_bound,
+    geometry.shell_share,
+    geometry.neighbourhood_side,
+):
+    case(each, 0.05, 30.0)
+for p in (1, 2, 3, np.inf):
+    case(geometry.norm, N, p=p)
+case(geometry.corner_distance, 0.05, 30.0, 3.0)
+case(geometry.log_ball_volume, 30.0, 1.5)
+case(geometry.relative_spread, 30.0)
+case(geometry.simulate_shell_share, KEY, 0.2, via=keyed, d=3, trials=20)
+case(geometry.simulate_distance, KEY, via=keyed, d=3, trials=20)
+case(geometry.simulate_contrast, KEY, via=keyed, d=3, points=4, trials=20)
+case(neighbours.search, normal(9, 2), X, k=3)
+case(neighbours.vote, LABELS, classes=3)
+
+for each in (
+    anonymity.loner_probability,
+    anonymity.loners_mean,
+    anonymity.loners_variance,
+    anonymity.guess_probability,
+):
+    case(each, 20.0, 30.0)
+case(anonymity.buckets_holding, 20.0, 30.0, up_to=3)
+case(anonymity.group_at_most, 20.0, 30.0, size=2)
+case(anonymity.loners_at_most, 30.0, via=lambda f, buckets: f(6, buckets))
+case(anonymity.group_sizes, LABELS, A)
+case(anonymity.simulate_loners, KEY, via=keyed, people=9, buckets=12, trials=40, chunk_size=1)
+case(anonymity.simulate_buckets_holding, KEY, via=keyed, people=9, buckets=12, trials=9, up_to=2)
+case(simulation.throw, KEY, via=keyed, people=9, buckets=2**40)
+case(chain.loners, KEY, via=keyed, people=9, buckets=12)
+case(chain.at_least, KEY, 9, 12, via=keyed, up_to=2, word=jnp.uint32)
+
+
+def is_real(leaf):
+    return jnp.issubdtype(leaf.dtype, jnp.floating)
+
+
+def assert_same(found, wanted):
+    for a, b in zip(jax.tree.leaves(found), jax.tree.leaves(wanted), strict=True):
+        assert np.isfinite(b).all()
+        assert_allclose(a, b, rtol=1e-6, atol=1e-9)
+
+
+def assert_transforms(call, arrays):
+    """Each real input in turn is moved both ways, and vmap runs over all those inputs at once."""
+    rng, (leaves, tree) = np.random.default_rng(1), jax.tree.flatten(arrays)
+    moves = {i: rng.normal(size=leaf.shape) for i, leaf in enumerate(leaves) if is_real(leaf)}
+    inputs = [leaves, [np.flip(leaf) if leaf.dtype == np.uint32 else leaf for leaf in leaves]]
+    for i, move in moves.items():
+        inputs += [[*leaves[:i], leaves[i] + h * move, *leaves[i + 1 :]] for h in (STEP, -STEP)]
+
+    def function(leaves):
+        return jax.tree.leaves(call(*tree.unflatten(leaves)))
+
+    compiled = jax.jit(function)
+    results = [jax.device_get(compiled(each)) for each in inputs]
+    factors = {j: rng.normal(size=x.shape) for j, x in enumerate(results[0]) if is_real(x)}
+
+    def score(outputs):
+        return sum((outputs[j] * factor).sum() for j, factor in factors.items())
+
+    def moved(reals):
+        return score(function([reals.get(i, leaf) for i, leaf in enumerate(leaves)]))
+
+    @jax.jit
+    def transformed(stacked, reals):
+        slopes = jax.grad(moved)(reals) if moves and factors else {}
+        return function(leaves), jax.vmap(function)(stacked), slopes
+
+    stacked = [np.stack(each) for each in zip(*inputs, strict=True)]
+    of_constants, mapped, slopes = transformed(stacked, {i: leaves[i] for i in moves})
+    assert_same(of_constants, results[0])
+    assert_same(mapped, [np.stack(each) for each in zip(*results, strict=True)])
+    for i, up, down in zip(slopes, results[2::2], results[3::2], strict=False):
+        difference = (score(up) - score(down)) / (2 * STEP)
+        assert_allclose(np.sum(slopes[i] * moves[i]), difference, rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize("function", sorted(public_functions(), key=name_of), ids=name_of)
+def test_under_jit_vmap_and_grad(float64, function):
+    assert function in CASES, "This function is new. Give it a case in this file."
+    for call, arrays in CASES[function]:
+        assert_transforms(call, arrays)
+
+
+def test_every_case_is_of_a_function_that_is_found():
+    assert set(CASES) <= public_functions()
+
+
+@pytest.mark.parametrize(
+    ("faulty", "error"),
+    [
+        (lambda x: x * jax.lax.stop_gradient(x), AssertionError),
+        (lambda x: jnp.where(x > 9, jnp.sqrt(x - 9), x), AssertionError),
+        (lambda x: np.asarray(x), jax.errors.TracerArrayConversionError),
+    ],
+)
+def test_the_check_can_fail(float64, faulty, error):
+    with pytest.raises(error):
+        assert_transforms(faulty, (X,))
+
+
+def test_the_mathematics_never_switches_precision():
+    for module in mathematics():
+        assert not [
+            x
+            for x in ("enable_x64(", "in_float64(", "config.update")
+            if x in inspect.getsource(module)
+        ]
