@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test lint wheel-check bench device-check
+.PHONY: run test lint wheel-check faults bench device-check
 
 run: $(READY)  ## Run every experiment and write results/report.html
 	$(BIN)/justenough reproduce $(ARGS)
@@ -18,6 +18,9 @@ lint: $(READY)  ## Check style, types and the direction of imports
 
 wheel-check: $(READY)  ## Build the wheel, install it elsewhere and run it there
 	bash .ci/check-wheel
+
+faults: $(READY)  ## Plant a fault in each formula, and see that a claim fails
+	$(BIN)/python -m tests.faults $(ARGS)
 
 bench: $(READY)  ## Race each hot path against its peers
 	$(BIN)/python -m pip install --quiet -r benchmarks/requirements.txt

@@ -8,6 +8,7 @@ float64, with JAX's automatic differentiation, which shares none of that reasoni
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -38,20 +39,43 @@ class Config(report.Settings):
     batch: int = setting(8, "examples", 1, 1000)
 
 
+def textbook(params: Params, x: Array, t: Array, activation: str, cost: str) -> tuple[Array, Array]:
+    """The mean cost and the outputs, from JAX's own functions and none of ours."""
+    sigma = (
+        partial(jax.nn.gelu, approximate=False)
+        if activation == "gelu"
+        else getattr(jax.nn, activation)
+    )
+    n = x @ params[0].weights + params[0].bias[None]
+    for weights, bias in params[1:]:
+        n = sigma(n) @ weights + bias[None]
+    y = jax.nn.softmax(n) if cost == "xe" else jax.nn.sigmoid(n)
+    return jnp.sum(-t * jnp.log(y) if cost == "xe" else (t - y) ** 2) / len(x), y
+
+
 @partial(jax.jit, static_argnames=("activation", "cost"))
-def compare(params: Params, x: Array, t: Array, activation: str, cost: str) -> tuple[Array, Array]:
-    """Each leaf's relative error, and the size of each layer's sensitivity."""
-    ours = network.backprop(params, x, t, activation=activation, cost=cost)
-    theirs = jax.grad(network.loss)(params, x, t, activation=activation, cost=cost)
-    size = jnp.linalg.norm
-    errors = jax.tree.map(lambda a, b: size(a - b) / jnp.maximum(size(b), 1e-300), ours, theirs)
-    s = network.sensitivities(params, x, t, activation=activation, cost=cost)
-    return jnp.stack(jax.tree.leaves(errors)), jnp.stack([size(layer) for layer in s])
+def compare(params: Params, x: Array, t: Array, activation: str, cost: str) -> tuple[Array, ...]:
+    """The relative errors backwards and forwards, and the size of each layer's sensitivity."""
+    options, size = {"activation": activation, "cost": cost}, jnp.linalg.norm
+    (value, y), gradient = jax.value_and_grad(textbook, has_aux=True)(params, x, t, **options)
+
+    def errors(ours: Any, theirs: Any) -> Array:
+        each = jax.tree.map(lambda a, b: size(a - b) / jnp.maximum(size(b), 1e-300), ours, theirs)
+        return jnp.stack(jax.tree.leaves(each))
+
+    forwards = network.loss(params, x, t, **options), network.forward(params, x, **options)
+    s = network.sensitivities(params, x, t, **options)
+    backwards = network.backprop(params, x, t, **options), [each.mean(axis=0) for each in s]
+    return (
+        errors(backwards, (gradient, [layer.bias for layer in gradient])),
+        errors(forwards, (value, y)),
+        jnp.stack([size(layer) for layer in s]),
+    )
 
 
-def draw(found: dict[tuple[str, str], tuple[np.ndarray, np.ndarray]]) -> Plot:
+def draw(found: dict[tuple[str, str], tuple[np.ndarray, ...]]) -> Plot:
     figure, (left, right) = report.panels(2)
-    for row, ((activation, cost), (errors, sizes)) in enumerate(found.items()):
+    for row, ((activation, cost), (errors, _, sizes)) in enumerate(found.items()):
         colour = f"C{list(ACTIVATIONS).index(activation)}"
         left.semilogx(np.maximum(errors, 1e-17), np.full(len(errors), row), "o", color=colour)
         if cost == "xe":
@@ -60,7 +84,7 @@ def draw(found: dict[tuple[str, str], tuple[np.ndarray, np.ndarray]]) -> Plot:
             right.set_xticks(layers)
     left.axvline(1e-10, color="k", linestyle="--", linewidth=1)
     left.set_yticks(range(len(found)), [f"{name}, {cost.upper()}" for name, cost in found])
-    left.set(title="Error of each W and b", xlabel="relative to autodiff (dashed: the limit)")
+    left.set(title="Error of each W, b and S", xlabel="relative to autodiff (dashed: the limit)")
     right.set(title="Size of each layer's S, with XE", xlabel="layer", ylabel="‖S‖")
     right.legend()
     return Plot(
@@ -92,9 +116,11 @@ def run(config: Config) -> Result:
             errors.max(),
             high=1e-10,
         )
-        for (activation, cost), (errors, _) in found.items()
+        for (activation, cost), (errors, _, _) in found.items()
     ]
-    return Result(checked, [draw(found)])
+    worst = np.max([forwards for _, forwards, _ in found.values()])
+    name = "The outputs and costs are the textbook's: worst relative error"
+    return Result([claims.between(name, worst, high=1e-10), *checked], [draw(found)])
 
 
 if __name__ == "__main__":

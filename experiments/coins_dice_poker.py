@@ -158,8 +158,7 @@ def run(config: Config) -> Result:
         claims.equal(f"P(exactly {n // 2:,} heads)", exact[n // 2], p_half),
         claims.simulated_share("The same, simulated", np.mean(heads == n // 2), trials, p_half),
         claims.equal("Poker hands, counted", np.round(hands), 2_598_960, tolerance=0),
-        claims.equal("Hands with four of a kind", np.round(hands * four), 624, tolerance=0),
-        claims.equal("P(four of a kind)", four, p_four, "0.000240"),
+        claims.equal("P(four of a kind): 624 of them", four, p_four, "0.000240"),
         claims.simulated_share("The same, by dealing", dealt.mean, config.hands, p_four),
     ]
     return Result(checked, [draw(found["totals"], heads, exact)])

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 
 import jax
 import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.stats import norm
 
 from justenough_jax import geometry, report
 from justenough_jax.data import examples
@@ -32,6 +34,8 @@ LESSON = Lesson(
 )
 DIMENSIONS = (2, 30, 1000)
 PAIRS = 2000
+CLOUD = 100
+BOX_POINTS = 50_000
 GROWTH = np.array([1, 4, 16])
 TIMED_POINTS = 4096
 TIMED_DIMENSION = 128
@@ -47,13 +51,15 @@ class Config(report.Settings):
     )
 
 
-def accuracies(rng: np.random.Generator, data: Dataset, config: Config) -> list[float]:
-    """Accuracy with no noise, and then with each number of noise columns."""
+def accuracies(
+    rng: np.random.Generator, data: Dataset, config: Config
+) -> tuple[list[float], list[float]]:
+    """With no noise, and each number of noise columns: accuracy, and agreement with SciPy."""
     cut, most = len(data.train.x), max(config.noise_dimensions)
     x = (np.r_[data.train.x, data.test.x] - data.train.x.mean(axis=0)) / data.train.x.std(axis=0)
     noisy = np.c_[x, rng.standard_normal((len(x), most), np.float32)]
     vote = jax.jit(jax.vmap(lambda labels: neighbours.vote(labels, classes=3).argmax()))
-    scores = []
+    scores, agreement = [], []
     for extra in (0, *sorted(config.noise_dimensions)):
         used = (
             np.arange(noisy.shape[1]) < x.shape[1] + extra
@@ -62,7 +68,12 @@ def accuracies(rng: np.random.Generator, data: Dataset, config: Config) -> list[
         found = neighbours.search(points, queries, config.k, config.p)
         guesses = np.asarray(vote(data.train.labels[np.asarray(found.indices)]))
         scores.append(float(np.mean(guesses == data.test.labels)))
-    return scores
+        scale = np.abs(noisy).max() * 2  # so that no power overflows
+        plain = np.sort(cdist(queries / scale, points / scale, "minkowski", p=config.p))[
+            :, : config.k
+        ]
+        agreement.append(float(np.isclose(found.distances, plain * scale, rtol=1e-3).mean()))
+    return scores, agreement
 
 
 def query_times(rng: np.random.Generator, sizes: list[tuple[int, int]]) -> np.ndarray:
@@ -105,14 +116,21 @@ def draw(
 
 def run(config: Config) -> Result:
     rng, data = np.random.default_rng(config.seed), examples.wine(config.seed)
-    pair_key, *keys = jax.random.split(key_from_seed(config.seed), 1 + len(DIMENSIONS))
+    pair_key, box_key, *keys = jax.random.split(key_from_seed(config.seed), 2 + len(DIMENSIONS))
     far = DIMENSIONS[-1]
     distance = jax.device_get(geometry.simulate_distance(pair_key, far, PAIRS))
-    contrast = [
-        float(geometry.simulate_contrast(key, d, points=100, trials=40).mean)
+    contrasts = [
+        geometry.simulate_contrast(key, d, CLOUD, trials=40)
         for key, d in zip(keys, DIMENSIONS, strict=True)
     ]
-    scores = accuracies(rng, data, config)
+    contrast, side = (
+        [float(each.mean) for each in contrasts],
+        float(geometry.neighbourhood_side(0.01, 100)),
+    )
+    outside = geometry.simulate_shell_share(box_key, 1 - side, 100, BOX_POINTS)
+    # From one query, distances have a relative SD of √(3 / 10d). Blom's rule places the extremes.
+    reach = norm.ppf((CLOUD - 3 / 8) / (CLOUD + 1 / 4)) * (3 / (10 * far)) ** 0.5
+    scores, agreement = accuracies(rng, data, config)
     sizes = [(TIMED_POINTS * times, TIMED_DIMENSION) for times in GROWTH]
     seconds = query_times(
         rng, sizes + [(TIMED_POINTS, TIMED_DIMENSION * times) for times in GROWTH]
@@ -125,12 +143,25 @@ def run(config: Config) -> Result:
         claims.simulated(
             f"Distances concentrate: SD / mean at d = {far}", spread, law / (2 * PAIRS) ** 0.5, law
         ),
-        claims.between(f"Nearest / farthest at d = {DIMENSIONS[0]}", contrast[0], high=0.15),
-        claims.between(f"Nearest / farthest at d = {far}", contrast[-1], 0.85),
+        claims.between(
+            "Nearest / farthest rises with d: the least rise", min(np.diff(contrast)), 0
+        ),
+        claims.simulated(
+            f"Nearest / farthest at d = {far} is that of near-normal distances",
+            *contrasts[-1][:2],
+            (1 - reach) / (1 + reach),
+        ),
+        claims.simulated_share(
+            f"Nothing is local: at d = 100, a box of side {side:.3f} holds 1% of the data",
+            1 - outside.mean,
+            BOX_POINTS,
+            0.01,
+        ),
         claims.equal(
-            "Neighbourhoods are not local: the side of a box with 1% of the data, d = 100",
-            geometry.neighbourhood_side(0.01, 100),
-            0.01**0.01,
+            "k-NN's neighbours are those of a full sort: the share",
+            np.mean(agreement),
+            1,
+            tolerance=0.001,
         ),
         claims.between("k-NN accuracy with no noise", scores[0], 0.85),
         claims.between("The accuracy lost to the most noise", scores[0] - scores[-1], 0.15),

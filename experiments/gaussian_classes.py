@@ -68,7 +68,9 @@ def census(seed: int) -> report.Claim:
     assert task.test is not None
     found = evaluation.evaluate(bayes_training.train(task, Fixed(), {}, {}, seed), task.test)
     name = "Adult's numbers are not normal. With bins in place of curves: test error"
-    return claims.between(name, 1 - found["accuracy"], high=0.162)
+    return claims.between(
+        name, 1 - found["accuracy"], high=0.1612, lecture="0.1612 (naive Bayes, in adult.names)"
+    )
 
 
 def draw(data: Dataset, pair: list[int]) -> Plot:

@@ -46,7 +46,6 @@ def laws(n: Array, d: Array) -> dict[str, Array]:
     sizes = range(1, LARGEST_GROUP + 1)
     return {
         "q": anonymity.loner_probability(n, d),
-        "approximately": jnp.exp(-n / d),
         "mean": anonymity.loners_mean(n, d),
         "sd": jnp.sqrt(anonymity.loners_variance(n, d)),
         "holding": anonymity.buckets_holding(n, d, LARGEST_GROUP),
@@ -69,21 +68,24 @@ def by_the_book(people: int, buckets: int) -> tuple[float, float, float]:
 def law_claims(exact: dict[str, Array], config: Config) -> list[Claim]:
     n, d, said = config.people, config.buckets, config.as_lectured("people", "buckets")
     q, sd, guess = by_the_book(n, d)
+    gap = max(1 / d, n / d / (d - 1))  # between the logs, for −1/(d − 1) ≤ log(1 − 1/d) ≤ −1/d
+    name, tolerance = "exp(−N/d) approximates that", max(float(f"{2 * gap:.0e}"), 1e-12)
+    close = claims.equal(name, math.exp(-n / d), exact["q"], said("0.7100174"), tolerance)
+    approximation = [close] if gap < 0.1 else []
     return [
         claims.equal("P(a student is a loner)", exact["q"], q, said("about 71%"), 1e-9),
-        claims.equal(
-            "Its approximation exp(−N/d)",
-            exact["approximately"],
-            math.exp(-n / d),
-            said("0.7100174"),
-            1e-9,
-        ),
+        *approximation,
         claims.equal("The mean number of loners", exact["mean"], n * q),
         claims.equal("Their SD", exact["sd"], sd),
-        claims.equal("Loners / buckets, which is not P(loner)", exact["mean"] / d, n * q / d),
+        claims.equal(
+            "The share of buckets with a loner, which is not P(loner)",
+            exact["holding"][1] / d,
+            binom.pmf(1, n, 1 / d),
+        ),
         *(
             claims.equal(f"Expected buckets holding {k}", count, d * binom.pmf(k, n, 1 / d))
             for k, count in enumerate(exact["holding"])
+            if k != 1
         ),
         *(
             claims.equal(f"Homework: P(group size ≤ {k})", p, binom.cdf(k - 1, n - 1, 1 / d))
@@ -120,15 +122,18 @@ def simulation_claims(
     ]
 
 
-def lecture_claims(exact: dict[str, Array], config: Config) -> list[Claim]:
+def lecture_claims(loners: np.ndarray, exact: dict[str, Array], config: Config) -> list[Claim]:
     with jax.enable_x64(True):
         tail = np.asarray(
             jax.jit(anonymity.loners_at_most, static_argnums=0)(config.people, config.buckets)
         )
     binomial_sd = np.sqrt(exact["mean"] * (1 - exact["q"]))
+    excess = (loners.std(ddof=1) / binomial_sd - 1) * math.sqrt(2 * len(loners))
     return [
         claims.between(
-            "A binomial SD would be a fifth too small: ratio", binomial_sd / exact["sd"], 0.79, 0.81
+            f"Loners are dependent: SEs by which their SD exceeds the binomial {binomial_sd:.1f}",
+            excess,
+            claims.STANDARD_ERRORS,
         ),
         claims.equal(
             f"The lecture's run was unlucky: P(at most {LECTURES_RUN} loners)",
@@ -180,7 +185,7 @@ def run(config: Config) -> Result:
 
     lectured = (n, d) == (Config.people, Config.buckets)
     checked = law_claims(exact, config) + simulation_claims(loners, np.asarray(holding.mean), exact)
-    checked += lecture_claims(exact, config) if lectured else []
+    checked += lecture_claims(loners, exact, config) if lectured else []
     return Result(checked, [draw(loners, exact, config, lectured)], data="simulated cohorts")
 
 

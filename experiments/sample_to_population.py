@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from justenough_jax import report
-from justenough_jax.anonymity import partition, population
+from justenough_jax.anonymity import partition, pitman_yor, population
 from justenough_jax.data import sources
 from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
 
@@ -31,7 +31,7 @@ TARGETS = {0.01: 0.06, 0.05: 0.04, 0.1: 0.02}
 
 @dataclass(frozen=True)
 class Config(report.Settings):
-    column_sets: int = setting(20, "random sets of 3 to 9 columns", 5, 10_000, full=200)
+    column_sets: int = setting(40, "random sets of 3 to 9 columns", 5, 10_000, full=200)
     table: str = setting("", "a table to be the population, in place of the usual one")
 
 
@@ -56,6 +56,27 @@ def examine(rng: np.random.Generator, columns: list[np.ndarray], sets: int) -> n
             guess = population.uniqueness([column[rows] for column in chosen], people)
             found[i, trial] = truth, guess.estimate, guess.low, guess.high, guess.pitman_yor
     return found
+
+
+def seating_claim(
+    rng: np.random.Generator, people: int = 20_000, alpha: float = 0.5, theta: float = 50
+) -> report.Claim:
+    """Each person opens a group, or joins one in proportion to its size − α."""
+    sizes: list[int] = []
+    joiners: list[int] = []
+    for n, (luck, pick) in enumerate(rng.random((people, 2)).tolist()):
+        place = luck * (theta + n)  # a group's weight is its joiners, and 1 − α for its founder
+        if place < theta + len(sizes) * alpha:
+            sizes.append(1)
+        else:
+            is_by_joiner = place >= theta + len(sizes)
+            joiners.append(
+                joiners[int(pick * len(joiners))] if is_by_joiner else int(pick * len(sizes))
+            )
+            sizes[joiners[-1]] += 1
+    fitted = pitman_yor.fit(np.array(sizes)).uniqueness(people)
+    name = "Fitted to a Pitman–Yor population, that model gives the share who are unique"
+    return claims.simulated_share(name, sizes.count(1) / people, people, fitted)
 
 
 def draw(found: np.ndarray) -> Plot:
@@ -91,19 +112,12 @@ def run(config: Config) -> Result:
     truth, ours, low, high, plain = np.moveaxis(found, -1, 0)
     errors, covered = np.abs(ours - truth), (low <= truth) & (truth <= high)
 
-    # With few sets the means are noisy, so the limits are then widened by three standard errors.
-    slack = 0 if config.column_sets >= 100 else 3 / config.column_sets**0.5
     checked = [
-        claims.between(
-            f"Mean absolute error from a {fraction:.0%} sample",
-            error.mean(),
-            high=most + slack * error.std(),
-        )
+        claims.between(f"Mean absolute error from a {fraction:.0%} sample", error.mean(), high=most)
         for (fraction, most), error in zip(TARGETS.items(), errors, strict=True)
     ]
-    checked.append(
-        claims.between("The 90% interval covers the truth", covered.mean(), 0.85 - slack * 0.3)
-    )
+    checked.append(claims.between("The 90% interval covers the truth", covered.mean(), 0.9))
+    checked.append(seating_claim(rng))
     measures = errors, np.abs(plain - truth), covered, high - low
     rows = [
         [f"{fraction:.0%}", *(float(x[i].mean()) for x in measures)]

@@ -8,6 +8,7 @@ grows with d is the distance across it from corner to corner.
 
 import math
 from dataclasses import dataclass
+from decimal import Decimal
 from fractions import Fraction
 from functools import partial
 
@@ -50,9 +51,10 @@ def measure(epsilons: Array, d: int) -> dict[str, Array]:
         "bound": over_dimensions(geometry.inner_share_bound)(epsilons, DIMENSIONS),
         "corner": jnp.stack([geometry.corner_distance(epsilons[0], DIMENSIONS, p) for p in NORMS]),
         "norm": jnp.stack([geometry.norm(jnp.full(d, epsilons[0]), p) for p in NORMS]),
-        "limit error": jnp.abs((1 + 1 / jnp.asarray(STEPS)) ** STEPS - jnp.e),
+        "limit error": geometry.inner_share_bound(1 / STEPS, STEPS)
+        - geometry.inner_share(1 / STEPS, STEPS),
         "apart": geometry.inner_share_bound(0.1, 1000) / geometry.inner_share(0.1, 1000),
-        "square": geometry.inner_share(0.1, 2),
+        "shell": over_dimensions(geometry.shell_share)(epsilons, DIMENSIONS),
         "ball": geometry.log_ball_volume(DIMENSIONS),
     }
 
@@ -61,13 +63,19 @@ def volume_claims(found: dict[str, Array], in_shell: np.ndarray, config: Config)
     d, checked = config.dimension, []
     for i, epsilon in enumerate(config.epsilons):
         exact, at = (1 - Fraction(str(epsilon))) ** d, f"ε = {epsilon}, d = {d}"
+        limit = (1 - Decimal(str(epsilon)) * d / 10**15) ** 10**15
         checked += [
             claims.equal(f"The inner cube's share, {at}", found["inner"][i, d - 1], exact),
             claims.equal(
-                f"Its bound exp(−εd), {at}", found["bound"][i, d - 1], math.exp(-epsilon * d)
+                f"Its bound exp(−εd) is the limit of (1 − εd/n)ⁿ, {at}",
+                found["bound"][i, d - 1],
+                limit,
             ),
             claims.simulated_share(
-                f"Random points in the shell, {at}", in_shell[i], config.trials, 1 - exact
+                f"Random points in the shell, {at}",
+                in_shell[i],
+                config.trials,
+                found["shell"][i, d - 1],
             ),
         ]
     return [
@@ -83,7 +91,6 @@ def volume_claims(found: dict[str, Array], in_shell: np.ndarray, config: Config)
             math.exp(-100) / 0.9**1000,
             "tends to 1",
         ),
-        claims.equal("A square's volume is side²: side 0.9", found["square"], 0.81),
         claims.equal("Log volume of the unit ball, d = 100", found["ball"][99], -91.24127),
     ]
 
@@ -91,7 +98,7 @@ def volume_claims(found: dict[str, Array], in_shell: np.ndarray, config: Config)
 def draw(found: dict[str, Array], in_shell: np.ndarray, config: Config) -> Plot:
     figure, (left, middle, right) = report.panels(3)
     for i, epsilon in enumerate(config.epsilons):
-        left.semilogx(DIMENSIONS, 1 - found["inner"][i], color=f"C{i}", label=f"ε = {epsilon}")
+        left.semilogx(DIMENSIONS, found["shell"][i], color=f"C{i}", label=f"ε = {epsilon}")
         left.semilogx(DIMENSIONS, 1 - found["bound"][i], ":", color=f"C{i}")
         left.plot(config.dimension, in_shell[i], "o", color=f"C{i}")
     left.set(title="Volume in the shell", xlabel="dimension d")
@@ -99,7 +106,7 @@ def draw(found: dict[str, Array], in_shell: np.ndarray, config: Config) -> Plot:
         middle.loglog(DIMENSIONS, distance, label="p → ∞" if p == NORMS[-1] else f"p = {p}")
     middle.set(title=f"Corner to corner, ε = {config.epsilons[0]}", xlabel="dimension d")
     right.loglog(STEPS, found["limit error"], "o-")
-    right.set(title="Gap from (1 + 1/n)ⁿ to e", xlabel="n")
+    right.set(title="Gap from (1 − 1/n)ⁿ to 1/e", xlabel="n")
     left.legend()
     middle.legend()
     return Plot(
@@ -118,7 +125,9 @@ def run(config: Config) -> Result:
     slope = np.polyfit(np.log(STEPS), np.log(found["limit error"]), 1)[0]
     checked = [
         *volume_claims(found, in_shell, config),
-        claims.equal("(1 + x/n)ⁿ tends to eˣ, with an error like 1/n: slope", slope, -1, "", 0.02),
+        claims.equal(
+            "(1 + x/n)ⁿ tends to eˣ, with an error like 1/n: slope at x = −1", slope, -1, "", 0.02
+        ),
         *(
             claims.equal(f"The corner-to-corner {p}-norm is ε d^(1/p)", norm, corner[d - 1])
             for p, norm, corner in zip(NORMS[:-1], found["norm"], found["corner"], strict=False)

@@ -46,16 +46,14 @@ class Config(report.Settings):
 @partial(jax.jit, static_argnums=1)
 def measure(key: PRNGKeyArray, classes: int) -> dict[str, Array]:
     n, noise = jax.random.normal(key, (2, classes))
-    t, y, raw = softmax(noise), softmax(n), jnp.array(OUTPUTS)
+    t, raw = jax.nn.softmax(noise), jnp.array(OUTPUTS)
     xe_slope = jax.grad(lambda n: cross_entropy(t, jax.nn.softmax(n)))(n)
     tse_slope = jax.grad(lambda n: total_squared_error(t, jax.nn.sigmoid(n)))(n)
     return {
-        "raw sum": raw.sum(),
         "y": softmax(raw),
         "jacobian": softmax_jacobian(raw),
         "jacobian gap": jnp.abs(softmax_jacobian(n) - jax.jacobian(jax.nn.softmax)(n)).max(),
         "xe gap": jnp.abs(COSTS["xe"].sensitivity(n, t) - xe_slope).max(),
-        "sign gap": jnp.abs(-(t - y) - xe_slope).max(),
         "tse gap": jnp.abs(COSTS["tse"].sensitivity(n, t) - tse_slope).max(),
         "confident": softmax_cross_entropy(
             jnp.array([20, 0], jnp.float32), jnp.array([1, 0], jnp.float32)
@@ -90,11 +88,15 @@ def run(config: Config) -> Result:
         return claims.between(f"{name}: gap to autodiff", found[gap], high=1e-12, lecture=lecture)
 
     checked = [
-        claims.equal(f"{OUTPUTS} is no distribution: its sum", found["raw sum"], 1.44),
-        claims.equal("The sum of its softmax", found["y"].sum(), 1, "1"),
+        claims.equal(
+            f"{OUTPUTS} is no distribution, but its softmax is: sum", found["y"].sum(), 1, "1"
+        ),
         agrees("The Jacobian is y(1 − y) on the diagonal and −yy′ off it", "jacobian gap"),
-        agrees("Softmax with XE has S = −e, for soft targets too", "xe gap", "−e"),
-        agrees("Each entry of that S is −(t − y)", "sign gap", "−(−t − y), a slip"),
+        agrees(
+            "Softmax with XE has S = −(t − y) = −e, for soft targets too",
+            "xe gap",
+            "−(−t − y), a slip",
+        ),
         agrees("Sigmoid with TSE has S = −2Ae", "tse gap", "−2Ae"),
         claims.equal("XE of logits (20, 0) in float32 is not 0", found["confident"], 2.06115362e-9),
     ]

@@ -9,6 +9,7 @@ zero; adding logarithms mends that.
 
 import math
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
 
 import jax
@@ -20,7 +21,7 @@ from justenough_jax import report
 from justenough_jax.data import sources
 from justenough_jax.estimators.selection import Fixed
 from justenough_jax.model import bayes_training, evaluation, explanation, training
-from justenough_jax.naive_bayes import bernoulli
+from justenough_jax.naive_bayes import bernoulli, multinomial
 from justenough_jax.report import Claim, Lesson, Plot, Result, Table, claims, setting
 from justenough_jax.sampling import key_from_seed
 
@@ -42,6 +43,7 @@ WORD_PROBABILITY = 0.01
 LONGEST = 250
 MESSAGE = np.array([1, 0, 1, np.nan])
 ZAPHOD = np.array([1, 1, 0, 1])
+THREE_MESSAGES = np.array([[1, 1, 0, 0], [1, 0, 1, 0], [0, 1, 0, 0]])
 SMS_TRAINING_LINES = 1674
 
 
@@ -55,13 +57,21 @@ class Config(report.Settings):
 def learn(key: PRNGKeyArray, config: Config) -> dict[str, Array]:
     noise = jax.random.uniform(key, (config.messages, 1 + len(WORDS)), jnp.float32)
     labels = (noise[:, 0] < P_SPAM).astype(jnp.int32)
-    seen = bernoulli.statistics(noise[:, 1:] < jnp.asarray(RATES)[labels], labels, classes=2)
+    x = noise[:, 1:] < jnp.asarray(RATES)[labels]
+    seen = bernoulli.statistics(x, labels, classes=2)
+    few, bag = (
+        kind.fit(kind.statistics(THREE_MESSAGES, np.zeros(3, int), classes=1), config.pseudocount)
+        for kind in (bernoulli, multinomial)
+    )
     model, unsmoothed = bernoulli.fit(seen, config.pseudocount), bernoulli.fit(seen, 0)
     evidence = bernoulli.log_likelihoods(model, MESSAGE)
     return {
         "sizes": seen.sizes.value,
         "rates": jnp.exp(model.log_present),
-        "total": jnp.exp(model.log_present[1, 3]) + jnp.exp(model.log_absent[1, 3]),
+        "x": x,
+        "labels": labels,
+        "unseen": jnp.exp(jnp.array([few.log_present[0, 3], bag.log_word[0, 3]])),
+        "P(zaphod message)": jnp.exp(bernoulli.log_evidence(model, ZAPHOD)),
         "steps": jnp.r_[jnp.diff(model.log_prior), (evidence[1] - evidence[0])[:3]],
         "log odds": jnp.diff(bernoulli.log_posterior(model, MESSAGE))[0],
         "ignoring": jnp.diff(bernoulli.log_posterior(model, np.array([1, np.nan, 1, np.nan])))[0],
@@ -71,14 +81,18 @@ def learn(key: PRNGKeyArray, config: Config) -> dict[str, Array]:
 
 
 @jax.jit
-def multiply(p: Array) -> tuple[Array, Array]:
-    """The running product of the probabilities, and the running sum of their logarithms."""
+def multiply(p: Array) -> Array:
+    """The running product of the probabilities."""
+    return jax.lax.scan(lambda product, factor: (product * factor,) * 2, jnp.ones_like(p[0]), p)[1]
 
-    def step(running: tuple[Array, Array], factor: Array) -> tuple[tuple, tuple]:
-        running = running[0] * factor, running[1] + jnp.log10(factor)
-        return running, running
 
-    return jax.lax.scan(step, (jnp.ones_like(p[0]), jnp.zeros_like(p[0])), p)[1]
+@jax.jit
+def log_probabilities() -> Array:
+    """log₁₀ P(message) by naive Bayes, for messages of 1, 2, … such words."""
+    rare = jnp.full((1, LONGEST), WORD_PROBABILITY, jnp.float32)
+    model = bernoulli.Bernoulli(jnp.zeros(1, jnp.float32), jnp.log(rare), jnp.log1p(-rare))
+    messages = jnp.where(jnp.tri(LONGEST), 1, jnp.nan)
+    return jax.vmap(partial(bernoulli.log_evidence, model))(messages) / math.log(10)
 
 
 def filter_claims(found: dict[str, Array], pseudocount: float) -> list[Claim]:
@@ -97,15 +111,41 @@ def filter_claims(found: dict[str, Array], pseudocount: float) -> list[Claim]:
         claims.simulated(
             "The absence of Viagra is evidence too", absent, variance[1] ** 0.5, steps[1]
         ),
+    ]
+
+
+def smoothing_claims(found: dict[str, Array], pseudocount: float) -> list[Claim]:
+    """The right values are exact fractions, from counts that are made afresh.
+
+    Among thousands of messages a wrong denominator hardly shows, so it is tried on three as well.
+    """
+    alpha, classes = Fraction(pseudocount), [found["x"][found["labels"] == c] for c in (0, 1)]
+    joint = []
+    for x in classes:
+        agreeing = (x == ZAPHOD[None]).sum(axis=0).tolist()
+        chances = [(count + alpha) / (len(x) + 2 * alpha) for count in agreeing]
+        joint.append(Fraction(len(x), len(found["x"])) * math.prod(chances))
+    lecture, message = "adds 1 to the counts", "Prince, Viagra, zaphod"
+    return [
+        claims.equal(f"No pseudocount: P(spam | {message})", found["zeroed"], 0, "0", 0),
+        claims.equal("With a pseudocount", found["mended"], joint[1] / sum(joint), tolerance=1e-5),
         claims.equal(
-            "No pseudocount: P(spam | Prince, Viagra, zaphod)", found["zeroed"], 0, "0", 0
+            f"P({message}), over both classes",
+            found["P(zaphod message)"],
+            sum(joint),
+            tolerance=1e-5,
         ),
-        claims.between("With a pseudocount it is no longer zero", found["mended"], 1e-6),
         claims.equal(
-            "Smoothed, P(word) + P(no word) is still 1: the denominator gains two pseudocounts",
-            found["total"],
-            1,
-            "adds 1 to the counts",
+            "A word in none of 3 messages has P = α / (3 + 2α)",
+            found["unseen"][0],
+            alpha / (3 + 2 * alpha),
+            lecture,
+        ),
+        claims.equal(
+            "As a bag of their 5 words, from a vocabulary of 4, it has α / (5 + 4α)",
+            found["unseen"][1],
+            alpha / (5 + 4 * alpha),
+            lecture,
         ),
     ]
 
@@ -118,7 +158,7 @@ def underflow_claims(products: dict[str, np.ndarray], log_sum: np.ndarray) -> li
         soonest, latest = (math.ceil(math.log(limit, WORD_PROBABILITY)) for limit in limits)
         name = f"Words of probability {WORD_PROBABILITY} until the {dtype} product is 0"
         checked.append(claims.between(name, np.count_nonzero(product) + 1, soonest, latest + 1))
-    name = f"The float32 sum of {LONGEST} such log₁₀ values is still right"
+    name = f"Naive Bayes, in float32, still gets log₁₀ P of {LONGEST} such words"
     return [
         *checked,
         claims.equal(name, log_sum[-1], LONGEST * math.log10(WORD_PROBABILITY), "", 1e-5),
@@ -149,8 +189,16 @@ def real_messages(config: Config) -> tuple[list[Claim], list[Table]]:
             first["accuracy"],
             0.98,
         ),
-        claims.between("With the command's defaults: accuracy", second["accuracy"], 0.988),
-        claims.between("With the command's defaults: Matthews' correlation", second["mcc"], 0.945),
+        claims.between(
+            "The command's defaults do better: gain in Matthews' correlation",
+            second["mcc"] - first["mcc"],
+            0,
+        ),
+        claims.between(
+            "And their probabilities are truer: fall in log loss",
+            first["log_loss"] - second["log_loss"],
+            0,
+        ),
     ]
     measures = "rows", "accuracy", "mcc", "log_loss"
     rows = [[name, *(each[x] for x in measures)] for name, each in found.items()]
@@ -193,11 +241,14 @@ def draw(steps: np.ndarray, products: dict[str, np.ndarray], log_sum: np.ndarray
 def run(config: Config) -> Result:
     found = jax.device_get(learn(key_from_seed(config.seed), config))
     with jax.enable_x64(True):
-        runs = {t: multiply(np.full(LONGEST, WORD_PROBABILITY, t)) for t in ("float32", "float64")}
-    products = {dtype: np.asarray(product) for dtype, (product, _) in runs.items()}
-    log_sum = np.asarray(runs["float32"][1])
+        products = {
+            t: np.asarray(multiply(np.full(LONGEST, WORD_PROBABILITY, t)))
+            for t in ("float32", "float64")
+        }
+    log_sum = np.asarray(log_probabilities())
 
-    checked = filter_claims(found, config.pseudocount) + underflow_claims(products, log_sum)
+    checked = filter_claims(found, config.pseudocount) + smoothing_claims(found, config.pseudocount)
+    checked += underflow_claims(products, log_sum)
     rows = [[w, *map(float, np.r_[RATES[:, i], found["rates"][:, i]])] for i, w in enumerate(WORDS)]
     header = ["word", "true, good mail", "true, spam", "learned, good mail", "learned, spam"]
     tables = [Table("P(word | class) in the simulated corpus", header, rows)]

@@ -100,7 +100,8 @@ def run(config: Config) -> Result:
     cut = len(pool.x) * 3 // 4
     parts = [pool.take(slice(cut)), pool.take(slice(cut, None)), data.test.take(slice(2000))]
     key = key_from_seed(config.seed)
-    scores = {cost: np.asarray(sweep(key, parts, cost, config)) for cost in network.COSTS}
+    # A network that has diverged has no accuracy, and counts as getting nothing right.
+    scores = {cost: np.nan_to_num(sweep(key, parts, cost, config)) for cost in network.COSTS}
     best = {cost: int(score[:, :, -1, 0].mean(1).argmax()) for cost, score in scores.items()}
     test = {cost: scores[cost][best[cost], :, :, 1] for cost in scores}
 
@@ -114,10 +115,9 @@ def run(config: Config) -> Result:
         claims.between("XE learns at its tuned rate: test accuracy", test["xe"][:, -1].mean(), 0.8),
         claims.between("So does TSE", test["tse"][:, -1].mean(), 0.8),
         claims.between(
-            "With both tuned, XE's lead in the end is small (±3 points, plus two standard errors)",
-            lead.mean(),
-            -0.03 - 2 * sem(lead),
-            0.03 + 2 * sem(lead),
+            "With both tuned they end within 3 points: the gap plus two standard errors",
+            abs(lead.mean()) + 2 * sem(lead),
+            high=0.03,
             lecture="XE is sometimes claimed as superior",
         ),
     ]

@@ -89,20 +89,6 @@ def run(config: Config) -> Result:
         claims.equal(
             "With equal ZIP codes, P(loner) is exp(−N/d)", even, math.exp(-crowding), tolerance=1e-4
         ),
-        claims.between(
-            "That is close to Sweeney's figure",
-            even,
-            SWEENEY - 0.05,
-            SWEENEY + 0.05,
-            "87% (Sweeney)",
-        ),
-        claims.between(
-            "With uneven ones it is close to Golle's",
-            uneven,
-            GOLLE - 0.07,
-            GOLLE + 0.07,
-            "63% (Golle)",
-        ),
         claims.simulated(
             f"P(loner) among {few:,} simulated people",
             loners / few,
@@ -112,7 +98,12 @@ def run(config: Config) -> Result:
     ]
     rows = [[name, unique(each, sizes)] for name, each in births.items()]
     table = Table("With uneven ZIP codes", ["ZIP code, sex, and … of birth", "P(loner)"], rows)
-    return Result(checked, [draw(config, births)], [table], "a model, not a census")
+    beside = Table(
+        "An illustration, not a test: the model rests on guesses",
+        ["ZIP codes", "P(loner) in the model", "published"],
+        [["equal", even, f"{SWEENEY} (Sweeney)"], ["uneven", uneven, f"{GOLLE} (Golle)"]],
+    )
+    return Result(checked, [draw(config, births)], [beside, table], "a model, not a census")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests import faults
+
 CHECKOUT = Path(__file__).parents[1]
 
 
@@ -23,3 +25,10 @@ def test_every_function_in_the_table_of_formulas_exists():
         for name in re.findall(r"`([\w.]+)\(", section):
             owner, _, function = f"{module}.{name}".rpartition(".")
             assert callable(getattr(pkgutil.resolve_name(owner), function))
+
+
+def test_every_formula_that_an_experiment_checks_has_a_fault_to_plant():
+    assert faults.claimed().keys() == faults.FAULTS.keys()
+    for name in faults.FAULTS:
+        file, source = faults.with_fault(name)
+        compile(source, file, "exec")

@@ -1,0 +1,226 @@
+"""Can the report's claims fail? Run `make faults`, or `python -m tests.faults [FUNCTION…]`.
+
+docs/formulas.md names the experiment that checks each formula. For each function in such a row, a
+fault is planted in a copy of the package, and a claim of that experiment must then fail. A crash
+does not count, and nor does a timed claim.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+CHECKOUT = Path(__file__).parents[1]
+
+# For each file: the function as the docs name it, some of its source, and what replaces that.
+PLANTED = {
+    "information": [
+        ("surprisal", "-jnp.log(as_real(p)) / jnp.log(base)", "-jnp.log(as_real(p))"),
+        ("entropy", "cross_entropy(p, p, base)", "cross_entropy(p, as_real(p) ** 2, base)"),
+        ("cross_entropy", "t * surprisal(y, base)", "y * surprisal(y, base)"),
+        ("kl_divergence", "t * excess", "-y * excess"),
+        ("softmax", "jnp.exp(gaps) / (1 + others)", "jnp.exp(gaps) / others"),
+        ("log_softmax", "jnp.log1p(others)", "jnp.log(1 + others)"),
+        ("softmax_jacobian", "0, -products", "0, products"),
+        ("softmax_cross_entropy", "0, -log_y), axis", "0, -log_y / 2), axis"),
+        ("total_squared_error", "(t - y) ** 2,", "(t - y) ** 2 / 2,"),
+    ],
+    "probability": [
+        ("equally_likely", "jnp.ones(len(outcomes))", "jnp.ones(len(outcomes)).at[0].set(1.01)"),
+        ("repeat", "weights.prod(axis=1)", "weights.prod(axis=1) + (picks[:, 0] == 0)"),
+        ("probability", "/ space.weights.sum()", "/ len(space.weights)"),
+        ("conditional", "event & given", "event"),
+        ("independent", "jnp.isclose(probability(space, a & b)", "jnp.isclose(product"),
+        ("total_probability", "jnp.sum(likelihood * prior)", "jnp.sum(likelihood)"),
+        ("bayes", "as_real(likelihood) * as_real(prior) /", "as_real(likelihood) /"),
+        ("diagnostic_test", "prior * positive)", "positive)"),
+        ("binomial", "(n - k + 1) * p", "(n - k) * p"),
+        ("normal_interval", "ndtr(b) - ndtr(a)", "ndtr(b)"),
+    ],
+    "network/forward": [
+        ("forward_pass", "weights) + jax.lax", "weights) - jax.lax"),
+        ("logits", "activation=activation).n[-1]", 'activation="relu").n[-1]'),
+        ("forward", 'checks.choice("cost", cost, COSTS).output', 'COSTS["xe"].output'),
+        ("loss", "return mean_cost(n,", "return len(n) * mean_cost(n,"),
+    ],
+    "network/activations": [
+        ("ACTIVATIONS[name]", "4 * sigmoid_derivative", "2 * sigmoid_derivative")
+    ],
+    "network/costs": [
+        ("COSTS[name].sensitivity", "-2 * sigmoid_derivative(n)", "-sigmoid_derivative(n)")
+    ],
+    "network/backprop": [
+        ("sensitivities", "derivative(seen.n[i - 1])", "derivative(seen.a[i])"),
+        ("backprop", "s_i.sum(axis=0)", "s_i.mean(axis=0)"),
+    ],
+    "network/attribution": [
+        ("attribution.integrated_gradients", "s[0].mean(axis=0)", "s[0][0]"),
+        ("attribution.influence", "(matmul(a, b) + 1)", "matmul(a, b)"),
+    ],
+    "network/training": [
+        (
+            "training.epoch",
+            "optimiser.update(gradient,",
+            "optimiser.update(optax.tree.scale(-1, gradient),",
+        ),
+        ("training.train", "return state.params, costs", "return params, costs"),
+        ("training.accuracy", "n.argmax(axis=-1)", "n.argmin(axis=-1)"),
+    ],
+    "naive_bayes/bernoulli": [
+        ("bernoulli.statistics", "total(x <= 0, w)", "total(x >= 0, w)"),
+        ("bernoulli.fit", "[..., None])", "[..., None], outcomes=1)"),
+    ],
+    "naive_bayes/multinomial": [
+        ("multinomial.fit", "value, pseudocount, words)", "value, pseudocount, 1)")
+    ],
+    "naive_bayes/gaussian": [
+        ("gaussian.statistics", "deviations(mean) * deviations(mean)", "deviations(mean) * x**0"),
+        ("gaussian.fit", "_ratio(seen.m2, n)", "_ratio(seen.m2, n - 1)"),
+        ("gaussian.log_likelihoods", "2 * jnp.pi * model.variance", "2 * jnp.pi"),
+    ],
+    "naive_bayes/posterior": [
+        ("posterior.log_posterior", "joint = log_prior + log_likelihood", "joint = log_likelihood"),
+        ("posterior.log_evidence", "logsumexp(log_prior +", "jnp.max(log_prior +"),
+    ],
+    "geometry/volume": [
+        ("inner_share", "jnp.exp(_log_inner_share(epsilon, d))", "inner_share_bound(epsilon, d)"),
+        (
+            "inner_share_bound",
+            "-as_real(epsilon) * as_real(d)",
+            "-as_real(epsilon) * (as_real(d) - 1)",
+        ),
+        (
+            "shell_share",
+            "-jnp.expm1(_log_inner_share(epsilon, d))",
+            "1 - inner_share(2 * epsilon, d)",
+        ),
+        ("simulate_shell_share", ".min() < epsilon", ".mean() < epsilon"),
+        ("log_ball_volume", "gammaln(d / 2 + 1)", "gammaln(d / 2)"),
+        ("neighbourhood_side", "(1 / as_real(d))", "(1.1 / as_real(d))"),
+    ],
+    "geometry/distance": [
+        ("norm", "powers ** (1 / p)", "powers ** (1 / 2)"),
+        ("corner_distance", "(1 / as_real(p))", "(1 / 2)"),
+        ("relative_spread", "7 / (20 *", "7 / (10 *"),
+        (
+            "simulate_distance",
+            "_distances(key, d, points, p)[0]",
+            "_distances(key, d, points, p)[0] ** 2",
+        ),
+        (
+            "simulate_contrast",
+            "distances.min() / distances.max()",
+            "distances.min() / distances.mean()",
+        ),
+    ],
+    "geometry/neighbours": [
+        (
+            "neighbours.search",
+            "sum(x - y for x, y in terms), p)",
+            "sum(x - y for x, y in terms), 1)",
+        ),
+        ("neighbours.vote", "at[labels].add(1)", "at[labels].add(-1).at[0].add(99)"),
+    ],
+    "anonymity/occupancy": [
+        ("loner_probability", "jnp.exp(xlog1py(n - 1, -1 / d))", "jnp.exp(xlog1py(n, -1 / d))"),
+        ("loners_mean", "as_real(people) * loner", "as_real(buckets) * loner"),
+        ("loners_variance", "+ m * ((n - 1)", "+ 0 * ((n - 1)"),
+        ("loners_at_most", "d - loners - crowds", "d - loners"),
+        ("buckets_holding", "d * binomial(n,", "d * binomial(n - 1,"),
+        ("group_at_most", "binomial(n - 1, 1 / d, checks", "binomial(n, 1 / d, checks"),
+        ("guess_probability", "xlog1py(n, -1 / d)) / n", "xlog1py(n - 1, -1 / d)) / n"),
+    ],
+    "anonymity/tuned/chain": [("simulate_loners", "occupied - crowded", "occupied - crowded + 1")],
+    "anonymity/simulation": [
+        (
+            "simulate_buckets_holding",
+            "(people,), buckets)\n        return",
+            "(people,), buckets - 99)\n        return",
+        )
+    ],
+    "anonymity/crowds": [
+        ("crowds.laws", "mass, p = distinct * blocks,", "mass, p = blocks / blocks.sum(),"),
+        ("crowds.simulate", "chances / chances.sum()", "np.full(len(chances), 1 / len(chances))"),
+    ],
+    "anonymity/pitman_yor": [("pitman_yor.fit", "gammaln(sizes - alpha)", "gammaln(sizes)")],
+    "anonymity/population": [("population.uniqueness", "seen * survival.share\n", "seen\n")],
+    "montecarlo": [
+        ("estimate", "Estimate(origin + offset,", "Estimate(offset,"),
+        ("outcomes", "jax.random.fold_in(key, number)", "jax.random.fold_in(key, number % 16)"),
+    ],
+}
+FAULTS = {
+    name: (f"justenough_jax/{file}.py", old, new)
+    for file, faults in PLANTED.items()
+    for name, old, new in faults
+}
+
+
+def claimed():
+    """Each function that the docs say an experiment checks, and that experiment."""
+    page = (CHECKOUT / "docs/formulas.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\|.*?\| (`.*`) \| `(\w+)` \|$", page, re.M)
+    return {
+        name: experiment
+        for functions, experiment in rows
+        for name in re.findall(r"`([^`(]+)[^`]*`", functions)
+    }
+
+
+def with_fault(name):
+    """The function's file, and its text once the fault is in it."""
+    file, old, new = FAULTS[name]
+    source = (CHECKOUT / file).read_text(encoding="utf-8")
+    assert source.count(old) == 1, f"{name}: {old!r} is not in {file} exactly once"
+    return file, source.replace(old, new)
+
+
+def failing_claims(experiment, fault=None):
+    with tempfile.TemporaryDirectory() as copy:
+        for folder in ("justenough_jax", "experiments"):
+            shutil.copytree(
+                CHECKOUT / folder, Path(copy, folder), ignore=shutil.ignore_patterns("__pycache__")
+            )
+        if fault:
+            file, source = with_fault(fault)
+            Path(copy, file).write_text(source, encoding="utf-8")
+        command = [sys.executable, "-m", "justenough_jax", "reproduce", experiment, "--json"]
+        done = subprocess.run(command, cwd=copy, capture_output=True, text=True)
+    claims = json.loads(done.stdout or "{}").get("claims")
+    if claims is None:
+        return None
+    return [c["name"] for c in claims if not c["holds"] and not c["name"].startswith("Timed")]
+
+
+def main(names):
+    checks = {
+        name: experiment for name, experiment in claimed().items() if name in names or not names
+    }
+    if unknown := set(names) - set(checks):
+        sys.exit(f"No experiment claims to check {', '.join(unknown)}.")
+    with tempfile.TemporaryDirectory() as cache, ThreadPoolExecutor(os.cpu_count()) as pool:
+        os.environ["XDG_CACHE_HOME"] = cache
+        experiments = sorted(set(checks.values()))
+        for experiment, failed in zip(
+            experiments, pool.map(failing_claims, experiments), strict=True
+        ):
+            if failed != []:
+                sys.exit(f"{experiment} fails with no fault planted: {failed}")
+        caught = 0
+        for name, failed in zip(
+            checks, pool.map(failing_claims, checks.values(), checks), strict=True
+        ):
+            caught += bool(failed)
+            verdict = failed[0] if failed else "IT CRASHED" if failed is None else "NO CLAIM FAILED"
+            print(f"{name:34}{checks[name]:22}{verdict}", flush=True)
+    print(f"{caught} of {len(checks)} faults made a claim fail.")
+    return int(caught < len(checks))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
