@@ -21,12 +21,22 @@ RACES: dict[str, tuple] = {
     "loners": ("privacy", "loners"),
     "k-l-t": ("privacy", "k_l_t"),
 }
+TWINS = (
+    "single_steps",
+    "gaussian_sums",
+    "gaussian_densities",
+    "dense_counts",
+    "sparse_counts",
+    "shortlist",
+    "chain",
+    "start_up",
+)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "names", nargs="*", help=f"any of {', '.join(RACES)}, commands; by default, all"
+        "names", nargs="*", help=f"any of {', '.join(RACES)}, twins, commands; by default, all"
     )
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument(
@@ -40,8 +50,8 @@ def main() -> int:
     if asked.child:
         print(json.dumps(race(asked.names[0], asked.child, asked.rounds)))
         return 0
-    names = asked.names or [*RACES, "commands"]
-    if unknown := set(names) - {*RACES, "commands"}:
+    names = asked.names or [*RACES, "twins", "commands"]
+    if unknown := set(names) - {*RACES, "twins", "commands"}:
         parser.error(f"there is no race called {', '.join(unknown)}")
     names = [name for name in names if not (asked.offline and name in ("k-l-t", "commands"))]
 
@@ -52,6 +62,11 @@ def main() -> int:
         results.append({**in_child(name, 1, asked.rounds), "large": large})
     if results:
         show(results)
+    if "twins" in names:
+        print("Racing the tuned twins", file=sys.stderr)
+        twins = [in_child(name, 1, asked.rounds) for name in TWINS]
+        show_speeds(twins)
+        results += twins
     if "commands" in names:
         from benchmarks import commands
 
@@ -73,9 +88,10 @@ def race(name: str, scale: int, rounds: int) -> dict[str, Any]:
 
     from benchmarks import race
 
-    module, function, *arguments = RACES[name]
+    entry: tuple = (*RACES[name], scale) if name in RACES else ("twins", name)
+    module, function, *arguments = entry
     build = getattr(importlib.import_module(f"benchmarks.{module}"), function)
-    found = race.run(build(*arguments, scale), rounds, with_peers=scale == 1)
+    found = race.run(build(*arguments), rounds, with_peers=scale == 1)
     device = f"{jax.devices()[0].device_kind} ({os.cpu_count()} cores, {platform.machine()})"
     rates = f"{race.matmul_rate() / 1e9:,.0f} GFLOP/s and {race.memory_rate() / 1e9:,.0f} GB/s"
     return found | {"machine": f"{device}, JAX {jax.__version__}; measured at {rates}"}
@@ -89,8 +105,7 @@ def in_child(name: str, scale: int, rounds: int) -> dict[str, Any]:
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def show(results: list[dict[str, Any]]) -> None:
-    print(f"{results[0]['machine']}.\n")
+def show_speeds(results: list[dict[str, Any]]) -> None:
     rows = []
     for found in results:
         for i, (name, peer) in enumerate(found["peers"].items()):
@@ -104,6 +119,11 @@ def show(results: list[dict[str, Any]]) -> None:
             target += ", missed" if peer["ratio"] < (peer["target"] or 0) else ""
             rows.append([*start, name, timing(peer), ratio, target])
     table(["work", "ours", "peer", "theirs", "speed-up", "target"], rows)
+
+
+def show(results: list[dict[str, Any]]) -> None:
+    print(f"{results[0]['machine']}.\n")
+    show_speeds(results)
     rows = [
         [
             x["work"],

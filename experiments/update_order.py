@@ -18,8 +18,9 @@ from jaxtyping import Array, PRNGKeyArray
 from justenough_jax import network, report
 from justenough_jax.data import examples
 from justenough_jax.data.examples import Examples
+from justenough_jax.devices import matmul
 from justenough_jax.network import Params, training
-from justenough_jax.network.printed_order import printed_direction
+from justenough_jax.network.backprop import layer_gradients
 from justenough_jax.report import Lesson, Plot, Result, claims, setting
 from justenough_jax.sampling import key_from_seed
 
@@ -46,9 +47,17 @@ class Config(report.Settings):
 def direction(
     params: Params, x: Array | np.ndarray, label: Array | np.ndarray, early_rate: Array
 ) -> Params:
-    """The printed direction for one example. With `early_rate` = 0 it is the gradient."""
-    t = network.one_hot(label[None], 10)
-    return printed_direction(params, x[None], t, early_rate, activation="sigmoid", cost="xe")
+    """What the printed algorithm subtracts for one example, divided by its learning rate.
+
+    That is the gradient in the last layer only, or if `early_rate` is 0.
+    """
+    seen = network.forward_pass(params, x[None], activation="sigmoid")
+    s = [network.COSTS["xe"].sensitivity(seen.n[-1], network.one_hot(label[None], 10))]
+    for i in reversed(range(1, len(params))):
+        updated_too_soon = params[i].weights - early_rate * matmul(seen.a[i].T, s[0])
+        slope = network.ACTIVATIONS["sigmoid"].derivative(seen.n[i - 1])
+        s.insert(0, slope * matmul(s[0], updated_too_soon.T))
+    return layer_gradients(seen, tuple(s))
 
 
 @partial(jax.jit, static_argnames="config")

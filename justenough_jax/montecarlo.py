@@ -92,12 +92,8 @@ def outcomes_on_cores(
 
 def chunk_size_for(numbers_in_a_trial: int) -> int:
     """A chunk size that keeps about a million numbers in a CPU's memory, or else one trial."""
-    return max(
-        1,
-        min(
-            CHUNK_SIZE * devices.chunk_scale(), 2**20 * devices.chunk_scale() // numbers_in_a_trial
-        ),
-    )
+    scale = devices.chunk_scale()
+    return max(1, min(CHUNK_SIZE * scale, 2**20 * scale // numbers_in_a_trial))
 
 
 def _simulation(

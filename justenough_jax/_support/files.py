@@ -18,9 +18,8 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{secrets.token_hex(6)}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        scratch.touch(
-            path.stat().st_mode & 0o777 | 0o600 if path.exists() else 0o666
-        )  # no more public than it was
+        mode = path.stat().st_mode & 0o777 | 0o600 if path.exists() else 0o666
+        scratch.touch(mode)  # no more public than it was
         yield scratch
         with scratch.open("r+b") as written:
             os.fsync(written.fileno())

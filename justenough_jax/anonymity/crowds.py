@@ -12,7 +12,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
-from scipy.special import xlog1py
 
 from justenough_jax import devices, sampling
 from justenough_jax._support import checks
@@ -63,35 +62,30 @@ def laws(people: int, buckets: Buckets) -> Laws:
     distinct, blocks = np.unique(buckets.probabilities, return_counts=True)
     mass, p = distinct * blocks, distinct / float(buckets.each)
     with jax.enable_x64(True):
-        sizes = mass @ chunks.over_rows(partial(_others_joining, n), p, chunk=2**16)
+        sizes, guess = chunks.over_rows(partial(_in_each_block, n), p, chunk=2**16)
         variance = float(jax.jit(occupancy.loners_variance)(n, float(buckets.total)))
     if len(distinct) > 1:  # Poisson buckets, and then conditioned on the total
-        alone = np.exp(-n * p)
-        variance = n * (mass @ (alone * (1 - n * p * alone)) - (mass @ (alone * (1 - n * p))) ** 2)
-    return Laws(
-        sizes, math.sqrt(max(variance, 0)), float(mass @ (-np.expm1(xlog1py(n, -p)) / (n * p)))
-    )
+        q = np.exp(-n * p)
+        variance = n * (mass @ (q * (1 - n * p * q)) - (mass @ (q * (1 - n * p))) ** 2)
+    return Laws(mass @ sizes, math.sqrt(max(variance, 0)), float(mass @ guess))
 
 
-def most_buckets(people: int, risk: float) -> int:
-    """The most equally likely buckets, d, for which P(loner) = (1 − 1/d)^(N−1) ≤ risk."""
+def most_buckets(people: int, buckets: Buckets, risk: float) -> int:
+    """The most buckets in a block for which P(loner) ≤ risk. 0 if the blocks alone are too fine."""
     if not 0 < risk < 1 or people < 2:
         raise InputError("The risk must be between 0 and 1, and there must be at least two people.")
-    return math.floor(-1 / math.expm1(math.log(risk) / (people - 1)) * (1 + 1e-15))
-
-
-def most_buckets_in_a_block(people: int, buckets: Buckets, risk: float) -> int:
-    """The same for uneven blocks, by bisection. It is 0 if the blocks alone are too fine."""
     low, high = 0, 10**30
     while low < high:
         each = (low + high + 1) // 2
-        safe = (
-            buckets.probabilities
-            @ np.exp(xlog1py(people - 1, -buckets.probabilities / float(each)))
-            <= risk
-        )
-        low, high = (each, high) if safe else (low, each - 1)
+        chance = buckets.probabilities @ alone(people, float(each) / buckets.probabilities)
+        is_safe = chance <= risk * (1 + 1e-15)  # so that rounding does not decide a tie
+        low, high = (each, high) if is_safe else (low, each - 1)
     return low
+
+
+def alone(people: int, buckets: Float[np.ndarray, " blocks"]) -> Float[np.ndarray, " blocks"]:
+    """`loner_probability` in float64. A bucket of chance p is like one of 1/p equal ones."""
+    return devices.in_float64(_loner_probability, float(people), buckets)
 
 
 def simulate(
@@ -124,27 +118,24 @@ def simulate(
         trial, stratum = np.nonzero(
             (crowds > 1) & (widths > 1)
         )  # the others leave nothing to chance
-        order = np.argsort(
-            crowds[trial, stratum], kind="stable"
-        )  # so that chains run together end together
+        order = np.argsort(crowds[trial, stratum], kind="stable")  # alike chains end together
         trial, stratum = trial[order], stratum[order]
         if len(stratum):
             with jax.enable_x64(True):
                 run = partial(_chains, jax.random.fold_in(key, first))
-                edges[trial, stratum] = chunks.over_rows(
-                    run,
-                    np.arange(len(stratum)),
-                    crowds[trial, stratum],
-                    widths[stratum],
-                    chunk=STRATA_AT_ONCE,
-                )
+                strata = np.arange(len(stratum)), crowds[trial, stratum], widths[stratum]
+                edges[trial, stratum] = chunks.over_rows(run, *strata, chunk=STRATA_AT_ONCE)
         found.append(-np.diff(edges.sum(axis=1), axis=1))
     return np.concatenate(found)
 
 
+_loner_probability = jax.jit(occupancy.loner_probability)
+
+
 @jax.jit
-def _others_joining(people: Array, p: Float[Array, " blocks"]) -> Float[Array, "blocks sizes"]:
-    return jax.vmap(lambda p: binomial(people - 1, p, LARGEST_GROUP - 1))(p)
+@partial(jax.vmap, in_axes=(None, 0))
+def _in_each_block(people: Array, p: Array) -> tuple[Array, Array]:
+    return binomial(people - 1, p, LARGEST_GROUP - 1), occupancy.guess_probability(people, 1 / p)
 
 
 @jax.jit

@@ -36,12 +36,7 @@ def renumbered(key: Codes, bound: int) -> Codes:
         used = np.zeros(bound, bool)
         used[key] = True
         return (np.cumsum(used, dtype=np.int32) - 1)[key]
-    order, numbers = np.argsort(key), np.empty(len(key), np.int32)
-    ordered = key[order]
-    numbers[order] = np.cumsum(np.r_[False, ordered[1:] != ordered[:-1]], dtype=np.int32)[
-        : len(key)
-    ]
-    return numbers
+    return np.unique(key, return_inverse=True)[1].astype(np.int32)
 
 
 def groups(columns: Sequence[Codes]) -> Codes:
@@ -55,8 +50,7 @@ def sizes(columns: Sequence[Codes]) -> Int[np.ndarray, " groups"]:
     if bound <= len(key):
         counts = np.bincount(key)
         return counts[counts > 0]
-    key.sort()
-    return np.diff(np.flatnonzero(np.r_[True, key[1:] != key[:-1], True]))
+    return np.unique(key, return_counts=True)[1]
 
 
 def row_sizes(columns: Sequence[Codes]) -> Codes:

@@ -41,18 +41,13 @@ def fit(group_sizes: Int[np.ndarray, " groups"]) -> PitmanYor:
     def model(free: np.ndarray) -> PitmanYor:
         return PitmanYor(float(expit(free[0])), float(np.exp(free[1]) - expit(free[0])))
 
+    def cost(free: np.ndarray) -> float:
+        return -model(free).log_likelihood(*counted)
+
     start, bounds = [0, np.log(len(group_sizes))], [(-8, 8), (-8, 30)]
-    best = minimize(
-        lambda free: -model(free).log_likelihood(*counted),
-        start,
-        method="Nelder-Mead",
-        bounds=bounds,
-        options={
-            "xatol": 1e-3,
-            "fatol": 1e-4,
-            "initial_simplex": np.add(start, [[0, 0], [1, 0], [0, 1]]),
-        },
-    )
+    simplex = np.add(start, [[0, 0], [1, 0], [0, 1]])
+    options = {"xatol": 1e-3, "fatol": 1e-4, "initial_simplex": simplex}
+    best = minimize(cost, start, method="Nelder-Mead", bounds=bounds, options=options)
     return model(best.x)
 
 

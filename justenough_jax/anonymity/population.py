@@ -86,14 +86,11 @@ def uniqueness(
         math.sin(np.clip(_angle(estimate) + side * Z90 * sd, 0, math.pi / 2)) ** 2
         for side in (-1, 1)
     )
+    too_far = f"less than 1/{MOST_GROWTH} of the population, which is too far to extrapolate"
+    too_few = "so the data says little about how many groups there are"
     doubts = {
-        (
-            f"The table is less than 1/{MOST_GROWTH} of the population, which is too far to "
-            "extrapolate."
-        ): growth > MOST_GROWTH,
-        "Hardly any rows share a group, so the data says little about how many groups there are.": n
-        - len(sizes)
-        < FEWEST_MEETINGS,
+        f"The table is {too_far}.": growth > MOST_GROWTH,
+        f"Hardly any rows share a group, {too_few}.": n - len(sizes) < FEWEST_MEETINGS,
         "The interval is too wide to act on.": high - low > WIDEST,
     }
     return Uniqueness(
@@ -128,9 +125,8 @@ def _margin(others: Codes) -> Float[np.ndarray, " rows"]:
     If none has, Good and Turing's count stands in.
     """
     lone, paired = np.count_nonzero(others == 0), np.count_nonzero(others == 1)
-    return np.where(others > 0, others, min((paired + 0.5) / (lone + 1), 1)) / max(
-        len(others) - 1, 1
-    )
+    unseen = min((paired + 0.5) / (lone + 1), 1)
+    return np.where(others > 0, others, unseen) / max(len(others) - 1, 1)
 
 
 class _Survival(NamedTuple):
@@ -154,9 +150,8 @@ def _survival(log_expected: Float[np.ndarray, " rows"], sizes: Codes, growth: fl
         rate = rates(free)
         few = np.stack([np.exp(-rate) * term @ _WEIGHTS for term in (1, rate, rate**2 / 2)], axis=1)
         chances = np.c_[few, 1 - few.sum(axis=1)].clip(1e-15)
-        return (
-            free @ free - np.sum(rows * np.log(chances))
-        ) / 2  # halved: each meeting is seen twice
+        # Halved, for each meeting is seen twice.
+        return (free @ free - np.sum(rows * np.log(chances))) / 2
 
     def share(free: np.ndarray) -> float:
         rate, uniques = rates(free), rows[:, 0] if rows[:, 0].any() else np.eye(len(x))[0]
@@ -164,12 +159,8 @@ def _survival(log_expected: Float[np.ndarray, " rows"], sizes: Codes, growth: fl
             (np.exp(-rate * growth) @ _WEIGHTS) / (np.exp(-rate) @ _WEIGHTS), weights=uniques
         )
 
-    best = minimize(
-        cost,
-        np.zeros(3),
-        method="Nelder-Mead",
-        options={"xatol": 0.01, "fatol": 0.005, "initial_simplex": np.eye(4, 3, -1)},
-    ).x
+    options = {"xatol": 0.01, "fatol": 0.005, "initial_simplex": np.eye(4, 3, -1)}
+    best = minimize(cost, np.zeros(3), method="Nelder-Mead", options=options).x
     curvature = approx_fprime(best, lambda free: approx_fprime(free, cost, 0.01), 0.01)
     strengths, directions = np.linalg.eigh((curvature + curvature.T) / 2)
     slopes = approx_fprime(best, share, 0.01) @ directions

@@ -86,11 +86,8 @@ class Attribute:
         has_digits = bool(sample) and all(re.search(r"\d", cell) for cell in sample)
         is_padded = any(re.fullmatch(r"0\d+", cell) for cell in sample)
         even = len(set(map(len, sample))) == 1 and self.numbers is None
-        return (
-            has_digits
-            and self.days is None
-            and (is_padded or even or bool(_NAMES_A_CODE.search(self._words)))
-        )
+        looks_coded = is_padded or even or bool(_NAMES_A_CODE.search(self._words))
+        return has_digits and self.days is None and looks_coded
 
     def identifies(self) -> str:
         """Why this column picks people out by itself, or ""."""

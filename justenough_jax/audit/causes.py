@@ -9,9 +9,8 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy.special import xlog1py
 
-from justenough_jax.anonymity import partition
+from justenough_jax.anonymity import crowds, partition
 from justenough_jax.audit import coarsening
 from justenough_jax.audit.attributes import Attribute
 
@@ -71,11 +70,8 @@ def smallest_sets(quasi: Sequence[Attribute]) -> dict[str, Any]:
     for size in range(1, len(quasi) + 1):
         if len(found) >= MOST_SETS_LISTED or math.comb(len(quasi), size) > 100_000:
             break
-        fresh = [
-            each
-            for each in combinations(quasi, size)
-            if not any(set(part) <= set(each) for part, _ in found)
-        ]
+        known = [set(part) for part, _ in found]
+        fresh = [x for x in combinations(quasi, size) if not any(map(set(x).issuperset, known))]
         allowance -= len(fresh)
         if allowance < 0:
             break
@@ -97,10 +93,8 @@ def balls_in_buckets(quasi: Sequence[Attribute]) -> dict[str, float]:
         "effective": sum(attribute.entropy for attribute in quasi),
     }
     found = {f"{name}_buckets": 2.0 ** min(bits, 1000) for name, bits in logs.items()}
-    return found | {
-        f"{name}_uniqueness": float(np.exp(xlog1py(rows - 1, -(2.0**-bits))))
-        for name, bits in logs.items()
-    }
+    alone = crowds.alone(rows, np.array(list(found.values())))
+    return found | {f"{name}_uniqueness": float(p) for name, p in zip(logs, alone, strict=True)}
 
 
 def _option(attribute: Attribute, rule: str, left: int, kept: float, bits: float) -> dict[str, Any]:

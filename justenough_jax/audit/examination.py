@@ -109,11 +109,8 @@ def audit(
     coarse = {x.name: coarsening.coarsened(x, rules.get(x.name, coarsening.KEEP)) for x in known}
     group = partition.groups([x.codes for x in coarse.values()])
     kept = np.bincount(group)[group] >= (k or 1)
-    removed = [
-        name
-        for name in attributes
-        if rules.get(name) == coarsening.DROP or (name in outright and name not in coarse)
-    ]
+    dropped = {name for name, rule in rules.items() if rule == coarsening.DROP}
+    removed = [name for name in attributes if name in dropped | (outright.keys() - coarse)]
     released = [coarse.get(name, x) for name, x in attributes.items() if name not in removed]
     summary["release"] = {
         "rules": {name: rule for name, rule in rules.items() if rule != coarsening.KEEP},
@@ -182,11 +179,8 @@ def _as_table(data: Any, names: list[str]) -> DataTable:
 
 
 def _as_text(cell: Any) -> str:
-    return (
-        ""
-        if cell is None or (str(cell) in ("nan", "NaT", "<NA>") and not isinstance(cell, str))
-        else str(cell)
-    )
+    is_missing = not isinstance(cell, str) and str(cell) in ("None", "nan", "NaT", "<NA>")
+    return "" if is_missing else str(cell)
 
 
 def _in_population(known: list[Attribute], group: Codes, people: int, seed: int) -> dict[str, Any]:

@@ -60,9 +60,7 @@ def read_frequencies(path: str) -> tuple[np.ndarray, list[str]]:
 def _coarse_enough(
     people: int, space: crowds.Buckets, sizes: Mapping[str, int], risk: float
 ) -> dict[str, Any]:
-    each = crowds.most_buckets(people, risk)
-    if len(space.probabilities) > 1:
-        each = crowds.most_buckets_in_a_block(people, space, risk)
+    each = crowds.most_buckets(people, space, risk)
     coarser = {name: each * size // space.each or None for name, size in sizes.items()}
     return {"risk": risk, "buckets": each * len(space.probabilities), "attributes": coarser}
 

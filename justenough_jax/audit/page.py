@@ -14,12 +14,8 @@ def render(found: dict[str, Any]) -> str:
     with figures.style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         plots = _group_sizes(found), _columns(found), _trade_off(found)
-        return page.render(
-            "audit",
-            "audit.html",
-            found=found,
-            parts_shown=zip(sections.sections(found), plots, strict=True),
-        )
+        parts = zip(sections.sections(found), plots, strict=True)
+        return page.render("audit", "audit.html", found=found, parts_shown=parts)
 
 
 def _group_sizes(found: dict[str, Any]) -> Plot:
@@ -48,10 +44,8 @@ def _columns(found: dict[str, Any]) -> Plot:
     left.set_yticks(range(len(columns)), [figures.drawable(x["name"]) for x in columns])
     left.set(xlabel="% of the uniques that need this column")
     right.set(xlabel="entropy, bits", yticks=[])
-    return Plot(
-        figure,
-        "A row can need several columns to be unique, so the shares need not add up to 100%.",
-    )
+    caption = "A row can need several columns to be unique, so the shares need not add up to 100%."
+    return Plot(figure, caption)
 
 
 def _trade_off(found: dict[str, Any]) -> Plot:
@@ -77,8 +71,5 @@ def _trade_off(found: dict[str, Any]) -> Plot:
     axes.set(xlabel="information kept, %", ylabel="unique rows, %")
     axes.margins(0.12)
     axes.legend(loc="upper left")
-    return Plot(
-        figure,
-        "Information is the sum of the quasi-identifiers' entropies. The best place is "
-        "bottom right.",
-    )
+    information = "Information is the sum of the quasi-identifiers' entropies."
+    return Plot(figure, f"{information} The best place is bottom right.")

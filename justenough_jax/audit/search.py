@@ -65,12 +65,8 @@ def least_loss(
         while steps := [c for c, rung in enumerate(best.rungs) if rung and c not in stuck]:
             c = min(steps, key=lambda c: bits[c][best.rungs[c] - 1])
             rungs = tuple(rung - (i == c) for i, rung in enumerate(best.rungs))
-            sizes = np.bincount(
-                partition.groups(
-                    [ladder[r][x] for ladder, r, x in zip(ladders, rungs, columns, strict=True)]
-                ),
-                weights,
-            )
+            coded = [ladder[r][x] for ladder, r, x in zip(ladders, rungs, columns, strict=True)]
+            sizes = np.bincount(partition.groups(coded), weights)
             kept = sizes[sizes >= k].sum()
             value = sum(each[r] for each, r in zip(bits, rungs, strict=True)) * kept / rows
             if rows - kept <= most_suppressed and value >= best.bits:

@@ -27,11 +27,10 @@ def rows_by_band(found: dict[str, Any]) -> dict[str, int]:
 
 
 def _headline(found: dict[str, Any]) -> list[str]:
+    rows, uniques = found["rows"], found["uniques"]
     said = [
-        f"{found['uniques']:,} of {found['rows']:,} rows "
-        f"({found['uniques'] / found['rows']:.1%}) are "
-        f"unique. There are {found['classes']:,} groups, and the smallest holds k = "
-        f"{found['k']:,}.",
+        f"{uniques:,} of {rows:,} rows ({uniques / rows:.1%}) are unique. There are "
+        f"{found['classes']:,} groups, and the smallest holds k = {found['k']:,}.",
         f"Someone who knew those columns for everyone would re-identify about "
         f"{found['expected_reidentifications']:,} rows ({found['mean_risk']:.1%}).",
     ]
@@ -49,33 +48,19 @@ def _headline(found: dict[str, Any]) -> list[str]:
 def _risk(found: dict[str, Any]) -> Section:
     said = [f"Quasi-identifiers: {', '.join(found['quasi'])}.", *_headline(found)]
     if world := found["population_uniqueness"]:
+        estimate, low, high = (f"{100 * world[x]:.3g}%" for x in ("estimate", "low", "high"))
         said.append(
-            f"If this is a random sample of {world['population']:,} people, about "
-            f"{100 * world['estimate']:.3g}% of "
-            f"them are unique (90% interval {100 * world['low']:.3g}% to "
-            f"{100 * world['high']:.3g}%)."
+            f"If this is a random sample of {world['population']:,} people, about {estimate} of "
+            f"them are unique (90% interval {low} to {high})."
         )
-        said += (
-            [f"Do not rely on that estimate. {' '.join(world['doubts'])}"]
-            if world["doubts"]
-            else []
-        )
+        if world["doubts"]:
+            said.append(f"Do not rely on that estimate. {' '.join(world['doubts'])}")
     bands = rows_by_band(found)
-    tables = [
-        Table(
-            "Rows by the size of their group",
-            ["group size", *bands],
-            [["rows", *(f"{x:,}" for x in bands.values())]],
-        )
-    ]
+    counts = ["rows", *(f"{x:,}" for x in bands.values())]
+    tables = [Table("Rows by the size of their group", ["group size", *bands], [counts])]
     if found["identifiers"]:
-        tables.append(
-            Table(
-                "Columns that identify people outright",
-                ["column", "because"],
-                list(found["identifiers"].items()),
-            )
-        )
+        rows = list(found["identifiers"].items())
+        tables.append(Table("Columns that identify people outright", ["column", "because"], rows))
     return Section("The risk", said, tables)
 
 
@@ -84,28 +69,13 @@ def _causes(found: dict[str, Any]) -> Section:
     said = [
         f"Balls in buckets: if all {theory['all_buckets']:,.3g} combinations were equally likely, "
         f"{theory['all_uniqueness']:.1%} of rows would be unique. Allowing for each column's "
-        "uneven "
-        f"values leaves {theory['effective_buckets']:,.3g}, and "
-        f"{theory['effective_uniqueness']:.1%}. "
-        f"Observed: {found['uniques'] / found['rows']:.1%}."
+        f"uneven values leaves {theory['effective_buckets']:,.3g}, and "
+        f"{theory['effective_uniqueness']:.1%}. Observed: {found['uniques'] / found['rows']:.1%}."
     ]
-    rows = [
-        [
-            x["name"],
-            f"{x['values']:,}",
-            f"{x['entropy']:.2f}",
-            f"{x['uniques_alone']:,}",
-            f"{x['share']:.1%}",
-        ]
-        for x in found["columns"]
-    ]
-    tables = [
-        Table(
-            "Each column's part",
-            ["column", "values", "bits", "uniques by itself", "uniques that need it"],
-            rows,
-        )
-    ]
+    formats = {"name": "", "values": ",", "entropy": ".2f", "uniques_alone": ",", "share": ".1%"}
+    rows = [[format(x[key], how) for key, how in formats.items()] for x in found["columns"]]
+    header = ["column", "values", "bits", "uniques by itself", "uniques that need it"]
+    tables = [Table("Each column's part", header, rows)]
     if smallest["sets"]:
         rows = [[" + ".join(x["columns"]), f"{x['uniques']:,}"] for x in smallest["sets"]]
         tables.append(Table("The smallest sets that single rows out", ["columns", "uniques"], rows))
@@ -122,18 +92,12 @@ def _remedies(found: dict[str, Any]) -> Section:
         [f"{x['column']}={x['rule']}", f"{x['uniques']:,}", f"{x['information_kept']:.1%}"]
         for x in best_options(found)
     ]
-    tables = (
-        [Table("The best single changes", ["--coarsen", "uniques left", "information kept"], rows)]
-        if rows
-        else []
-    )
+    header = ["--coarsen", "uniques left", "information kept"]
+    tables = [Table("The best single changes", header, rows)] if rows else []
     plan = found["release"]
     if plan is None:
-        return Section(
-            "What to do",
-            ["Try changes with --coarsen, or let --k 5 search for the set that loses least."],
-            tables,
-        )
+        advice = "Try changes with --coarsen, or let --k 5 search for the set that loses least."
+        return Section("What to do", [advice], tables)
     changes = ", ".join(f"{name}={rule}" for name, rule in plan["rules"].items()) or "no coarsening"
     said = [
         f"With {changes}, and {plan['suppressed']:,} rows suppressed, "

@@ -30,18 +30,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    reproduce,
-    gradcheck,
-    train,
-    evaluate,
-    predict,
-    explain,
-    update,
-    audit,
-    loners,
-    devices,
-):
+COMMANDS = reproduce, gradcheck, train, evaluate, predict, explain, update, audit, loners, devices
+for command in COMMANDS:
     app.command()(command)
 
 

@@ -30,13 +30,7 @@ Data = Annotated[
     str, typer.Argument(help="A file, a folder, or digits, wine, mnist, sms or adult.")
 ]
 OptionalData = Annotated[
-    str | None,
-    typer.Argument(
-        help=(
-            "A file, a folder or a named set. If there is none, one message is read from "
-            "standard input."
-        )
-    ),
+    str | None, typer.Argument(help="A file, a folder or a named set. By default, a piped message.")
 ]
 Text = Annotated[str | None, typer.Option(help="One message, in place of DATA.")]
 ModelFile = Annotated[Path, typer.Argument(help="A model file, as written by train.")]

@@ -13,10 +13,8 @@ def devices(seed: Seed = 0, device: Device = None, as_json: Json = False) -> Non
 
     with computing_on(device, cached=False):
         backend = current().platform
-        memory = {
-            each.id: (each.memory_stats() or {}).get("bytes_limit")
-            for each in jax.local_devices(backend=backend)
-        }
+        own = jax.local_devices(backend=backend)
+        memory = {each.id: (each.memory_stats() or {}).get("bytes_limit") for each in own}
         found = [
             {
                 "id": each.id,
@@ -29,17 +27,7 @@ def devices(seed: Seed = 0, device: Device = None, as_json: Json = False) -> Non
     if as_json:
         print(terminal.to_json({"backend": backend, "jax": jax.__version__, "devices": found}))
         return
-    rows = [
-        [
-            x["id"],
-            x["kind"],
-            x["process"],
-            f"{x['memory_bytes'] / 2**30:.1f} GiB" if x["memory_bytes"] else "–",
-        ]
-        for x in found
-    ]
-    terminal.table(
-        f"JAX {jax.__version__} computes on the {backend.upper()}",
-        ["device", "kind", "process", "memory"],
-        rows,
-    )
+    gibibytes = {number: f"{size / 2**30:.1f} GiB" for number, size in memory.items() if size}
+    rows = [[x["id"], x["kind"], x["process"], gibibytes.get(x["id"], "–")] for x in found]
+    title = f"JAX {jax.__version__} computes on the {backend.upper()}"
+    terminal.table(title, ["device", "kind", "process", "memory"], rows)

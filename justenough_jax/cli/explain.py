@@ -8,16 +8,6 @@ import typer
 from justenough_jax._support import terminal
 from justenough_jax._support.errors import InputError
 from justenough_jax.cli import common, tables
-from justenough_jax.cli.common import (
-    Device,
-    Header,
-    Json,
-    ModelFile,
-    OptionalData,
-    Seed,
-    Sheet,
-    Text,
-)
 from justenough_jax.cli.runtime import computing_on
 
 LISTS = {
@@ -30,9 +20,9 @@ LISTS = {
 
 
 def explain(
-    file: ModelFile,
-    data: OptionalData = None,
-    text: Text = None,
+    file: common.ModelFile,
+    data: common.OptionalData = None,
+    text: common.Text = None,
     row: Annotated[int | None, typer.Option(help="The row to explain, counted from 0.")] = None,
     train: Annotated[
         str | None,
@@ -41,11 +31,11 @@ def explain(
     plot: Annotated[
         Path | None, typer.Option(help="Draw the explanation in this .png or .svg.")
     ] = None,
-    header: Header = None,
-    sheet: Sheet = None,
-    seed: Seed = 0,
-    device: Device = None,
-    as_json: Json = False,
+    header: common.Header = None,
+    sheet: common.Sheet = None,
+    seed: common.Seed = 0,
+    device: common.Device = None,
+    as_json: common.Json = False,
 ) -> None:
     """Say why the model gave one row its label."""
     from justenough_jax.model import evaluation, explanation, storage

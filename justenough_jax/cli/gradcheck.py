@@ -66,15 +66,10 @@ def _check_our_own(seed: int, as_json: bool) -> int:
         print(terminal.to_json({"verdict": verdict, "checks": checks}))
     else:
         header = ["activation", "cost", "hidden layers", "verdict", "worst error", "could see"]
-        rows = [
-            [
-                *case,
-                r.verdict,
-                f"{max(x.relative_error for x in r.leaves):.0e}",
-                f"{r.resolution:.0e}",
-            ]
-            for case, r in reports.items()
-        ]
+        rows = []
+        for case, report in reports.items():
+            worst = max(leaf.relative_error for leaf in report.leaves)
+            rows.append([*case, report.verdict, f"{worst:.0e}", f"{report.resolution:.0e}"])
         terminal.table("network.backprop against autodiff and finite differences", header, rows)
         for case, report in reports.items():
             if not report:

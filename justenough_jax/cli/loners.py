@@ -57,7 +57,7 @@ def loners(
             weights, notes = forecast.read_frequencies(frequencies)
             common.tell(notes)
         if not sizes and weights is None and risk is not None:
-            sizes["buckets"] = crowds.most_buckets(n, risk)
+            sizes["buckets"] = crowds.most_buckets(n, crowds.Buckets.of(1), risk)
         found = forecast.forecast(n, sizes, weights, risk, trials, seed)
     if as_json:
         print(terminal.to_json(found))
@@ -66,11 +66,8 @@ def loners(
 
 
 def _show(found: dict[str, Any], sizes: dict[str, int]) -> None:
-    terminal.say(
-        f"{found['people']:,} people in {found['buckets']:,} buckets: P(loner) = "
-        f"{found['exact']:.8g}",
-        "bold",
-    )
+    cohort = f"{found['people']:,} people in {found['buckets']:,} buckets"
+    terminal.say(f"{cohort}: P(loner) = {found['exact']:.8g}", "bold")
     terminal.say(
         f"Expect {found['loners']:,.1f} loners, with SD {found['loners_sd']:,.1f}. A guess "
         f"within a bucket is right with chance {found['guess']:.4g}."
@@ -78,11 +75,8 @@ def _show(found: dict[str, Any], sizes: dict[str, int]) -> None:
     if found["simulated"] is None:
         terminal.say(f"There is no simulation: {found['not_simulated']}.\n")
     else:
-        spread = (
-            ""
-            if found["trials"] == 1
-            else f", and the loners' SD is {found['simulated_loners_sd']:,.1f}"
-        )
+        sd = found["simulated_loners_sd"]
+        spread = "" if sd is None else f", and the loners' SD is {sd:,.1f}"
         terminal.say(
             f"In {found['trials']:,} simulated, P(loner) = {found['simulated']:.8g} ± "
             f"{found['standard_error']:.2g}{spread}.\n"
@@ -109,8 +103,5 @@ def _show(found: dict[str, Any], sizes: dict[str, int]) -> None:
         for name, size in (
             wanted["attributes"].items() if wanted["buckets"] < found["buckets"] else ()
         ):
-            terminal.say(
-                f"  Cut {name} from {sizes[name]:,} values to {size:,}."
-                if size
-                else f"  Cutting {name} alone is not enough."
-            )
+            cut = size and f"  Cut {name} from {sizes[name]:,} values to {size:,}."
+            terminal.say(cut or f"  Cutting {name} alone is not enough.")

@@ -8,31 +8,21 @@ import typer
 
 from justenough_jax._support import files, terminal
 from justenough_jax.cli import common
-from justenough_jax.cli.common import (
-    Device,
-    Header,
-    Json,
-    ModelFile,
-    OptionalData,
-    Seed,
-    Sheet,
-    Text,
-)
 from justenough_jax.cli.runtime import computing_on
 
 
 def predict(
-    file: ModelFile,
-    data: OptionalData = None,
-    text: Text = None,
+    file: common.ModelFile,
+    data: common.OptionalData = None,
+    text: common.Text = None,
     out: Annotated[
         Path | None, typer.Option(help="Write every row's probabilities to this CSV file.")
     ] = None,
-    header: Header = None,
-    sheet: Sheet = None,
-    seed: Seed = 0,
-    device: Device = None,
-    as_json: Json = False,
+    header: common.Header = None,
+    sheet: common.Sheet = None,
+    seed: common.Seed = 0,
+    device: common.Device = None,
+    as_json: common.Json = False,
 ) -> None:
     """Give each row a label, and the probability of each class."""
     from justenough_jax.model import evaluation, storage
@@ -69,8 +59,5 @@ def predict(
     else:
         names = [terminal.plain(" ".join(label.split())) for label in labels]
         ends = [f"\t{terminal.plain(place)}" for place in places] or [""] * count
-        print(
-            "\n".join(
-                f"{names[c]}\t{p[c]:.4f}{end}" for (c, p), end in zip(rows(), ends, strict=True)
-            )
-        )
+        lines = zip(rows(), ends, strict=True)
+        print("\n".join(f"{names[c]}\t{p[c]:.4f}{end}" for (c, p), end in lines))

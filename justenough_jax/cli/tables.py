@@ -14,11 +14,8 @@ def percent(share: float | None) -> str:
 
 def show_metrics(found: dict[str, Any]) -> None:
     low, high = found["accuracy_interval"]
-    terminal.say(
-        f"Accuracy {found['accuracy']:.2%} on {found['rows']:,} rows (95% interval {low:.2%} "
-        f"to {high:.2%})",
-        "bold",
-    )
+    accuracy = f"Accuracy {found['accuracy']:.2%} on {found['rows']:,} rows"
+    terminal.say(f"{accuracy} (95% interval {low:.2%} to {high:.2%})", "bold")
     area = "" if found["auc"] is None else f", AUC {found['auc']:.4f}"
     terminal.say(f"Log loss {found['log_loss']:.4f}, MCC {found['mcc']:.3f}{area}")
     calibration = found["calibration"]
@@ -27,21 +24,12 @@ def show_metrics(found: dict[str, Any]) -> None:
         f"{calibration['error']:.1%}\n"
     )
     labels = found["labels"] if len(found["labels"]) <= MOST_IN_A_MATRIX else []
-    rows = [
-        [
-            label,
-            f"{x['rows']:,}",
-            percent(x["precision"]),
-            percent(x["recall"]),
-            *counts[: len(labels)],
-        ]
-        for (label, x), counts in zip(found["classes"].items(), found["confusion"], strict=True)
-    ]
-    terminal.table(
-        "Each true class",
-        ["class", "rows", "precision", "recall", *(f"→ {x[:12]}" for x in labels)],
-        rows,
-    )
+    rows = []
+    for (label, x), counts in zip(found["classes"].items(), found["confusion"], strict=True):
+        rates = percent(x["precision"]), percent(x["recall"])
+        rows.append([label, f"{x['rows']:,}", *rates, *counts[: len(labels)]])
+    header = ["class", "rows", "precision", "recall", *(f"→ {x[:12]}" for x in labels)]
+    terminal.table("Each true class", header, rows)
     if found["unlabelled_rows"]:
         terminal.say(f"Left out {found['unlabelled_rows']:,} rows with no label.")
     if found["unknown_labels"]:
@@ -56,37 +44,20 @@ def _show_groups(found: dict[str, Any]) -> None:
     """With two classes, the rates of the rarer one tell all. Otherwise, show the widest gap's."""
     gaps, classes = found["gaps"], found["classes"]
     label = max(classes, key=lambda x: (round(gaps["selection_rate"][x], 9), -classes[x]["rows"]))
-    rows = [
-        [
-            name,
-            f"{x['rows']:,}",
-            f"{percent(1 - x['accuracy'])} ({percent(1 - x['accuracy_interval'][1])} to "
-            f"{percent(1 - x['accuracy_interval'][0])})",
-            f"{x['log_loss']:.3f}",
-            percent(x["calibration"]["error"]),
-            *(
-                percent(x["classes"][label][rate])
-                for rate in ("selection_rate", "precision", "recall")
-            ),
-        ]
-        for name, x in found["groups"].items()
-    ]
-    header = [
-        found["by"],
-        "rows",
-        "error (95%)",
-        "log loss",
-        "calibration error",
-        "selected",
-        "precision",
-        "recall",
-    ]
+    rows = []
+    for name, x in found["groups"].items():
+        error, highest, lowest = (percent(1 - y) for y in (x["accuracy"], *x["accuracy_interval"]))
+        overall = f"{error} ({lowest} to {highest})", f"{x['log_loss']:.3f}"
+        rates = [x["classes"][label][rate] for rate in ("selection_rate", "precision", "recall")]
+        shares = map(percent, [x["calibration"]["error"], *rates])
+        rows.append([name, f"{x['rows']:,}", *overall, *shares])
+    measures = "error (95%)", "log loss", "calibration error", "selected", "precision", "recall"
+    header = [found["by"], "rows", *measures]
     terminal.table(f"Each group; the last three columns are for {label}", header, rows)
+    selection, recall = (percent(gaps[rate][label]) for rate in ("selection_rate", "recall"))
     terminal.say(
         f"Widest gaps among {len(gaps['groups'])} groups: error rate "
-        f"{percent(gaps['error_rate'])}, "
-        f"selection rate {percent(gaps['selection_rate'][label])}, recall "
-        f"{percent(gaps['recall'][label])}."
+        f"{percent(gaps['error_rate'])}, selection rate {selection}, recall {recall}."
     )
     if len(gaps["groups"]) < len(rows):
         terminal.say("Groups of fewer than 20 rows are left out of the gaps.")

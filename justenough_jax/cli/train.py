@@ -32,6 +32,7 @@ MLP, KNN, BAYES = (f"For --model {kind}" for kind in Kind)
 
 
 def train(
+    context: typer.Context,
     data: Data,
     out: Annotated[Path, typer.Option(help="The model file to write.")],
     model: Annotated[
@@ -107,51 +108,13 @@ def train(
     from justenough_jax.data import sources
     from justenough_jax.model import evaluation, schema, storage, training
 
-    options: dict[Kind, dict[str, Any]] = {
-        Kind.MLP: {
-            "hidden_layer_sizes": train_steps.layer_sizes(layers),
-            "activation": activation,
-            "cost": cost,
-            "solver": optimiser,
-            "learning_rate_init": learning_rate,
-            "schedule": schedule,
-            "max_iter": epochs,
-            "batch_size": batch_size,
-            "weight_decay": weight_decay,
-            "label_smoothing": label_smoothing,
-            "dropout": dropout,
-            "class_weight": class_weights,
-            "n_estimators": ensemble,
-            "augment": augment or None,
-            "bfloat16": bfloat16 or None,
-            "resume": resume or None,
-        },
-        Kind.KNN: {"k": k, "p": p},
-        Kind.BAYES: {
-            "variant": variant,
-            "alpha": alpha,
-            "no_calibration": no_calibration or None,
-            "priors": priors,
-            "tolerate": tolerate,
-        },
-    }
-    options = {
-        kind: {name: x for name, x in own.items() if x is not None} for kind, own in options.items()
-    }
-    if others := [kind for kind, own in options.items() if own and kind != model]:
-        raise InputError(f"Some of these options are for --model {others[0]}, not for {model}.")
+    options = _options_for(model, context)
     common.check_outputs(
         [out, *(train_steps.beside(out, x) for x in ("curves", "confusion"))], [data, test]
     )
-    kinds = {
-        "ignored": ignore,
-        "number": numeric,
-        "category": categorical,
-        "text": text,
-        "day first": day_first,
-        "month first": month_first,
-    }
-    asked = {name: kind for kind, names in kinds.items() for name in common.split_names(names)}
+    kinds = "ignored", "number", "category", "text", "day first", "month first"
+    lists = zip(kinds, (ignore, numeric, categorical, text, day_first, month_first), strict=True)
+    asked = {name: kind for kind, names in lists for name in common.split_names(names)}
 
     with computing_on(device):
         hints = common.reading_hints(header, sheet, [*asked, *filter(None, [target])])
@@ -171,9 +134,9 @@ def train(
         common.tell(notes)
 
         if model == Kind.MLP:
-            trained, more = train_steps.networks(task, options[model], seed, out)
+            trained, more = train_steps.networks(task, options, seed, out)
         elif model == Kind.BAYES:
-            trained, more = train_steps.naive_bayes(task, options[model], seed)
+            trained, more = train_steps.naive_bayes(task, options, seed)
         else:
             trained, more = training.train_neighbours(task, k, 2 if p is None else p, seed), {}
         storage.save(trained, out)
@@ -194,3 +157,15 @@ def train(
     }
     train_steps.finish(result, found, out, as_json)
     return 1 if result.get("diverged") else 0
+
+
+def _options_for(model: Kind, context: typer.Context) -> dict[str, Any]:
+    """Those that were given from this model's panel of the help. Another model's are an error."""
+    options = {}
+    for option in context.command.params:
+        panel, value = getattr(option, "rich_help_panel", None), context.params[str(option.name)]
+        if panel in (MLP, KNN, BAYES) and value is not None and value is not False:
+            if not panel.endswith(model):
+                raise InputError(f"{option.opts[0]} is {panel.lower()}, not for {model}.")
+            options[str(option.name)] = value
+    return options

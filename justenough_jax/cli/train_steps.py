@@ -11,6 +11,14 @@ if TYPE_CHECKING:
     from justenough_jax.model.kinds import Model
     from justenough_jax.model.training import Task
 
+AS_ESTIMATOR = {
+    "optimiser": "solver",
+    "learning_rate": "learning_rate_init",
+    "epochs": "max_iter",
+    "class_weights": "class_weight",
+    "ensemble": "n_estimators",
+}
+
 
 def finish(result: dict[str, Any], found: dict[str, Any] | None, out: Path, as_json: bool) -> None:
     from justenough_jax.data.table import listing
@@ -20,12 +28,8 @@ def finish(result: dict[str, Any], found: dict[str, Any] | None, out: Path, as_j
     result["figures"] = []
     if "history" in result:
         result["figures"].append(str(beside(out, "curves")))
-        figures.save(
-            beside(out, "curves"),
-            plots.learning_curves,
-            result["history"],
-            result["settings"]["best_epoch"],
-        )
+        best = result["settings"]["best_epoch"]
+        figures.save(beside(out, "curves"), plots.learning_curves, result["history"], best)
         result["history"] = [measures._asdict() for measures in result["history"]]
     if found:
         result["figures"].append(str(beside(out, "confusion")))
@@ -40,11 +44,8 @@ def finish(result: dict[str, Any], found: dict[str, Any] | None, out: Path, as_j
         for name, x in result["settings"].items()
         if x and name != "held_out_of"
     }
-    terminal.say(
-        "Settings: "
-        + ", ".join(f"{name.replace('_', ' ')} {x}" for name, x in shown.items())
-        + "\n"
-    )
+    settings = ", ".join(f"{name.replace('_', ' ')} {x}" for name, x in shown.items())
+    terminal.say(f"Settings: {settings}\n")
     for kind in dict.fromkeys(result.get("likelihoods", {}).values()):
         names = [name for name, own in result["likelihoods"].items() if own == kind]
         terminal.say(f"{kind.capitalize()}: {listing(names)}")
@@ -59,23 +60,21 @@ def networks(
 ) -> tuple["Model", dict[str, Any]]:
     from justenough_jax.model import training
 
+    options = {AS_ESTIMATOR.get(name, name): value for name, value in options.items()}
     saved, resume = checkpoint_of(out), options.pop("resume", False)
     if resume != saved.exists():
-        terminal.note(
-            "There is no checkpoint to resume from."
-            if resume
-            else f"Starting again, in place of {saved}: --resume would carry on from it."
-        )
+        again = f"Starting again, in place of {saved}: --resume would carry on from it."
+        terminal.note("There is no checkpoint to resume from." if resume else again)
+    if "layers" in options:
+        options["hidden_layer_sizes"] = _layer_sizes(options.pop("layers"))
     if "class_weight" in options:
         options["class_weight"] = _weights(options["class_weight"], task.labels)
     with terminal.progress() as bar:
         job = bar.add_task("Training", total=None)
 
         def on_epoch(progress: Any, epochs: int) -> None:
-            done, text = (
-                len(progress.history),
-                f"validation accuracy {progress.history[-1].validation_accuracy:.2%}",
-            )
+            done = len(progress.history)
+            text = f"validation accuracy {progress.history[-1].validation_accuracy:.2%}"
             bar.update(job, completed=done, total=epochs, description=text)
             if bar.disable and done % -(-epochs // 10) == 0:
                 terminal.note(f"Epoch {done} of {epochs}: {text}")
@@ -103,10 +102,8 @@ def naive_bayes(task: "Task", options: dict[str, Any], seed: int) -> tuple["Mode
     )
     terminal.note("Counting, and choosing the settings on held-out folds.")
     trained = bayes_training.train(task, fixed, priors, tolerated, seed)
-    return trained, {
-        "likelihoods": explanation.likelihoods(trained),
-        "telling_words": explanation.telling_words(trained),
-    }
+    likelihoods, words = explanation.likelihoods(trained), explanation.telling_words(trained)
+    return trained, {"likelihoods": likelihoods, "telling_words": words}
 
 
 def checkpoint_of(out: Path) -> Path:
@@ -117,9 +114,7 @@ def beside(out: Path, figure: str) -> Path:
     return out.parent / f"{out.name.removesuffix('.safetensors')}.{figure}.png"
 
 
-def layer_sizes(layers: str | None) -> tuple[int, ...] | None:
-    if layers is None:
-        return None
+def _layer_sizes(layers: str) -> tuple[int, ...]:
     sizes = [] if layers.lower() == "none" else common.split_names([layers])
     if not all(size.isdecimal() for size in sizes):
         raise InputError(f"--layers takes sizes such as 500,200, or none; not {layers!r}.")
@@ -127,8 +122,6 @@ def layer_sizes(layers: str | None) -> tuple[int, ...] | None:
 
 
 def _weights(text: str, labels: tuple[str, ...]) -> str | dict[int, float]:
-    return (
-        "balanced"
-        if text.lower() == "balanced"
-        else common.by_label(text, labels, "--class-weights")
-    )
+    if text.lower() == "balanced":
+        return "balanced"
+    return common.by_label(text, labels, "--class-weights")

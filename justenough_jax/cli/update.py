@@ -6,31 +6,21 @@ import typer
 
 from justenough_jax._support import terminal
 from justenough_jax.cli import common
-from justenough_jax.cli.common import (
-    Device,
-    Header,
-    Json,
-    ModelFile,
-    OptionalData,
-    Seed,
-    Sheet,
-    Text,
-)
 from justenough_jax.cli.runtime import computing_on
 
 
 def update(
-    file: ModelFile,
-    data: OptionalData = None,
-    text: Text = None,
+    file: common.ModelFile,
+    data: common.OptionalData = None,
+    text: common.Text = None,
     label: Annotated[
         str | None, typer.Option(help="The class of every row, if the data has no labels.")
     ] = None,
-    header: Header = None,
-    sheet: Sheet = None,
-    seed: Seed = 0,
-    device: Device = None,
-    as_json: Json = False,
+    header: common.Header = None,
+    sheet: common.Sheet = None,
+    seed: common.Seed = 0,
+    device: common.Device = None,
+    as_json: common.Json = False,
 ) -> None:
     """Teach a naive Bayes model more rows or messages, keeping its settings."""
     from justenough_jax.model import bayes_training, storage

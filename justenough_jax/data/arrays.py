@@ -17,18 +17,9 @@ Parts = tuple[DataTable, DataTable | None]
 
 def idx_files(folder: Path) -> list[Path]:
     """The IDX files in a folder. Of a file and its gzipped twin, only one."""
-    found = (
-        path
-        for path in sorted(folder.iterdir())
-        if re.search(r"idx\d?-(ubyte|byte|float|int)|\.idx\d?(\.gz)?$", path.name, re.I)
-    )
-    return list(
-        {
-            path.name.removesuffix(".gz"): path
-            for path in found
-            if path.is_file() and path.name[0] != "."
-        }.values()
-    )
+    is_idx = re.compile(r"idx\d?-(ubyte|byte|float|int)|\.idx\d?(\.gz)?$", re.I).search
+    found = [x for x in sorted(folder.iterdir()) if is_idx(x.name) and x.name[0] != "."]
+    return list({x.name.removesuffix(".gz"): x for x in found if x.is_file()}.values())
 
 
 def read_idx(folder: Path) -> Parts:

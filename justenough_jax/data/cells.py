@@ -160,10 +160,8 @@ def _moment(cell: str, order: tuple[str, ...]) -> datetime | None:
 
 def _spelt_out(cell: str, order: tuple[str, ...]) -> datetime | None:
     if found := _DATE.fullmatch(cell):
-        day, (hour, minute, second) = (
-            re.sub("[-/., ]+", " ", found[1]),
-            (int(x or 0) for x in found.groups()[1:4]),
-        )
+        day = re.sub("[-/., ]+", " ", found[1])
+        hour, minute, second = (int(x or 0) for x in found.groups()[1:4])
         if found[5]:
             hour = hour % 12 + 12 * (found[5].lower() == "pm")
         for pattern in (*_CLEAR_DATES, *order):

@@ -44,11 +44,8 @@ def read(path: Path, hints: layout.Hints) -> DataTable:
     if not _fit(sample, separator):
         separator = "\t"  # a single column, whose cells may hold commas
     quoted = separator != "\t" or _uses_quotes(text())
-    is_large = (
-        len(content) > LARGE
-        and encoding.startswith("utf_8")
-        and f'{separator} "'.encode() not in content
-    )
+    is_large = len(content) > LARGE and encoding.startswith("utf_8")
+    is_large = is_large and f'{separator} "'.encode() not in content
     in_bulk = partial(_in_bulk, content, separator, quoted) if is_large else None
     return layout.assemble(
         str(path), _rows(path, text(), separator, quoted), separator, hints, in_bulk
@@ -64,11 +61,8 @@ def _in_bulk(
     start = sum(map(len, islice(io.BytesIO(content), first_line - 1)))
     end = len(content) - len(content[-100:]) + len(content[-100:].rstrip(b"\r\n"))
     columns = columnar.read_delimited(memoryview(content)[start:end], separator, quoted, width)
-    return (
-        columns
-        if columns and len(columns[0].values) == content.count(b"\n", start, end) + 1
-        else None
-    )
+    lines = content.count(b"\n", start, end) + 1
+    return columns if columns and len(columns[0].values) == lines else None
 
 
 def _content(path: Path) -> bytes:

@@ -76,14 +76,11 @@ def table(
     columns = [Column.of_text("text", texts)]
     if labels[0] is not None:
         columns.insert(0, Column.of_text("label", map(_printable, map(str, labels))))
-    said = (
-        [
-            f"{len(broken):,} of {len(texts):,} messages are malformed, and were read as far "
-            f"as possible. The first is {broken[0]}."
-        ]
-        if broken
-        else []
-    )
+    said = [
+        f"{len(broken):,} of {len(texts):,} messages are malformed, and were read as far "
+        f"as possible. The first is {first}."
+        for first in broken[:1]
+    ]
     target = "label" if len(columns) > 1 else None
     return DataTable(
         source, tuple(columns), target=target, notes=(*said, *notes), places=np.array(places, TEXT)

@@ -23,11 +23,9 @@ def read(path: Path, hints: layout.Hints) -> DataTable:
         ) from error
     tables = [name for name, sheet in sheets.items() if sheet.width > 1 and sheet.height > 1]
     tables = tables or [name for name, sheet in sheets.items() if sheet.height] or list(sheets)[:1]
-    chosen = (
-        [name for name in sheets if name.casefold() == hints.sheet.casefold()]
-        if hints.sheet
-        else tables
-    )
+    chosen = tables
+    if hints.sheet:
+        chosen = [name for name in sheets if name.casefold() == hints.sheet.casefold()]
     if len(chosen) != 1:
         raise InputError(f"Choose a sheet of {path} with --sheet, from: {listing(tables)}.")
     rows = sheets[chosen[0]].to_python(skip_empty_area=False)

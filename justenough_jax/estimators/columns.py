@@ -4,8 +4,7 @@ Words, categories and numbers are all counted alike, as a table of classes by *k
 training never saw, like a missing value, gives no evidence.
 """
 
-from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -116,23 +115,14 @@ class ColumnStatistics(NamedTuple):
         places, both = positions(keys, merged), np.hstack([self.counts, other.counts])
         counts = np.stack([np.bincount(places, row, len(merged)) for row in both])
         found = self.moments and other.moments and self.moments.merge(other.moments)
-        return ColumnStatistics(
-            self.likelihood,
-            self.weighting,
-            merged,
-            counts,
-            self.documents + other.documents,
-            found,
-            dropped_bits,
-        )
+        documents = self.documents + other.documents
+        return ColumnStatistics(*self[:2], merged, counts, documents, found, dropped_bits)
 
-    def with_classes(self, places: np.ndarray, classes: int) -> "ColumnStatistics":
-        """The same, with its classes moved to these places among more classes."""
-        found = self.moments and Moments(*(spread(part, places, classes) for part in self.moments))
+    def over_classes(self, change: Callable[[np.ndarray], np.ndarray]) -> "ColumnStatistics":
+        """With a change, such as `spread`, made to every array that has a row for each class."""
+        found = self.moments and self.moments.over_classes(change)
         return self._replace(
-            counts=spread(self.counts, places, classes),
-            documents=spread(self.documents, places, classes),
-            moments=found,
+            counts=change(self.counts), documents=change(self.documents), moments=found
         )
 
     @property
@@ -215,12 +205,7 @@ def realigned(
 
 
 def positions(keys: Sequence[Any], known: Sequence[Any]) -> np.ndarray:
-    """Each key's place among the sorted known keys, or −1."""
-    if len(keys) < len(known) // 20:
-        places = (bisect_left(known, key, hi=len(known) - 1) for key in keys)
-        return np.array(
-            [i if known[i] == key else -1 for i, key in zip(places, keys, strict=True)], np.int32
-        )
+    """Each key's place among the known keys, or −1."""
     place = {key: i for i, key in enumerate(known)}
     return np.array([place.get(key, -1) for key in keys], np.int32)
 

@@ -1,6 +1,7 @@
 """A trained classifier: one or more networks whose logits are averaged, and then calibrated."""
 
 from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 import jax
@@ -30,7 +31,7 @@ class Ensemble(NamedTuple):
 
     def networks(self) -> list[Params]:
         """The members, one by one."""
-        return [member(self.members, i) for i in range(len(self.members[0].bias))]
+        return [jax.tree.map(itemgetter(i), self.members) for i in range(len(self.members[0].bias))]
 
     def scores(self, x: Real[np.ndarray, "rows inputs"]) -> Scores:
         """The mean logits."""
@@ -41,10 +42,6 @@ class Ensemble(NamedTuple):
 
     def log_probabilities(self, x: Real[np.ndarray, "rows inputs"]) -> Scores:
         return self.calibration.log_probabilities(self.scores(x))
-
-
-def member(members: Params, i: int) -> Params:
-    return jax.tree.map(lambda leaf: leaf[i], members)
 
 
 @partial(jax.jit, static_argnames="activation")

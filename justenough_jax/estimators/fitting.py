@@ -99,11 +99,9 @@ def bags(
     key: PRNGKeyArray, rows: Int[np.ndarray, " chosen"], members: int
 ) -> Int[np.ndarray, "members chosen"]:
     """A lone network sees every row. Each of several sees its own bootstrap sample: bagging."""
-    return (
-        rows[None]
-        if members == 1
-        else rows[np.asarray(sampling.integers(key, (members, len(rows)), len(rows)))]
-    )
+    if members == 1:
+        return rows[None]
+    return rows[np.asarray(sampling.integers(key, (members, len(rows)), len(rows)))]
 
 
 def begin(key: PRNGKeyArray, steps_per_epoch: int, settings: Hyperparameters) -> Fit:

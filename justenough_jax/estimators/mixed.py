@@ -59,7 +59,7 @@ class MixedNB(NaiveBayes):
     @property
     def likelihoods_(self) -> dict[str, str]:
         """The likelihood that each column has."""
-        return {name: column.chosen for name, column in self.mixed_.columns.items()}
+        return {name: column.chosen for name, column in self.statistics_.columns.items()}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -79,7 +79,7 @@ class MixedNB(NaiveBayes):
             kinds = {"words": asked.get("words", "multinomial")}
         else:
             table, kinds = {}, {}
-            known = [] if reset else list(self.mixed_.columns.items())
+            known = [] if reset else list(self.statistics_.columns.items())
             for position, (name, values) in enumerate(_columns(self, X, reset)):
                 if reset:
                     kinds[name] = asked.get(name) or asked.get(str(position)) or _guess(values)
@@ -91,23 +91,16 @@ class MixedNB(NaiveBayes):
                 raise InputError(
                     f"likelihoods names columns that X lacks: {', '.join(sorted(unknown))}."
                 )
-        if not reset and table.keys() != self.mixed_.columns.keys():
+        if not reset and table.keys() != self.statistics_.columns.keys():
             raise InputError("X must be sparse if, and only if, it was when the model was fitted.")
         return table, kinds
 
-    def _learn(
-        self, x: Any, labels: Labels, classes: int, weights: Weights, places: np.ndarray | None
-    ) -> None:
-        table, likelihoods = x
-        self.mixed_: MixedStatistics = (
-            MixedStatistics.learn(table, likelihoods, self.weighting, labels, classes, weights)
-            if places is None
-            else self.mixed_.updated(table, labels, classes, weights, places)
-        )
+    def _count(self, x: Any, labels: Labels, classes: int, weights: Weights) -> MixedStatistics:
+        return MixedStatistics.learn(x[0], x[1], self.weighting, labels, classes, weights)
 
     def _log_likelihood(self, x: Any) -> Scores:
         text_alpha = self.alpha if self.text_alpha is None else self.text_alpha
-        return self.mixed_.log_likelihood(
+        return self.statistics_.log_likelihood(
             x[0], Smoothing(self.alpha, text_alpha, self.var_smoothing)
         )
 
@@ -134,13 +127,10 @@ class CategoricalNB(NaiveBayes):
     @property
     def n_categories_(self) -> np.ndarray:
         def values(keys: Any) -> int:
-            return (
-                max(1, 1 + max(map(int, keys), default=0))
-                if all(map(str.isdecimal, keys))
-                else len(keys)
-            )
+            are_codes = all(map(str.isdecimal, keys))
+            return 1 + max(map(int, keys), default=0) if are_codes else len(keys)
 
-        found = [values(column.keys) for column in self.mixed_.columns.values()]
+        found = [values(column.keys) for column in self.statistics_.columns.values()]
         return np.maximum(found, 0 if self.min_categories is None else self.min_categories)
 
     def __sklearn_tags__(self) -> Tags:
@@ -152,18 +142,12 @@ class CategoricalNB(NaiveBayes):
         found = enumerate(_columns(self, X, reset))
         return {str(i): _cells(name, values, "categorical") for i, (name, values) in found}
 
-    def _learn(
-        self, x: Any, labels: Labels, classes: int, weights: Weights, places: np.ndarray | None
-    ) -> None:
+    def _count(self, x: Any, labels: Labels, classes: int, weights: Weights) -> MixedStatistics:
         likelihoods = dict.fromkeys(x, "categorical")
-        self.mixed_: MixedStatistics = (
-            MixedStatistics.learn(x, likelihoods, "counts", labels, classes, weights)
-            if places is None
-            else self.mixed_.updated(x, labels, classes, weights, places)
-        )
+        return MixedStatistics.learn(x, likelihoods, "counts", labels, classes, weights)
 
     def _log_likelihood(self, x: Any) -> Scores:
-        each = zip(self.mixed_.columns.items(), self.n_categories_, strict=True)
+        each = zip(self.statistics_.columns.items(), self.n_categories_, strict=True)
         return sum(  # type: ignore[return-value]
             tables.fit("categorical", [column.counts], self.alpha, values).log_likelihood(
                 columns.realigned(x[name].matrix, x[name].keys, column.keys)
@@ -179,21 +163,15 @@ def _columns(estimator: NaiveBayes, X: Any, reset: bool) -> Iterator[tuple[str, 
         for position, name in enumerate(X.columns):
             series = X.iloc[:, position]
             if series.dtype.kind in "mM":
-                yield (
-                    str(name),
-                    np.where(series.isna(), np.nan, series.dt.as_unit("ms").array.asi8 / 864e5),
-                )
+                days = series.dt.as_unit("ms").array.asi8 / 864e5
+                yield str(name), np.where(series.isna(), np.nan, days)
             elif isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
                 yield str(name), series.to_numpy()
             else:
-                cells = np.where(series.isna(), None, series.astype(object))
-                is_category = series.dtype.name == "category"
-                yield (
-                    str(name),
-                    np.array([x if x is None else _key(x) for x in cells], object)
-                    if is_category
-                    else cells,
-                )
+                cells: Any = np.where(series.isna(), None, series.astype(object))
+                if series.dtype.name == "category":
+                    cells = np.array([x if x is None else _key(x) for x in cells], object)
+                yield str(name), cells
         return
     options: dict[str, Any] = {"accept_sparse": "csc", "dtype": None, "ensure_all_finite": False}
     x = check_array(
@@ -202,12 +180,9 @@ def _columns(estimator: NaiveBayes, X: Any, reset: bool) -> Iterator[tuple[str, 
     validate_data(estimator, X if hasattr(X, "columns") else x, skip_check_array=True, reset=reset)
     for position in range(x.shape[1]):
         values = x[:, [position]].toarray()[:, 0] if sparse.issparse(x) else x[:, position]
-        yield (
-            str(position),
-            values
-            if values.dtype.kind in "iuf"
-            else np.where(values != values, None, values.astype(object)),
-        )
+        if values.dtype.kind not in "iuf":
+            values = np.where(values != values, None, values.astype(object))
+        yield str(position), values
 
 
 def _guess(values: np.ndarray) -> str:
@@ -231,11 +206,9 @@ def _cells(name: str, values: np.ndarray, likelihood: str) -> Cells:
         if np.isinf(found).any():
             raise InputError(f"Column {name!r} holds infinity.")
         return Cells.of_numbers(found)
-    levels, codes = (
-        (values, np.arange(len(values)))
-        if values.dtype == object
-        else np.unique(values, return_inverse=True)
-    )
+    levels, codes = values, np.arange(len(values))
+    if values.dtype != object:
+        levels, codes = np.unique(values, return_inverse=True)
     return Cells.of_categories([None if x is None or x != x else _key(x) for x in levels], codes)
 
 

@@ -1,12 +1,12 @@
 """Columns of any kind under one prior: log P(c) + Σ over the columns of log P(cell | c)."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from justenough_jax.estimators.columns import TEXT, Cells, ColumnStatistics, Smoothing, spread
+from justenough_jax.estimators.columns import TEXT, Cells, ColumnStatistics, Smoothing
 from justenough_jax.kernels import tables
 from justenough_jax.kernels.chunks import Scores
 from justenough_jax.kernels.products import Labels, Weights
@@ -39,23 +39,13 @@ class MixedStatistics(NamedTuple):
         }
         return cls(np.bincount(labels, weights, classes).astype(float), columns)
 
-    def updated(
-        self,
-        table: Mapping[str, Cells],
-        labels: Labels,
-        classes: int,
-        weights: Weights,
-        places: np.ndarray,
-    ) -> "MixedStatistics":
-        """With these rows too. `places` says where the classes learned so far now stand."""
-        columns = {
-            name: old.with_classes(places, classes).merge(
-                old.learn(table[name], old.likelihood, old.weighting, labels, classes, weights)
-            )
-            for name, old in self.columns.items()
-        }
-        sizes = spread(self.sizes, places, classes) + np.bincount(labels, weights, classes)
-        return MixedStatistics(sizes, columns)
+    def merge(self, other: "MixedStatistics") -> "MixedStatistics":
+        merged = {name: column.merge(other.columns[name]) for name, column in self.columns.items()}
+        return MixedStatistics(self.sizes + other.sizes, merged)
+
+    def over_classes(self, change: Callable[[np.ndarray], np.ndarray]) -> "MixedStatistics":
+        changed = {name: column.over_classes(change) for name, column in self.columns.items()}
+        return MixedStatistics(change(self.sizes), changed)
 
     def log_likelihood(self, table: Mapping[str, Cells], smoothing: Smoothing) -> Scores:
         return sum(

@@ -171,12 +171,9 @@ class MLPClassifier(Classifier):
 
         batch_size = min(checks.whole_number("The batch size", self.batch_size), rows)
         epochs = self.max_iter
-        if (
-            epochs is None
-        ):  # a small set needs many passes to make enough steps, and a large one few
-            epochs = min(
-                max(STEPS // training.steps_per_epoch(rows, batch_size), FEWEST_EPOCHS), MOST_EPOCHS
-            )
+        if epochs is None:  # a small set needs many passes to make enough steps
+            epochs = STEPS // training.steps_per_epoch(rows, batch_size)
+            epochs = min(max(epochs, FEWEST_EPOCHS), MOST_EPOCHS)
             epochs *= AUGMENTED_EPOCHS if self.augment else 1
         return fitting.Hyperparameters(
             sizes=sizes,
@@ -215,13 +212,8 @@ class MLPClassifier(Classifier):
         self.n_iter_ = len(self.history_)
         self.best_epoch_ = 1 + int(np.argmin([measures.brier for measures in self.history_]))
         plain = calibration.Calibration.none(len(self.classes_))
-        found = Ensemble(
-            jax.device_get(progress.fit.best),
-            settings.activation,
-            settings.cost,
-            settings.input_scale,
-            plain,
-        )
+        members = jax.device_get(progress.fit.best)
+        found = Ensemble(members, settings.activation, settings.cost, settings.input_scale, plain)
         if len(x) >= FEWEST_TO_CALIBRATE:
             found = found._replace(
                 calibration=calibration.fit(found.scores(x), labels, offsets=False)
@@ -241,9 +233,8 @@ def _parts(
     if count == 1:
         whole = fitting.Part(*devices.put((x, labels, fitting.bags(key, rows, settings.members))))
         return lambda: [whole], training.steps_per_epoch(len(rows), settings.batch_size)
-    mixed = np.random.default_rng(np.asarray(jax.random.key_data(key))).permutation(
-        rows
-    )  # the rows may be sorted
+    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    mixed = rng.permutation(rows)  # they may be sorted
     shares = [np.sort(share) for share in np.array_split(mixed, min(count, len(rows)))]
 
     def stream() -> Iterator[fitting.Part]:

@@ -1,6 +1,7 @@
 """Naive Bayes for matrices of one kind of feature. Each gives the textbook posterior."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -25,10 +26,11 @@ from justenough_jax.kernels.tables import Counts, LogTable
 class NaiveBayes(Classifier):
     """What all the likelihoods share. Fitting in batches equals fitting at once.
 
-    A subclass says how to check X, how to learn a batch, and how to score one.
+    A subclass says how to check X, how to count a batch, and how to score one.
     """
 
     class_count_: Float[np.ndarray, " classes"]
+    statistics_: Any
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Forget everything, and learn these rows."""
@@ -68,7 +70,7 @@ class NaiveBayes(Classifier):
             )
         y = column_or_1d(y, warn=True)
         assert_all_finite(y, input_name="y")
-        if y.dtype.kind not in "biu":  # whole numbers are always labels, and the check is slow
+        if y.dtype.kind not in "biu":  # whole numbers are always labels
             check_classification_targets(y)
         x = self._checked(X, reset=first)
         if len(y) != (X if hasattr(X, "shape") else np.asarray(X, object)).shape[0]:
@@ -83,12 +85,15 @@ class NaiveBayes(Classifier):
         present, codes = np.unique(y, return_inverse=True)
         known = present if classes is None else np.unique(classes)
         known = known if first else np.union1d(known, self.classes_)
-        places = None if first else np.searchsorted(known, self.classes_)
         labels = np.searchsorted(known, present)[codes]
-        self._learn(x, labels, len(known), weights, places)
-        earlier = 0 if places is None else spread(self.class_count_, places, len(known))
-        self.class_count_ = earlier + np.bincount(labels, weights, len(known)).astype(float)
-        self.classes_ = known
+        found = self._count(x, labels, len(known), weights)
+        sizes = np.bincount(labels, weights, len(known)).astype(float)
+        if not first:
+            widened = partial(
+                spread, places=np.searchsorted(known, self.classes_), classes=len(known)
+            )
+            found, sizes = self._merged(found, widened), widened(self.class_count_) + sizes
+        self.statistics_, self.class_count_, self.classes_ = found, sizes, known
         self._prior_weights()  # so that bad priors are refused now
         return self
 
@@ -119,11 +124,12 @@ class NaiveBayes(Classifier):
         x = validate_data(self, X, accept_sparse="csr", ensure_all_finite=finite, reset=reset)
         return readable(x)
 
-    def _learn(
-        self, x: Any, labels: Labels, classes: int, weights: Weights, places: np.ndarray | None
-    ) -> None:
-        """`places` says where the classes learned so far now stand. At first it is None."""
+    def _count(self, x: Any, labels: Labels, classes: int, weights: Weights) -> Any:
         raise NotImplementedError
+
+    def _merged(self, new: Any, widened: Callable[[np.ndarray], np.ndarray]) -> Any:
+        """The statistics so far and the `new`. `widened` makes room in an array for new classes."""
+        return self.statistics_.over_classes(widened).merge(new)
 
     def _log_likelihood(self, x: Any) -> Scores:
         raise NotImplementedError
@@ -149,11 +155,11 @@ class GaussianNB(NaiveBayes):
 
     @property
     def theta_(self) -> Counts:
-        return self.moments_.mean
+        return self.statistics_.mean
 
     @property
     def var_(self) -> Counts:
-        model = self.moments_.fit(self.var_smoothing)
+        model = self.statistics_.fit(self.var_smoothing)
         return np.where(model.varies, model.variance, 0)
 
     @property
@@ -167,20 +173,16 @@ class GaussianNB(NaiveBayes):
         """Infinity shows in the sums, so there is no need to pass over the rows to look for it."""
         return self._matrix(X, reset)
 
-    def _learn(
-        self, x: Matrix, labels: Labels, classes: int, weights: Weights, places: np.ndarray | None
-    ) -> None:
-        found = Moments.of(x, labels, classes, weights)
-        if places is not None:
-            found = Moments(*(spread(part, places, classes) for part in self.moments_)).merge(found)
-        self.moments_: Moments = found
+    _count = staticmethod(Moments.of)
 
     def _log_likelihood(self, x: Matrix) -> Scores:
-        return moments.log_likelihood(self.moments_.fit(self.var_smoothing), x)
+        return moments.log_likelihood(self.statistics_.fit(self.var_smoothing), x)
 
 
-class MultinomialNB(NaiveBayes):
-    """Counts of words. `alpha`, a number or one for each word, is added to every count."""
+class _WordCounts(NaiveBayes):
+    """The statistics are a list of arrays of counts, which add up."""
+
+    likelihood: str
 
     def __init__(
         self, *, alpha: Any = 1.0, fit_prior: bool = True, class_prior: Any = None
@@ -190,13 +192,30 @@ class MultinomialNB(NaiveBayes):
         self.class_prior = class_prior
 
     @property
+    def feature_count_(self) -> Counts:
+        return self.statistics_[0]
+
+    @property
     def feature_log_prob_(self) -> Counts:
         return self._table().present
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only = tags.classifier_tags.poor_score = True
+        tags.classifier_tags.poor_score = True  # on measurements, which are not counts
+        tags.input_tags.positive_only = self.likelihood != "bernoulli"
         return tags
+
+    def _merged(self, new: list[Counts], widened: Callable) -> list[Counts]:
+        return [widened(old) + more for old, more in zip(self.statistics_, new, strict=True)]
+
+    def _table(self) -> LogTable:
+        return tables.fit(self.likelihood, self.statistics_, self.alpha)
+
+
+class MultinomialNB(_WordCounts):
+    """Counts of words. `alpha`, a number or one for each word, is added to every count."""
+
+    likelihood = "multinomial"
 
     def _checked(self, X: Any, reset: bool) -> Matrix:
         x = self._matrix(X, reset)
@@ -209,16 +228,8 @@ class MultinomialNB(NaiveBayes):
             raise InputError("A count must not be infinity.")
         return x
 
-    def _learn(
-        self, x: Matrix, labels: Labels, classes: int, weights: Weights, places: np.ndarray | None
-    ) -> None:
-        found = products.class_totals(x, labels, classes, weights)
-        if places is not None:
-            found[places] += self.feature_count_
-        self.feature_count_: Counts = found
-
-    def _table(self) -> LogTable:
-        return tables.fit("multinomial", [self.feature_count_], self.alpha)
+    def _count(self, x: Matrix, labels: Labels, classes: int, weights: Weights) -> list[Counts]:
+        return [products.class_totals(x, labels, classes, weights)]
 
     def _log_likelihood(self, x: Matrix) -> Scores:
         return self._table().log_likelihood(x)
@@ -229,6 +240,8 @@ class ComplementNB(MultinomialNB):
 
     As in scikit-learn, the classes' sizes are not used as a prior. A given `class_prior` is.
     """
+
+    likelihood = "complement"
 
     def __init__(
         self,
@@ -242,7 +255,7 @@ class ComplementNB(MultinomialNB):
         self.norm = norm
 
     def _table(self) -> LogTable:
-        weights = tables.fit("complement", [self.feature_count_], self.alpha).present
+        weights = super()._table().present
         return LogTable(weights / weights.sum(axis=1, keepdims=True) if self.norm else weights)
 
     def _log_likelihood(self, x: Matrix) -> Scores:
@@ -252,8 +265,10 @@ class ComplementNB(MultinomialNB):
         return scores
 
 
-class BernoulliNB(NaiveBayes):
+class BernoulliNB(_WordCounts):
     """Words that are present, meaning above `binarize`, or absent. Absence is evidence too."""
+
+    likelihood = "bernoulli"
 
     def __init__(
         self,
@@ -263,19 +278,8 @@ class BernoulliNB(NaiveBayes):
         fit_prior: bool = True,
         class_prior: Any = None,
     ) -> None:
-        self.alpha = alpha
+        super().__init__(alpha=alpha, fit_prior=fit_prior, class_prior=class_prior)
         self.binarize = binarize
-        self.fit_prior = fit_prior
-        self.class_prior = class_prior
-
-    @property
-    def feature_log_prob_(self) -> Counts:
-        return self._table().present
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.poor_score = True  # on measurements, which it reduces to yes or no
-        return tags
 
     def _checked(self, X: Any, reset: bool) -> tuple[Matrix, Matrix | None]:
         """Which entries are present, and which are unknown."""
@@ -287,22 +291,13 @@ class BernoulliNB(NaiveBayes):
         unknown = products.entries(x, np.isnan) if has_gaps else None
         return products.entries(x, lambda values: values > threshold), unknown
 
-    def _learn(
-        self, x: Any, labels: Labels, classes: int, weights: Weights, places: np.ndarray | None
-    ) -> None:
-        present, unknown = (
-            0 if part is None else products.class_totals(part, labels, classes, weights)
-            for part in x
-        )
-        absent = (np.bincount(labels, weights, classes)[:, None] - present - unknown).clip(0)
-        if places is not None:
-            present = present + spread(self.feature_count_, places, classes)
-            absent = absent + spread(self.absent_count_, places, classes)
-        self.feature_count_: Any = present
-        self.absent_count_: Any = absent
-
-    def _table(self) -> LogTable:
-        return tables.fit("bernoulli", [self.feature_count_, self.absent_count_], self.alpha)
+    def _count(self, x: Any, labels: Labels, classes: int, weights: Weights) -> list[Counts]:
+        present = products.class_totals(x[0], labels, classes, weights)
+        unknown = 0 if x[1] is None else products.class_totals(x[1], labels, classes, weights)
+        return [
+            present,
+            (np.bincount(labels, weights, classes)[:, None] - present - unknown).clip(0),
+        ]
 
     def _log_likelihood(self, x: Any) -> Scores:
         return self._table().log_likelihood(*x)

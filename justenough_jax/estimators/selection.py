@@ -1,7 +1,7 @@
 """Choose the variant and the smoothing, and calibrate, on held-out folds."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -71,13 +71,8 @@ def choose(
 
     def by_fold(name: str, variant: tuple[str, str]) -> list[ColumnStatistics]:
         if name not in learned or learned[name][0] != variant:
-            learned[name] = (
-                variant,
-                [
-                    ColumnStatistics.learn(table[name], *variant, labels, classes, w)
-                    for w in trained
-                ],
-            )
+            learn = partial(ColumnStatistics.learn, table[name], *variant, labels, classes)
+            learned[name] = variant, list(map(learn, trained))
         return learned[name][1]
 
     @cache
@@ -103,22 +98,17 @@ def choose(
             + log_likelihood(counted, None, Smoothing(alpha=smoothing.alpha))
             + log_likelihood(gaussian, None, Smoothing(var_smoothing=smoothing.var_smoothing))
         )
-        fitted = (
-            calibration.fit(scores, labels[rows], offsets=True)
-            if fixed.calibrate
-            else Calibration.none(classes)
-        )
+        fitted = Calibration.none(classes)
+        if fixed.calibrate:
+            fitted = calibration.fit(scores, labels[rows], offsets=True)
         loss = -fitted.log_probabilities(scores)[np.arange(len(rows)), labels[rows]].mean()
         return Choice(*variant, smoothing, fitted, float(loss), scores, rows)
 
     def tuned(start: Choice, setting: str, values: Sequence[float]) -> Choice:
         variant = start.text_likelihood, start.weighting
         at = values.index(getattr(start.smoothing, setting))
-        return _descend(
-            lambda i: tried(variant, start.smoothing._replace(**{setting: values[i]})),
-            at,
-            len(values),
-        )
+        smoothings = [start.smoothing._replace(**{setting: value}) for value in values]
+        return _descend(lambda i: tried(variant, smoothings[i]), at, len(values))
 
     alphas = ALPHAS if fixed.alpha is None else (fixed.alpha,)
     smoothing = Smoothing(fixed.alpha or 1.0, fixed.alpha or 0.03, 0.01)

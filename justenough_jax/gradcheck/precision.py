@@ -56,12 +56,9 @@ def rounding_allowance(
                 return vector * (1 + sign * shake * rng.uniform(-1, 1, vector.shape))
 
             sides.append(gradient([jitter(vector) for vector in point], jitter))
-        trials.append(
-            [
-                size_of(up - down) * eps / shake + size_of(up + down - 2 * middle)
-                for up, down, middle in zip(*sides, centre, strict=True)
-            ]
-        )
+        odd = [size_of(up - down) for up, down in zip(*sides, strict=True)]
+        even = [size_of(up + down - 2 * mid) for up, down, mid in zip(*sides, centre, strict=True)]
+        trials.append(np.array(odd) * eps / shake + even)
     responses = np.nan_to_num(trials, nan=0, posinf=0)
     # A kink that is crossed once should not count, but in a tiny leaf noise can vanish by luck.
     return [

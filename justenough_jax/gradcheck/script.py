@@ -26,11 +26,8 @@ def check_file(file: Path, seed: int) -> Report:
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        lines = [
-            at.lineno
-            for at in traceback.extract_tb(error.__traceback__)
-            if at.filename == str(file)
-        ]
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [at.lineno for at in frames if at.filename == str(file)]
         place = f"{file}, line {lines[-1]}" if lines else file
         reason = str(error).partition("\n")[0]
         raise InputError(f"{place}: {type(error).__name__}: {reason}") from error

@@ -5,6 +5,7 @@ for an origin among the data, so that nothing cancels.
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -57,6 +58,9 @@ class Moments(NamedTuple):
                 mean = np.where(n > 0, origin + offset, 0)
                 return cls(n.copy(), mean, np.maximum(second - first * offset, 0))
         raise InputError(TOO_LARGE)
+
+    def over_classes(self, change: Callable[[np.ndarray], np.ndarray]) -> "Moments":
+        return Moments(*map(change, self))
 
     def merge(self, other: "Moments") -> "Moments":
         merged = devices.in_float64(_merge, self._readable(), other._readable())

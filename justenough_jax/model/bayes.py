@@ -27,6 +27,10 @@ class Threshold(NamedTuple):
     protected: int
     margin: float
 
+    def choose(self, probabilities: Scores) -> np.ndarray:
+        against, rival = margins(probabilities, self.protected)
+        return np.where(against > self.margin, rival, self.protected)
+
 
 class Bayes(NamedTuple):
     mixed: MixedStatistics
@@ -37,13 +41,6 @@ class Bayes(NamedTuple):
     def probabilities(self, features: Features) -> Scores:
         scores = self.mixed.scores(self.cells(features), self.smoothing)
         return np.exp(self.calibration.log_probabilities(scores))
-
-    def choose(self, probabilities: Scores) -> np.ndarray:
-        if self.threshold is None:
-            return probabilities.argmax(axis=1)
-        protected, margin = self.threshold
-        against, rival = margins(probabilities, protected)
-        return np.where(against > margin, rival, protected)
 
     @property
     def likelihoods(self) -> dict[str, str]:
@@ -62,24 +59,14 @@ class Bayes(NamedTuple):
     def stored(self) -> Stored:
         arrays, columns = {"sizes": self.mixed.sizes}, []
         for i, (name, column) in enumerate(self.mixed.columns.items()):
-            is_numeric = column.likelihood in NUMERIC
-            keys = (
-                np.array(column.keys, float)
-                if is_numeric
-                else np.frombuffer(json.dumps(list(column.keys)).encode(), np.uint8)
-            )
-            arrays |= {
-                f"{i}.keys": keys,
-                f"{i}.counts": column.counts,
-                f"{i}.documents": column.documents,
-            }
-            arrays |= {f"{i}.moments": np.stack(column.moments)} if column.moments else {}
-            columns.append(
-                {
-                    "name": name,
-                    **{x: getattr(column, x) for x in ("likelihood", "weighting", "dropped_bits")},
-                }
-            )
+            keys: Any = column.keys
+            if column.likelihood not in NUMERIC:
+                keys = np.frombuffer(json.dumps(list(keys)).encode(), np.uint8)
+            parts = {"keys": keys, "counts": column.counts, "documents": column.documents}
+            parts |= {"moments": column.moments} if column.moments else {}
+            arrays |= {f"{i}.{part}": np.asarray(array) for part, array in parts.items()}
+            details = {x: getattr(column, x) for x in ("likelihood", "weighting", "dropped_bits")}
+            columns.append({"name": name, **details})
         return {
             "columns": columns,
             "smoothing": self.smoothing._asdict(),
@@ -104,12 +91,8 @@ class Bayes(NamedTuple):
             )
         calibration = Calibration(details["temperature"], np.array(details["offsets"]))
         threshold = details["threshold"] and Threshold(**details["threshold"])
-        return cls(
-            MixedStatistics(arrays["sizes"], columns),
-            Smoothing(**details["smoothing"]),
-            calibration,
-            threshold,
-        )
+        mixed = MixedStatistics(arrays["sizes"], columns)
+        return cls(mixed, Smoothing(**details["smoothing"]), calibration, threshold)
 
 
 def first_likelihoods(schema: Schema) -> dict[str, str]:

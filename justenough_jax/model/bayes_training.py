@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -56,14 +57,8 @@ def train(
         [task.features.texts[x] for x, kind in likelihoods.items() if kind in TEXT]
     )
     fixed = fixed._replace(calibrate=fixed.calibrate and len(task.y) >= FEWEST_TO_CALIBRATE)
-    choice = selection.choose(
-        table,
-        likelihoods,
-        task.y,
-        classes,
-        splits.folds(task.y, selection.FOLDS, seed, groups),
-        fixed,
-    )
+    folds = splits.folds(task.y, selection.FOLDS, seed, groups)
+    choice = selection.choose(table, likelihoods, task.y, classes, folds, fixed)
     likelihoods = {
         name: choice.text_likelihood if kind in TEXT else kind for name, kind in likelihoods.items()
     }
@@ -142,8 +137,14 @@ def update(model: Model, table: DataTable, label: str | None) -> tuple[Model, in
         raise InputError(f"These labels are not the model's, which are: {', '.join(model.labels)}.")
 
     cells = learned.cells(reading.features(model.schema, table).take(rows))
-    mixed = learned.mixed.updated(cells, y[rows], len(labels), None, np.arange(len(model.labels)))
-    offsets = np.pad(learned.calibration.offsets, (0, len(labels) - len(model.labels)))
+    known = learned.mixed.columns.values()
+    weighting = next((x.weighting for x in known if x.likelihood in TEXT), "counts")
+    more = MixedStatistics.learn(cells, learned.likelihoods, weighting, y[rows], len(labels))
+    widened = partial(columns.spread, places=np.arange(len(model.labels)), classes=len(labels))
+    mixed, offsets = (
+        learned.mixed.over_classes(widened).merge(more),
+        widened(learned.calibration.offsets),
+    )
     learned = learned._replace(
         mixed=mixed, calibration=learned.calibration._replace(offsets=offsets)
     )

@@ -13,6 +13,7 @@ from justenough_jax.data.table import Column, DataTable, folded, listing
 from justenough_jax.data.tokens import FIELD
 from justenough_jax.kernels.chunks import Scores
 from justenough_jax.model import reading, schema
+from justenough_jax.model.bayes import Bayes
 from justenough_jax.model.kinds import Model
 from justenough_jax.model.schema import Schema
 
@@ -116,7 +117,9 @@ def true_labels(
 def predict(model: Model, table: DataTable) -> tuple[Scores, np.ndarray]:
     """Each row's probabilities, and its predicted class."""
     probabilities = model.learned.probabilities(reading.features(model.schema, table))
-    return probabilities, model.learned.choose(probabilities)
+    if isinstance(model.learned, Bayes) and model.learned.threshold:
+        return probabilities, model.learned.threshold.choose(probabilities)
+    return probabilities, probabilities.argmax(axis=1)
 
 
 def evaluate(model: Model, table: DataTable, by: str | None = None) -> dict[str, Any]:

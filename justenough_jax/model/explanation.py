@@ -40,21 +40,14 @@ def explain(
         "probabilities": dict(zip(model.labels, probabilities.tolist(), strict=True)),
         "values": {field.name: found[field.name].cell(0) for field in model.schema.features},
     }
-    direction = (np.eye(len(model.labels))[label] - np.eye(len(model.labels))[rival]).astype(
-        np.float32
-    )
+    one_hot = np.eye(len(model.labels), dtype=np.float32)
+    direction = one_hot[label] - one_hot[rival]
     if isinstance(model.learned, Neighbourhood):
         return explained | _neighbours(model, model.learned, features)
     if isinstance(model.learned, Bayes):
         contributions = model.learned.contributions(features, direction)
-        strongest = _strongest(
-            contributions,
-            {
-                x.name: explained["values"][x.name]
-                for x in model.schema.features
-                if x.kind != "text"
-            },
-        )
+        plain = [x.name for x in model.schema.features if x.kind != "text"]
+        strongest = _strongest(contributions, {name: explained["values"][name] for name in plain})
         return explained | {
             "margin": sum(contributions.values()),
             "contributions": contributions,
@@ -67,11 +60,9 @@ def explain(
         model, model.learned, x, direction
     )
     explained["strongest"] = _strongest(explained["contributions"], explained["values"])
-    return (
-        explained
-        if training is None
-        else explained | _examples(model, model.learned, x, direction, training)
-    )
+    if training is not None:
+        explained |= _examples(model, model.learned, x, direction, training)
+    return explained
 
 
 def likelihoods(model: Model) -> dict[str, str]:
@@ -150,7 +141,7 @@ def _inputs(
 def _parts(model: Model, learned: Networks, x: np.ndarray, direction: np.ndarray) -> dict[str, Any]:
     """The hidden units and single weights that did most for the margin."""
     ensemble, networks = learned.ensemble, learned.ensemble.networks()
-    scale = len(networks) * ensemble.calibration.temperature
+    scaled, scale = _scaled(learned, x), len(networks) * ensemble.calibration.temperature
     inputs = learned.encoder.input_names() or [f"pixel {x.name}" for x in model.schema.features]
 
     def unit(network: int, layer: int, index: int) -> str:
@@ -161,27 +152,16 @@ def _parts(model: Model, learned: Networks, x: np.ndarray, direction: np.ndarray
     units: list[dict[str, Any]] = []
     weights: list[dict[str, Any]] = []
     for n, params in enumerate(networks):
-        contributions = jax.device_get(
-            attribution.weight_contributions(
-                params, _scaled(learned, x), direction, ensemble.activation
-            )
-        )
+        found = attribution.weight_contributions(params, scaled, direction, ensemble.activation)
+        contributions = jax.device_get(found)
         for layer, (matrix, _) in enumerate(contributions):
             outgoing = matrix.sum(axis=1) / scale
-            units += [
-                {"unit": unit(n, layer, j), "share": float(outgoing[j])}
-                for j in _largest(outgoing)
-                if layer
-            ]
+            for j in _largest(outgoing) if layer else ():
+                units.append({"unit": unit(n, layer, j), "share": float(outgoing[j])})
             for j, k in zip(*np.unravel_index(_largest(matrix.ravel()), matrix.shape), strict=True):
                 ends = {"from": unit(n, layer, int(j)), "to": unit(n, layer + 1, int(k))}
-                weights.append(
-                    {
-                        **ends,
-                        "weight": float(params[layer].weights[j, k]),
-                        "share": float(matrix[j, k] / scale),
-                    }
-                )
+                weight, share = float(params[layer].weights[j, k]), float(matrix[j, k] / scale)
+                weights.append({**ends, "weight": weight, "share": share})
     return {
         name: sorted(found, key=lambda each: -each["share"])[:SHOWN]
         for name, found in (("units", units), ("weights", weights))
@@ -194,10 +174,8 @@ def _examples(
     """The training rows that pushed hardest for the margin, and those most at odds."""
     y, _ = evaluation.true_labels(model.schema, model.labels, training)
     rows = np.flatnonzero((y >= 0) & (y < len(model.labels)))
-    matrix, ensemble = (
-        learned.encoder.matrix(reading.features(model.schema, training)),
-        learned.ensemble,
-    )
+    matrix = learned.encoder.matrix(reading.features(model.schema, training))
+    ensemble = learned.ensemble
     options = {"activation": ensemble.activation, "cost": ensemble.cost}
 
     def both(params: Any, rows: np.ndarray) -> tuple[Any, Any]:
@@ -226,12 +204,8 @@ def _neighbours(model: Model, learned: Neighbourhood, features: reading.Features
     """Each neighbour contributes its one vote."""
     (distances,), (points,) = learned.knn.nearest(learned.encoder.matrix(features))
     neighbours = [
-        {
-            "row": learned.origins[i],
-            "label": model.labels[learned.knn.labels[i]],
-            "distance": float(distance),
-        }
-        for i, distance in zip(points, distances, strict=True)
+        {"row": learned.origins[i], "label": model.labels[learned.knn.labels[i]], "distance": far}
+        for i, far in zip(points, distances.tolist(), strict=True)
     ]
     votes = {f"row {each['row']} ({each['label']})": 1 / len(neighbours) for each in neighbours}
     return {"neighbours": neighbours, "contributions": votes}

@@ -22,10 +22,6 @@ class Learned(Protocol):
 
     def probabilities(self, features: Features) -> Scores: ...
 
-    def choose(self, probabilities: Scores) -> np.ndarray:
-        """Each row's class."""
-        ...
-
     def stored(self) -> Stored:
         """Settings that JSON can hold, and arrays."""
         ...
@@ -51,9 +47,6 @@ class Networks(NamedTuple):
 
     def probabilities(self, features: Features) -> Scores:
         return np.exp(self.ensemble.log_probabilities(self.encoder.matrix(features)))
-
-    def choose(self, probabilities: Scores) -> np.ndarray:
-        return probabilities.argmax(axis=1)
 
     def stored(self) -> Stored:
         members, activation, cost, input_scale, calibration = self.ensemble
@@ -93,9 +86,6 @@ class Neighbourhood(NamedTuple):
 
     def probabilities(self, features: Features) -> Scores:
         return self.knn.probabilities(self.encoder.matrix(features))
-
-    def choose(self, probabilities: Scores) -> np.ndarray:
-        return probabilities.argmax(axis=1)
 
     def stored(self) -> Stored:
         details = self.knn._asdict()

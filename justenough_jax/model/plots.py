@@ -33,35 +33,21 @@ def learning_curves(history: Sequence[Any], best_epoch: int) -> Figure:
 
 def confusion(found: dict[str, Any]) -> Figure:
     """The confusion matrix, shaded by each row's share, and the calibration curve."""
-    counts, labels = (
-        np.array(found["confusion"]),
-        [drawable(label, 18) for label in found["labels"]],
-    )
+    counts = np.array(found["confusion"])
+    labels = [drawable(label, 18) for label in found["labels"]]
     figure, (left, right) = figures.panels(2, height=4.4)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     left.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    left.set(
-        title=f"Accuracy {found['accuracy']:.2%} on {found['rows']:,} rows",
-        xlabel="predicted",
-        ylabel="true",
-    )
+    title = f"Accuracy {found['accuracy']:.2%} on {found['rows']:,} rows"
+    left.set(title=title, xlabel="predicted", ylabel="true")
     if len(labels) <= MOST_NAMED:
-        size, slant = (
-            9 if len(labels) <= 12 else 6,
-            {"rotation": 45, "ha": "right"} if len("".join(labels)) > 35 else {},
-        )
+        size = 9 if len(labels) <= 12 else 6
+        slant = {"rotation": 45, "ha": "right"} if len("".join(labels)) > 35 else {}
         left.set_xticks(range(len(labels)), labels, size=size, **slant)  # type: ignore[arg-type]
         left.set_yticks(range(len(labels)), labels, size=size)
         for i, j in np.argwhere(counts) if len(labels) <= 12 else ():
-            left.text(
-                j,
-                i,
-                counts[i, j],
-                ha="center",
-                va="center",
-                size=7.5,
-                color="w" if shares[i, j] > 0.4 else "k",
-            )
+            colour = "w" if shares[i, j] > 0.4 else "k"
+            left.text(j, i, counts[i, j], ha="center", va="center", size=7.5, color=colour)
     bins = found["calibration"]["bins"]
     sure, right_share, rows = (
         np.array([x[key] for x in bins]) for key in ("confidence", "accuracy", "rows")
@@ -108,19 +94,12 @@ def explanation(
     else:
         _bars(axes[0], dict(found["strongest"]), "The inputs", "log odds")
     if found.get("units"):
-        _bars(
-            axes[1],
-            {x["unit"]: x["share"] for x in found["units"]},
-            "The hidden units (layer.unit)",
-            "log odds",
-        )
+        units = {x["unit"]: x["share"] for x in found["units"]}
+        _bars(axes[1], units, "The hidden units (layer.unit)", "log odds")
     for place, (title, (images, names)) in enumerate(strips.items(), start=1):
         panel = figure.add_subplot(grid[place])
-        figures.image_strip(
-            panel,
-            images.reshape(*images.shape[:3], -1).mean(axis=-1),
-            [drawable(x, 12) for x in names],
-        )
+        grey = images.reshape(*images.shape[:3], -1).mean(axis=-1)
+        figures.image_strip(panel, grey, [drawable(x, 12) for x in names])
         panel.set_title(title)
     return figure
 
@@ -133,11 +112,8 @@ def _picture(axes: Axes, image: np.ndarray, title: str, **colours: Any) -> None:
 
 def _bars(axes: Axes, values: dict[str, float], title: str, unit: str) -> None:
     names, sizes = list(map(drawable, values))[:MOST_BARS], list(values.values())[:MOST_BARS]
-    axes.barh(
-        range(len(names)),
-        sizes,
-        color=[figures.RED if size > 0 else figures.BLUE for size in sizes],
-    )
+    colours = [figures.RED if size > 0 else figures.BLUE for size in sizes]
+    axes.barh(range(len(names)), sizes, color=colours)
     axes.set_yticks(range(len(names)), names, size=8)
     axes.invert_yaxis()
     axes.set(title=title, xlabel=unit)

@@ -213,10 +213,8 @@ def _date(column: Column, table: DataTable) -> Field:
 def _textual(column: Column) -> Field:
     levels, codes = column.distinct
     given = np.array([cell.casefold() not in cells.MISSING for cell in levels])
-    names, filled = (
-        [cell for cell, kept in zip(levels, given, strict=True) if kept],
-        given[codes].sum(),
-    )
+    names = [cell for cell, kept in zip(levels, given, strict=True) if kept]
+    filled = given[codes].sum()
     if len(levels) < 10 and len(cells.categories(column)) < 2:
         return Field(column.name, "ignored", "the same in every row" if names else "empty")
     if tokens.is_free_text(names, filled):

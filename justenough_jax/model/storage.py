@@ -25,10 +25,8 @@ KINDS: dict[str, Any] = {"mlp": Networks, "knn": Neighbourhood, "naive-bayes": B
 def save(model: Model, path: Path) -> None:
     """Write the model, whole or not at all."""
     details, arrays = model.learned.stored()
-    schema = {
-        **model.schema._asdict(),
-        "fields": [field._asdict() for field in model.schema.fields],
-    }
+    fields = [field._asdict() for field in model.schema.fields]
+    schema = {**model.schema._asdict(), "fields": fields}
     write(path, MODEL, {**model._asdict(), "schema": schema, "learned": details}, arrays)
 
 
@@ -40,23 +38,16 @@ def load(path: Path) -> Model:
         fields = tuple(Field(**field) for field in stored["fields"])
         schema = Schema(fields, stored["has_header"], tuple(stored["image_shape"]))
         learned = KINDS[content["kind"]].restored(content["learned"], arrays)
-        return Model(
-            content["kind"],
-            schema,
-            tuple(content["labels"]),
-            learned,
-            content["rows"],
-            content["settings"],
-        )
+        labels, rows = tuple(content["labels"]), content["rows"]
+        return Model(content["kind"], schema, labels, learned, rows, content["settings"])
     except (KeyError, TypeError, IndexError) as error:
         raise InputError(f"{path} does not hold a model that this version understands.") from error
 
 
 def write(path: Path, form: str, content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     """The same content always gives the same bytes."""
-    arrays = {
-        name: np.asarray(array, order="C") for name, array in arrays.items()
-    }  # or it is scrambled
+    # safetensors scrambles an array that is not in C order.
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     text = json.dumps(content, allow_nan=False)
     metadata = {
         "format": form,

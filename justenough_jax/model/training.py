@@ -42,14 +42,8 @@ class Task(NamedTuple):
     held_out_of: int | None
 
     def model(self, kind: str, learned: Any, settings: dict[str, Any]) -> Model:
-        return Model(
-            kind,
-            self.schema,
-            self.labels,
-            learned,
-            len(self.y),
-            {**settings, "held_out_of": self.held_out_of},
-        )
+        settings = {**settings, "held_out_of": self.held_out_of}
+        return Model(kind, self.schema, self.labels, learned, len(self.y), settings)
 
 
 def prepare(

@@ -1,8 +1,11 @@
 """Random affine and elastic distortions of images (Simard and others, 2003), on the device."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.ndimage import map_coordinates
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from justenough_jax.devices import matmul
@@ -42,23 +45,8 @@ def distort(key: PRNGKeyArray, images: Images) -> Images:
 
 def sample(images: Images, y: Places, x: Places) -> Images:
     """The images read between their pixels, bilinearly. Beyond the edge, the edge goes on."""
-    batch, height, width, channels = images.shape
-    y, x = jnp.clip(y, 0, height - 1), jnp.clip(x, 0, width - 1)
-    top, left = jnp.minimum(jnp.floor(y), height - 2), jnp.minimum(jnp.floor(x), width - 2)
-    down, across = (y - top)[..., None], (x - left)[..., None]
-    first = jnp.arange(batch)[:, None, None] * (height * width) + (top * width + left).astype(
-        jnp.int32
-    )
-    pixels = jnp.asarray(images).reshape(-1, channels)
-
-    def row(start: Array) -> Array:
-        here, beside = (
-            pixels.at[i].get(mode="promise_in_bounds", wrap_negative_indices=False)
-            for i in (start, start + 1)
-        )
-        return here + across * (beside - here)
-
-    return (1 - down) * row(first) + down * row(first + width)
+    channel = partial(map_coordinates, order=1, mode="nearest")
+    return jax.vmap(jax.vmap(channel, in_axes=(2, None), out_axes=2))(images, [y, x])
 
 
 def _smooth_noise(key: PRNGKeyArray, shape: tuple[int, ...], dtype: jnp.dtype) -> Array:

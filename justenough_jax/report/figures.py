@@ -18,14 +18,8 @@ from matplotlib.font_manager import FontProperties
 from justenough_jax._support import files
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
-BLUE, RED, GREEN, ORANGE, PURPLE, SKY = COLOURS = (
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#E69F00",
-    "#CC79A7",
-    "#56B4E9",
-)
+COLOURS = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
+BLUE, RED, GREEN, ORANGE, PURPLE, SKY = COLOURS
 GREY = "#6B7280"
 
 _STYLE: Any = {
@@ -107,7 +101,5 @@ def _address(svg: bytes) -> str:
 def save(path: Path, draw: Callable[..., Figure], *content: Any) -> None:
     """Make a figure in our style, and write it as the PNG or SVG that the path's name asks for."""
     with style(), warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing"
-        )  # a label in a script that the font lacks
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a script that the font lacks
         files.write(path, rendered(draw(*content), path.suffix[1:].lower()))

@@ -26,13 +26,8 @@ def draw_taylor(axes: Axes, report: Report) -> None:
     if leaves:
         for power, dashes in ((1, ":"), (2, "--")):
             guide = remainders[-1] * (steps / steps[-1]) ** power
-            axes.loglog(
-                steps,
-                guide,
-                "k" + dashes,
-                linewidth=0.9,
-                label=["slope 1: wrong", "slope 2: right"][power - 1],
-            )
+            label = ["slope 1: wrong", "slope 2: right"][power - 1]
+            axes.loglog(steps, guide, "k" + dashes, linewidth=0.9, label=label)
         axes.legend(loc="lower right")
     axes.set(xlabel="step h, relative to the leaf", ylabel="|f(p + hv) − f(p) − h g·v|")
 

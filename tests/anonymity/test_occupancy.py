@@ -1,4 +1,5 @@
 from collections import Counter
+from fractions import Fraction
 from functools import partial
 from itertools import product
 
@@ -131,3 +132,9 @@ def test_crowds_cut_into_lanes_follow_the_laws(people, each, weights):
     gaps = holding.mean(axis=0) - people * exact.group_size / np.arange(1, 6)
     assert np.all(np.abs(gaps) < 4 * stats.sem(holding))
     assert holding[:, 0].std() == pytest.approx(exact.sd, rel=4 / np.sqrt(2 * trials))
+
+
+@pytest.mark.parametrize(("people", "d"), [(2, 2), (2, 10), (3, 4), (4, 5)])
+def test_a_risk_that_is_met_exactly_is_allowed(people, d):
+    risk = float(Fraction(d - 1, d) ** (people - 1))
+    assert crowds.most_buckets(people, crowds.Buckets.of(1), risk) == d

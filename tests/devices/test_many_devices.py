@@ -84,7 +84,7 @@ def the_rest():
     estimators.GaussianNB(var_smoothing=0).fit([[0], [1]], [0, 1]).partial_fit([[0]], [0]).predict(
         [[0]]
     )
-    crowds.laws(9, crowds.Buckets.of(9))
+    crowds.laws(9, crowds.Buckets.of(9)), crowds.alone(9, np.ones(1))
 
 
 @pytest.fixture(scope="module")

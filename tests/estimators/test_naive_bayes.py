@@ -196,10 +196,12 @@ def test_a_mixed_table_in_batches_with_new_words_classes_and_bins():
     whole, parts = ours.MixedNB().fit(table, y), ours.MixedNB()
     for rows in np.split(np.arange(3000), [300, 2000]):
         parts.partial_fit(table.iloc[rows], y[rows])
-    assert len(whole.mixed_.columns["gain"].keys) <= binning.MOST_VALUES < table["gain"].nunique()
-    for name, column in whole.mixed_.columns.items():
-        assert_array_equal(parts.mixed_.columns[name].keys, column.keys)
-        assert_array_equal(parts.mixed_.columns[name].counts, column.counts)
+    assert (
+        len(whole.statistics_.columns["gain"].keys) <= binning.MOST_VALUES < table["gain"].nunique()
+    )
+    for name, column in whole.statistics_.columns.items():
+        assert_array_equal(parts.statistics_.columns[name].keys, column.keys)
+        assert_array_equal(parts.statistics_.columns[name].counts, column.counts)
     assert_allclose(parts.predict_proba(table), whole.predict_proba(table), atol=1e-10)
 
 

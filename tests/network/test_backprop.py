@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from experiments import update_order
 from justenough_jax import InputError, information, network
-from justenough_jax.network.printed_order import printed_direction
 
 EXACT = {
     "sigmoid": lambda n: 1 / (1 + mpmath.exp(-n)),
@@ -131,11 +131,10 @@ def test_the_hand_derived_path_needs_no_autodiff(monkeypatch):
 
 
 def test_the_printed_order_is_the_gradient_only_at_rate_zero(float64):
-    params, x, t = problem((5, 6, 4, 3), rows=1)
-    options = {"activation": "sigmoid", "cost": "xe"}
-    right = network.backprop(params, x, t, **options)
-    assert_same_gradient(printed_direction(params, x, t, 0.0, **options), right)
-    wrong = printed_direction(params, x, t, 0.3, **options)
+    params, x, _ = problem((5, 6, 4, 10), rows=1)
+    right = network.backprop(params, x, network.one_hot([3], 10), activation="sigmoid")
+    assert_same_gradient(update_order.direction(params, x[0], np.array(3), 0.0), right)
+    wrong = update_order.direction(params, x[0], np.array(3), 0.3)
     assert_same_gradient(wrong[-1], right[-1])
     assert not np.allclose(wrong[0].weights, right[0].weights, rtol=1e-2)
 

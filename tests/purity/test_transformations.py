@@ -40,7 +40,6 @@ from justenough_jax.naive_bayes import (
 from justenough_jax.network import activations, attribution, augment, costs, custom_vjp, training
 from justenough_jax.network.backprop import layer_gradients, saws
 from justenough_jax.network.forward import mean_cost, weights_in_mean
-from justenough_jax.network.printed_order import printed_direction
 from justenough_jax.network.tuned import one_at_a_time
 
 ON_THE_HOST = {"crowds", "partition", "pitman_yor", "population"}
@@ -188,7 +187,6 @@ case(mean_cost, N, T, WEIGHTS, via=lambda f, n, t, weights: f(n, t, "xe", weight
 case(weights_in_mean, N, WEIGHTS)
 case(saws, PARAMS, SEEN, N, activation="tanh")
 case(layer_gradients, SEEN, SEEN.n)
-case(printed_direction, PARAMS, X, T, 0.3, activation="sigmoid", cost="xe")
 case(attribution.integrated_gradients, PARAMS, X[0], X[1], N[0], activation="tanh", steps=8)
 case(attribution.weight_contributions, PARAMS, X[0], N[0], activation="tanh")
 case(attribution.influence, PARAMS, X[0], N[0], X, T, activation="tanh")
