@@ -65,10 +65,12 @@ def gaussian_densities() -> Race:
     readable = jax.jit(jax.vmap(lambda row: gaussian.log_likelihoods(model, row).sum(axis=1)))
 
     def same_odds(ours: np.ndarray, theirs: np.ndarray) -> bool:
-        return np.allclose(np.diff(ours), np.diff(theirs))
+        return np.allclose(np.diff(ours[:3000]), np.diff(theirs))
 
     peers = {
-        "`gaussian.log_likelihoods`": peer(partial(devices.in_float64, readable, x), same_odds)
+        "`gaussian.log_likelihoods`": peer(
+            partial(devices.in_float64, readable, x[:3000]), same_odds, 1 / 20
+        )
     }
     return Race("`moments`, scoring", partial(moments.log_likelihood, model, x), peers)
 

@@ -21,6 +21,7 @@ from justenough_jax.geometry import neighbours
 from justenough_jax.geometry.distance import norm
 from justenough_jax.geometry.neighbours import Neighbours
 from justenough_jax.kernels import chunks
+from justenough_jax.kernels.windows import Window
 
 SPARE = 7
 LONGEST_SHORTLIST = 128
@@ -89,18 +90,19 @@ def _shortlisted(
     nobody = np.full(shape, -np.inf, np.float32), np.zeros(shape, np.int32)
     queries, centre, best = devices.put((queries, centre, nobody))
     for first in range(0, len(points), POINTS_AT_ONCE):
-        block = chunks.zero_padded(points[first : first + POINTS_AT_ONCE], POINTS_AT_ONCE)
+        block = Window.of(points, first, POINTS_AT_ONCE)
         best = _absorb(jax.block_until_ready(best), queries, centre, block, first, len(points))
     return _measure(best, queries, points[np.asarray(best[1])], k)
 
 
 @jax.jit
 def _absorb(
-    best: Shortlist, queries: Array, centre: Array, block: Array, first: int, total: int
+    best: Shortlist, queries: Array, centre: Array, block: Window, first: int, total: int
 ) -> Shortlist:
     """Bounds are ranked in float32, for which XLA has a quick `top_k`."""
     x, size = devices.split(queries) - centre, best[0].shape[1]
-    y = block.astype(x.dtype) - centre
+    y = block.read(0, POINTS_AT_ONCE * x.shape[1]).reshape(POINTS_AT_ONCE, -1)
+    y = y.astype(x.dtype) - centre
     own = jnp.where(first + jnp.arange(len(y)) < total, _lowered_square(y), jnp.inf)
     bounds = _lowered_square(x)[:, None] + own[None, :] - matmul(2 * x, y.T)
     nearness = jnp.where(jnp.isnan(bounds), jnp.inf, -bounds).astype(jnp.float32)

@@ -17,6 +17,7 @@ from scipy import sparse
 from justenough_jax import devices
 from justenough_jax.devices import matmul
 from justenough_jax.kernels import chunks
+from justenough_jax.kernels.windows import Window
 
 NUMBERS_AT_ONCE = 2**21
 ENTRIES_AT_ONCE = 2**18
@@ -84,6 +85,7 @@ def _sparse_totals(x: Matrix, labels: Labels, classes: int, weights: Weights) ->
     cells, labels = x.shape[1] * classes, labels.astype(np.min_scalar_type(classes))
     size = min(chunks.padded_size(max(x.nnz, 4096)), devices.chunk_scale() * ENTRIES_AT_ONCE)
     block = min(size, IN_CACHE) if devices.is_lone_cpu() else size
+    held = x.indices[: x.nnz], x.data[: x.nnz]
 
     def add_chunk(totals: Array, start: int) -> Array:
         stop = min(start + size, x.nnz)
@@ -93,11 +95,12 @@ def _sparse_totals(x: Matrix, labels: Labels, classes: int, weights: Weights) ->
             slice(first, last + 1),
             np.diff(x.indptr[first : last + 2].clip(start, stop)),
         )
-        values = x.data[start:stop]
-        values = values if weights is None else values * np.repeat(weights[rows], lengths)
-        parts = x.indices[start:stop], np.repeat(labels[rows], lengths), values
-        padded = [chunks.zero_padded(part, size).reshape(-1, block) for part in parts]
-        return _add_entries(totals, padded, np.uint32(classes))
+        columns, values = (Window.of(part[:, None], start, size) for part in held)
+        if weights is not None:
+            weighted = x.data[start:stop] * np.repeat(weights[rows], lengths)
+            values = Window.of(weighted[:, None], 0, size)
+        owners = Window.of(np.repeat(labels[rows], lengths)[:, None], 0, size)
+        return _add_entries(totals, (columns, owners, values), np.uint32(classes), block)
 
     shape, starts = (chunks.padded_size(cells, growth=2),), range(0, x.nnz, size)
     totals = chunks.summed(add_chunk, shape, starts, worth=x.nnz // (2 * cells + 1))
@@ -130,16 +133,16 @@ def _add_rows(totals: Array, rows: Array, members: Array) -> Array:
     return devices.joined(totals + matmul(members, _known(devices.split(rows))))
 
 
-@partial(jax.jit, donate_argnums=0)
-def _add_entries(totals: Array, blocks: list[Array], classes: Array) -> Array:
+@partial(jax.jit, donate_argnums=0, static_argnames="block")
+def _add_entries(totals: Array, entries: tuple[Window, ...], classes: Array, block: int) -> Array:
     index = jnp.uint32 if len(totals) < 2**32 else jnp.uint64
 
-    def add(totals: Array, block: list[Array]) -> tuple[Array, None]:
-        columns, labels, values = devices.split(block)
+    def add(i: Array, totals: Array) -> Array:
+        columns, labels, values = devices.split([each.read(i * block, block) for each in entries])
         places = columns.astype(index) * classes + labels
-        return devices.joined(totals.at[places].add(_known(values), mode="promise_in_bounds")), None
+        return devices.joined(totals.at[places].add(_known(values), mode="promise_in_bounds"))
 
-    return jax.lax.scan(add, totals, blocks)[0]
+    return jax.lax.fori_loop(0, entries[0].size // block, add, totals)
 
 
 @jax.jit

@@ -126,7 +126,7 @@ def test_uneven_buckets_against_enumeration():
     ("people", "each", "weights"),
     [(20_000, 30_011, None), (900, 7, np.arange(1.0, 101)), (300, 1, np.arange(1.0, 400))],
 )
-def test_crowds_cut_into_lanes_follow_the_laws(people, each, weights):
+def test_crowds_cut_into_strata_follow_the_laws(people, each, weights):
     buckets, trials = crowds.Buckets.of(each, weights), 400
     exact, holding = crowds.laws(people, buckets), crowds.simulate(0, people, buckets, trials)
     gaps = holding.mean(axis=0) - people * exact.group_size / np.arange(1, 6)
