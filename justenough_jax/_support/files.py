@@ -4,25 +4,36 @@ import csv
 import os
 import re
 import secrets
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from justenough_jax._support.errors import InputError
 
+_SCRATCH = re.compile(r"\.[0-9a-f]{12}\.partial")
+
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A scratch file that takes the place of `path` if the block ends well."""
-    path = path.resolve()  # write through a link, rather than replacing the link
+def replacing(path: Path, private: bool = False) -> Iterator[Path]:
+    """A scratch file, which only its owner can read, that becomes `path` if the block ends well.
+
+    A file that is replaced keeps its mode. A new one that is `private` is its owner's alone.
+    """
+    path = check_writable(path)  # write through a link, rather than replacing the link
     scratch = path.with_name(f".{secrets.token_hex(6)}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        mode = path.stat().st_mode & 0o777 | 0o600 if path.exists() else 0o666
-        scratch.touch(mode)  # no more public than it was
-        yield scratch
-        with scratch.open("r+b") as written:
-            os.fsync(written.fileno())
+        scratch.touch(0o600 if private else 0o666, exist_ok=False)
+        mode = (path if path.exists() else scratch).stat().st_mode & 0o777
+        scratch.chmod(0o600)
+        with scratch.open("r+b") as held:
+            with suppress(OSError):  # some file systems have no locks, and then nothing is cleared
+                _lock(held)
+            yield scratch
+            os.fsync(held.fileno())
+        scratch.chmod(mode)
         scratch.replace(path)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
@@ -37,9 +48,11 @@ def write(path: Path, content: str | bytes) -> None:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_csv(
+    path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], private: bool = False
+) -> None:
     """Write a CSV file, whole or not at all. Pass users' text through `escape_formula` first."""
-    with replacing(path) as scratch:
+    with replacing(path, private) as scratch:
         fill_csv(scratch, header, rows)
 
 
@@ -59,10 +72,45 @@ def escape_formula(text: str) -> str:
     return f"'{text}" if is_formula else text
 
 
-def check_writable(path: Path) -> None:
-    """Fail now, not after the work, if this file could not be written."""
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if path.exists() and not path.is_file():
+def check_writable(path: Path) -> Path:
+    """Where the path really leads. Fail now, not after the work, if that could not be written.
+
+    Scratch files that a killed run left in that folder are removed.
+    """
+    real = Path(os.path.realpath(path))
+    try:
+        with suppress(FileNotFoundError):
+            real.stat()
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+    folder = next(parent for parent in (*real.parents, real) if parent.exists())
+    if real.exists() and not real.is_file():
         raise InputError(f"Cannot write {path}: it is a folder or a device, not a file.")
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
+    if not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write {path}: {folder} is not a folder that can be written to.")
+    for left in real.parent.glob(".*.partial"):
+        with suppress(OSError):
+            if _SCRATCH.fullmatch(left.name) and left.is_file():
+                with left.open("r+b") as file:
+                    _lock(file)
+                left.unlink()
+    return real
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
+    """Fail before the work if an output cannot be written, or would replace an input."""
+    sources = [Path(os.path.realpath(Path(each).expanduser())) for each in inputs if each]
+    wanted = [check_writable(output) for output in outputs if output]
+    if len(set(wanted)) < len(wanted):
+        raise InputError("Two outputs have the same name.")
+    for output in filter(Path.exists, wanted):
+        if any(each.exists() and output.samefile(each) for each in sources):
+            raise InputError(f"Writing {output} would replace an input. Choose another name.")
+
+
+def _lock(file: BinaryIO) -> None:
+    """Mark a scratch file as in use, or raise if it is. Windows never removes an open file."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -19,7 +19,8 @@ def write_risks(found: Audit, path: Path | str) -> None:
     rows = zip(
         found.table.origins.tolist(), found.group_sizes.tolist(), found.risks.tolist(), strict=True
     )
-    files.write_csv(_not_the_input(found, path), ["row", "group size", "risk"], rows)
+    files.check_outputs([Path(path)], [found.table.source])
+    files.write_csv(Path(path), ["row", "group size", "risk"], rows, private=True)
 
 
 def write_table(found: Audit, path: Path | str) -> int:
@@ -46,7 +47,8 @@ def write_table(found: Audit, path: Path | str) -> int:
             cells = (text[x.codes[part]] for text, x in zip(texts, found.released, strict=True))
             yield from zip(*cells, strict=True)
 
-    with files.replacing(_not_the_input(found, path)) as scratch:
+    files.check_outputs([Path(path)], [found.table.source])
+    with files.replacing(Path(path)) as scratch:
         files.fill_csv(scratch, [x.name for x in found.released], rows())
         sizes = _group_sizes(scratch, quasi)
         if sizes.sum() != plan["rows"] or sizes.min() < plan["k"]:
@@ -60,10 +62,3 @@ def _group_sizes(path: Path, quasi: list[int]) -> np.ndarray:
     with path.open(encoding="utf-8", newline="") as file:
         keys = (repr([row[i] for i in quasi]) for row in islice(csv.reader(file), 1, None))
         return np.array(list(Counter(keys).values()))
-
-
-def _not_the_input(found: Audit, path: Path | str) -> Path:
-    path, source = Path(path), Path(found.table.source)
-    if path.exists() and source.exists() and path.samefile(source):
-        raise InputError(f"Writing {path} would replace the table itself. Choose another name.")
-    return path

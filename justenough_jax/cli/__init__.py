@@ -5,6 +5,7 @@ Exit status: 0 success, 1 a claim or check did not pass, 2 bad input.
 
 import gc
 import io
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -52,13 +53,31 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every terminal can show σ
     try:
-        return app(arguments, prog_name="justenough", standalone_mode=False) or 0
+        status = app(arguments, prog_name="justenough", standalone_mode=False) or 0
+        sys.stdout.flush()  # so that a full disk shows here
+        return status
     except (InputError, Diverged, typer.TyperException) as error:
         message = getattr(error, "format_message", error.__str__)()
-        terminal.note(f"Error: {message}", style="red")
-        if "--json" in arguments:
-            print(terminal.to_json({"error": message}))
-        return 1 if isinstance(error, Diverged) else 2
+        status = 1 if isinstance(error, Diverged) else 2
+    except OSError as error:
+        message, status = f"{error.filename or 'The output'}: {error.strerror or error}.", 2
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        message, status = (
+            "There is not enough memory for this. Try less data, or a smaller model.",
+            2,
+        )
+    terminal.note(f"Error: {message}", style="red")
+    try:
+        print(
+            terminal.to_json({"error": message}) + "\n" if "--json" in arguments else "",
+            end="",
+            flush=True,
+        )
+    except OSError:  # drop what could not be written, or Python would try again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return status
 
 
 def program() -> int:

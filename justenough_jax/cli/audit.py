@@ -63,7 +63,7 @@ def audit(
     from justenough_jax.data import sources
 
     pages = [out / "audit.html", out / "audit.json"] if out else []
-    common.check_outputs([*pages, write_table, write_risks], [table])
+    files.check_outputs([*pages, write_table, write_risks], [table])
     rules = [item.rpartition("=") for item in common.split_names(coarsen)]
     if not all(name for name, _, _ in rules):
         raise InputError("--coarsen takes COL=RULE, such as age=band:10.")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from justenough_jax._support import files, terminal
+from justenough_jax._support import terminal
 from justenough_jax._support.errors import InputError
 
 if TYPE_CHECKING:
@@ -58,20 +58,6 @@ def split_names(options: list[str] | None) -> list[str]:
     """
     rows = csv.reader(options or (), skipinitialspace=True)
     return [name.strip() for row in rows for name in row if name.strip()]
-
-
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
-    """Fail before the work if an output cannot be written, or would replace an input."""
-    existing = [
-        Path(each).expanduser() for each in inputs if each and Path(each).expanduser().exists()
-    ]
-    wanted = [output for output in outputs if output]
-    if len({output.resolve() for output in wanted}) < len(wanted):
-        raise InputError("Two outputs have the same name.")
-    for output in wanted:
-        files.check_writable(output)
-        if output.exists() and any(output.samefile(each) for each in existing):
-            raise InputError(f"Writing {output} would replace an input. Choose another name.")
 
 
 def check_figure(path: Path | None) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from justenough_jax._support import terminal
+from justenough_jax._support import files, terminal
 from justenough_jax.cli import common, tables
 from justenough_jax.cli.common import Data, Device, Header, Json, ModelFile, Seed, Sheet
 from justenough_jax.cli.runtime import computing_on
@@ -30,7 +30,7 @@ def evaluate(
     from justenough_jax.model import evaluation, storage
 
     common.check_figure(plot)
-    common.check_outputs([plot], [file, data])
+    files.check_outputs([plot], [file, data])
     with computing_on(device):
         model = storage.load(file)
         table = evaluation.table_to_apply(model, data, common.reading_hints(header, sheet))

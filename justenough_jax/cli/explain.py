@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from justenough_jax._support import terminal
+from justenough_jax._support import files, terminal
 from justenough_jax._support.errors import InputError
 from justenough_jax.cli import common, tables
 from justenough_jax.cli.runtime import computing_on
@@ -41,7 +41,7 @@ def explain(
     from justenough_jax.model import evaluation, explanation, storage
 
     common.check_figure(plot)
-    common.check_outputs([plot], [file, data, train])
+    files.check_outputs([plot], [file, data, train])
     with computing_on(device):
         model, hints = storage.load(file), common.reading_hints(header, sheet)
         table = common.rows_given(model, data, text, hints)

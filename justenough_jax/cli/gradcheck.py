@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from justenough_jax._support import terminal
+from justenough_jax._support import files, terminal
 from justenough_jax._support.errors import InputError
-from justenough_jax.cli.common import Device, Json, Seed, check_figure, check_outputs
+from justenough_jax.cli.common import Device, Json, Seed, check_figure
 from justenough_jax.cli.runtime import computing_on
 
 
@@ -31,7 +31,7 @@ def gradcheck(
     if plot and not file:
         raise InputError("--plot needs a file to check.")
     check_figure(plot)
-    check_outputs([plot], [file])
+    files.check_outputs([plot], [file])
     # Compiled code holds whatever data a user's function closes over, so that is never cached.
     with computing_on(device, shared=False, cached=file is None):
         if file is None:

@@ -27,7 +27,7 @@ def predict(
     """Give each row a label, and the probability of each class."""
     from justenough_jax.model import evaluation, storage
 
-    common.check_outputs([out], [file, data])
+    files.check_outputs([out], [file, data])
     with computing_on(device):
         model = storage.load(file)
         table = common.rows_given(model, data, text, common.reading_hints(header, sheet))

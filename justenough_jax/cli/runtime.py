@@ -1,14 +1,18 @@
 """JAX's set-up for a command: the device, the other hosts, and the cache of compiled code."""
 
 import os
+import re
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import Any
 
 from justenough_jax._support.errors import InputError
 
 CLUSTER = "JUSTENOUGH_COORDINATOR", "JUSTENOUGH_PROCESSES", "JUSTENOUGH_PROCESS_ID"
+MOST_CACHED_BYTES = 2**28
 
 
 @contextmanager
@@ -66,5 +70,35 @@ def _cache_compiled_code() -> None:
         )
         folder.mkdir(0o700, parents=True, exist_ok=True)
         folder.chmod(0o700)  # this fails if the folder is somebody else's
+        _trim(folder)
+        _replace_damaged_entries(folder)
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def _trim(cache: Path) -> None:
+    """Keep the newest entries, up to the limit."""
+    entries = [(entry.stat(), Path(entry)) for entry in os.scandir(cache)]
+    total = 0
+    for found, entry in sorted(entries, key=lambda pair: -pair[0].st_mtime):
+        total += found.st_size
+        if total > MOST_CACHED_BYTES:
+            entry.unlink(missing_ok=True)
+
+
+def _replace_damaged_entries(cache: Path) -> None:
+    """JAX warns of an entry that it cannot read, and compiles again, but never overwrites one."""
+    show = warnings.showwarning
+
+    def remove_or_show(message: Warning | str, *details: Any, **more: Any) -> None:
+        damaged = re.match(
+            r"Error reading persistent compilation cache entry for '(.*?)'", str(message)
+        )
+        if not damaged:
+            return show(message, *details, **more)
+        for entry in cache.iterdir():
+            if entry.name.startswith(f"{damaged[1]}-"):
+                entry.unlink(missing_ok=True)
+
+    warnings.filterwarnings("always", "Error reading persistent compilation cache")
+    warnings.showwarning = remove_or_show

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from justenough_jax._support import terminal
+from justenough_jax._support import files, terminal
 from justenough_jax._support.errors import InputError
 from justenough_jax.cli import common, train_steps
 from justenough_jax.cli.common import Data, Device, Header, Json, Seed, Sheet
@@ -109,7 +109,7 @@ def train(
     from justenough_jax.model import evaluation, schema, storage, training
 
     options = _options_for(model, context)
-    common.check_outputs(
+    files.check_outputs(
         [out, *(train_steps.beside(out, x) for x in ("curves", "confusion"))], [data, test]
     )
     kinds = "ignored", "number", "category", "text", "day first", "month first"
@@ -140,7 +140,8 @@ def train(
         else:
             trained, more = training.train_neighbours(task, k, 2 if p is None else p, seed), {}
         storage.save(trained, out)
-        train_steps.checkpoint_of(out).unlink(missing_ok=True)
+        if model == Kind.MLP:
+            train_steps.checkpoint_of(out).unlink(missing_ok=True)
         found = None if task.test is None else evaluation.evaluate(trained, task.test)
 
     result = {

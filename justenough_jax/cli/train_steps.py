@@ -62,9 +62,13 @@ def networks(
 
     options = {AS_ESTIMATOR.get(name, name): value for name, value in options.items()}
     saved, resume = checkpoint_of(out), options.pop("resume", False)
-    if resume != saved.exists():
-        again = f"Starting again, in place of {saved}: --resume would carry on from it."
-        terminal.note("There is no checkpoint to resume from." if resume else again)
+    if saved.exists() and not resume:
+        raise InputError(
+            f"{saved} holds a run that was stopped. Add --resume to carry on from it, or else "
+            "delete it or choose another --out."
+        )
+    if resume and not saved.exists():
+        terminal.note("There is no checkpoint to resume from.")
     if "layers" in options:
         options["hidden_layer_sizes"] = _layer_sizes(options.pop("layers"))
     if "class_weight" in options:

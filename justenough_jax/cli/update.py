@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from justenough_jax._support import terminal
+from justenough_jax._support import files, terminal
 from justenough_jax.cli import common
 from justenough_jax.cli.runtime import computing_on
 
@@ -25,7 +25,7 @@ def update(
     """Teach a naive Bayes model more rows or messages, keeping its settings."""
     from justenough_jax.model import bayes_training, storage
 
-    common.check_outputs([file], [data])
+    files.check_outputs([file], [data])
     with computing_on(device, shared=False):
         table = common.rows_given(
             storage.load(file), data, text, common.reading_hints(header, sheet), to_learn=True

@@ -3,13 +3,16 @@
 import email
 import email.errors
 import email.header
+import email.policy
 import re
 from email.message import Message
-from html.parser import HTMLParser
 from typing import NamedTuple
 
 from justenough_jax.data.decoding import as_text
 from justenough_jax.data.tokens import FIELD, LONGEST_MESSAGE
+
+LONGEST_FIELD = 2000
+DEEPEST = 1000
 
 # Only these are read. So no other filter's verdict is, whatever it calls its header, and nor is
 # anything that a mail program adds when a message is filed.
@@ -44,6 +47,7 @@ FIELDS = frozenset(
     ]
 )
 _HEADERS = re.compile(r"(?:From [^\n]*\n)?((?:[!-9;-~]+:[^\n]*\n(?:[ \t][^\n]*\n)*)+)")
+_SOME_TAGS = re.compile(".{1,4096}[^<]*", re.S)
 _VERDICT = re.compile(
     r"[\[{(*]+ ?(possible |suspected )?(spam|junk|ham|bulk)\??[ :\d.]{0,9}[\]})*]+", re.I
 )
@@ -54,6 +58,14 @@ class Decoded(NamedTuple):
 
     text: str
     broken: bool = False
+
+
+class _ShortFields(email.policy.Compat32):
+    """Splitting a field into its parameters takes quadratic time, so fields are cut short."""
+
+    def header_source_parse(self, sourcelines: list[str]) -> tuple[str, str]:
+        name, value = super().header_source_parse(sourcelines)
+        return name, value[:LONGEST_FIELD]
 
 
 def is_mail(text: str) -> bool:
@@ -78,7 +90,7 @@ def decode(content: bytes | str) -> Decoded:
         return Decoded(as_text(content))
     faults: list[object] = []
     try:
-        message = email.message_from_bytes(content)
+        message = email.message_from_bytes(content, policy=_ShortFields())
         fields = [
             (name.lower(), _field(value, faults))
             for name, value in message.raw_items()
@@ -106,7 +118,7 @@ def decode(content: bytes | str) -> Decoded:
 
 
 def _field(value: str, faults: list[object]) -> str:
-    text = " ".join(as_text(value[:2000].encode("ascii", "surrogateescape")).split())
+    text = " ".join(as_text(value.encode("ascii", "surrogateescape")).split())
     try:
         pieces = email.header.decode_header(text)
     except email.errors.HeaderParseError as error:
@@ -125,44 +137,63 @@ def _part(part: Message, faults: list[object]) -> str:
     if not is_text or not isinstance(content, bytes):
         return ""
     text = _declared(content[: 4 * LONGEST_MESSAGE], part.get_content_charset(), faults)
-    if part.get_content_subtype() != "html":
-        return text
-    page = _Page()
-    page.feed(text)
-    page.close()
-    return "".join(page.pieces)
+    return _visible(text) if part.get_content_subtype() == "html" and text.strip() else text
 
 
 def _declared(content: bytes, charset: str | None, faults: list[object]) -> str:
+    """A charset's label means what it does to a browser: "gb2312" is really its superset, GBK."""
+    import webencodings  # here, so that the embedded experiments run without it
+
     if charset and charset != "us-ascii":
+        standard = webencodings.lookup(charset)
         try:
+            if standard and standard.name != "replacement":
+                return standard.codec_info.decode(content, "replace")[0]
             return content.decode(charset, "replace").encode(errors="replace").decode()
         except (LookupError, ValueError) as error:
             faults.append(error)
     return as_text(content)
 
 
-class _Page(HTMLParser):
-    """What a reader would see, and where the links and pictures lead."""
+def _visible(html: str) -> str:
+    """A stray end tag costs a search of the open ones, so with too many the parser starts anew."""
+    from lxml import etree  # here, so that the embedded experiments run without it
+
+    page = _Page()
+    parser = etree.HTMLParser(target=page, huge_tree=True)
+    for tags in _SOME_TAGS.findall(html):
+        if page.depth > DEEPEST:
+            parser.close()
+            page.depth = 0
+        parser.feed(tags)
+    return parser.close()
+
+
+class _Page:
+    """What a reader would see, and where the links and pictures lead. No tree is built."""
 
     INLINE = frozenset({"a", "b", "big", "em", "font", "i", "small", "span", "strong", "u"})
 
     def __init__(self) -> None:
-        super().__init__()
         self.pieces: list[str] = []
-        self.hidden = False
+        self.hidden, self.depth = False, 0
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self.hidden = tag in ("script", "style")
-        self.pieces += [
-            f" {value} "
-            for name, value in attrs
-            if name in ("href", "src") and value and not value.startswith("data:")
-        ]
-        self.pieces += [] if tag in self.INLINE else [" "]
+    def start(self, tag: str, attributes: dict[str, str]) -> None:
+        self.hidden, self.depth = tag in ("script", "style"), self.depth + 1
+        links = (attributes.get(name) for name in ("href", "src"))
+        self.pieces += [f" {link} " for link in links if link and not link.startswith("data:")]
+        self._separate(tag)
 
-    def handle_endtag(self, tag: str) -> None:
-        self.handle_starttag(tag if tag in self.INLINE else "p", [])
+    def end(self, tag: str) -> None:
+        self.hidden, self.depth = False, self.depth - 1
+        self._separate(tag)
 
-    def handle_data(self, data: str) -> None:
-        self.pieces += [] if self.hidden else [data]
+    def data(self, text: str) -> None:
+        self.pieces += [] if self.hidden else [text]
+
+    def close(self) -> str:
+        return "".join(self.pieces)
+
+    def _separate(self, tag: str) -> None:
+        if tag not in self.INLINE and self.pieces[-1:] != [" "]:
+            self.pieces.append(" ")

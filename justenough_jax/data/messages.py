@@ -1,9 +1,12 @@
 """Collections of messages: a folder for each class, mbox files, Maildirs and single messages."""
 
-import mmap
+import mailbox
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +16,11 @@ from justenough_jax.data.arrays import Parts
 from justenough_jax.data.table import TEXT, Column, DataTable
 
 MOST_BYTES = 2**23  # of one message; past this there are only attachments
-_SEPARATOR = re.compile(
-    rb"(?:\A|(?<=\n\n)|(?<=\n\r\n))From [^\n]{0,200}\d\d:\d\d[^\n]{0,40}\n(?=[\w-]+:)"
-)
+_ENVELOPE = re.compile(rb"From [^\n]*\n[\w-]+:")
 _CLUTTER = re.compile(
-    r"^\.|^(dovecot|courier|maildirfolder|subscriptions$|thumbs\.db$|desktop\.ini$)|\.msf$", re.I
+    r"^\.|^(dovecot|courier|maildirfolder)|\.msf$"
+    r"|^(subscriptions|thumbs\.db|desktop\.ini|table_of_contents|info\.plist)$",
+    re.I,
 )
 
 
@@ -49,15 +52,18 @@ def read(path: Path) -> Parts:
     ]
     if not any(x.is_dir() for x in classes) and len(classes) < len(entries):
         classes = []
+    skipped = [
+        f"Skipped {x.parent}, a subfolder of a Maildir." for x in sorted(path.glob("**/.*/cur"))
+    ]
     if not classes:
-        return table(str(path), ((None, *found) for found in _messages(path))), None
+        return table(str(path), ((None, *found) for found in _messages(path)), skipped), None
     labelled = (
         (re.sub(r"\.mbo?x$", "", x.name, flags=re.I), *found)
         for x in classes
         for found in _messages(x)
     )
     beside = [f"Skipped {x}, which is in no class's folder." for x in entries if x not in classes]
-    return table(str(path), labelled, beside), None
+    return table(str(path), labelled, beside + skipped), None
 
 
 def table(
@@ -103,7 +109,7 @@ def _is_maildir(folder: Path) -> bool:
 
 def _is_mbox(file: Path) -> bool:
     with file.open("rb") as opened:
-        return file.suffix.lower() != ".eml" and bool(_SEPARATOR.match(opened.read(1000)))
+        return file.suffix.lower() != ".eml" and bool(_ENVELOPE.match(opened.read(1000)))
 
 
 def _messages(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[tuple[str, bytes]]:
@@ -116,17 +122,18 @@ def _messages(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[tupl
             if not is_maildir or entry.name in ("cur", "new"):
                 yield from _messages(entry, above | {real})
     elif _is_mbox(path):
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as box:
-            starts = [
-                at.start() for at in re.finditer(b"From ", box) if _SEPARATOR.match(box, at.start())
-            ]
-            for number, (start, end) in enumerate(
-                zip(starts, [*starts[1:], len(box)], strict=True), 1
-            ):
-                yield (
-                    f"{path}, message {number}" if len(starts) > 1 else str(path),
-                    box[start : min(end, start + MOST_BYTES)],
-                )
+        with closing(mailbox.mbox(path, create=False)) as box:
+            # A body's line that begins with "From " was not always escaped, and has no header.
+            starts = [key for key in range(len(box)) if _ENVELOPE.match(_read(box, key, 1000))]
+            for number, keys in enumerate(pairwise([*starts, len(box)]), 1):
+                content = b"\n".join(_read(box, key, MOST_BYTES) for key in range(*keys))
+                place = f"{path}, message {number}" if len(starts) > 1 else str(path)
+                yield place, content[:MOST_BYTES]
     elif path.stat().st_size or path.suffix.lower() not in (".mbox", ".mbx"):
         with path.open("rb") as file:
             yield str(path), file.read(MOST_BYTES)
+
+
+def _read(box: Any, key: int, most: int) -> bytes:
+    with box.get_file(key, from_=True) as file:
+        return file.read(most)

@@ -27,7 +27,13 @@ _PIECE = re.compile(
 )
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
 _IN_UNSPACED = re.compile(f"[{_UNSPACED}]").findall
-_INVISIBLE = re.compile("[\u00ad\u200b\u2060\ufeff]")
+# Unicode's default ignorable characters. Joiners are spelling in Arabic and Indic scripts, and the
+# variation selectors belong to emoji, so there they stay.
+_INVISIBLE = re.compile(
+    "[\u00ad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b\u200e\u200f\u202a-\u202e"
+    "\u2060-\u206f\u3164\ufeff\uffa0\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
+    "|(?<![\u0600-\u0dff])[\u200c\u200d]|(?<=\\w)[\ufe00-\ufe0f]+"
+)
 
 
 def tokens(message: str) -> list[str]:

@@ -29,7 +29,7 @@ MOST_EPOCHS = 200
 AUGMENTED_EPOCHS = 4
 MOST_VALIDATION_ROWS = 5000
 FEWEST_TO_CALIBRATE = 10
-MOST_PARAMETERS = 500_000_000
+MOST_PARAMETERS = 100_000_000
 EXPLODED = 100  # a cost this many times the first has diverged, even if it is still finite
 DTYPES = [np.float32, np.uint8]
 

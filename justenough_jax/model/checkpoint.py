@@ -34,7 +34,7 @@ def load(path: Path, start: Progress, run: str) -> Progress:
     if content["run"] != run or len(arrays) != len(models):
         raise InputError(
             f"{path} comes from other data or other options. Repeat the first command with "
-            "--resume added, or leave --resume out to start again."
+            "--resume added, or delete that file to start again."
         )
     saved = [jax.numpy.asarray(arrays[str(i)]) for i in range(len(models))]
     leaves = [

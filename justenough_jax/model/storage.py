@@ -59,7 +59,7 @@ def write(path: Path, form: str, content: dict[str, Any], arrays: dict[str, np.n
     end = 8 + struct.unpack_from("<Q", saved)[0]
     header = json.dumps({"__metadata__": metadata, **json.loads(bytes(saved[8:end]))}).encode()
     header += b" " * (-len(header) % 8)
-    with files.replacing(path) as scratch, scratch.open("wb") as file:
+    with files.replacing(path, private=True) as scratch, scratch.open("wb") as file:
         file.writelines([struct.pack("<Q", len(header)), header, saved[end:]])
 
 
