@@ -34,7 +34,7 @@ def compare(train: str, test: str | None = None) -> dict[str, dict[str, Any]]:
         return [column.cell(row) for row in range(features.rows)]
 
     search = GridSearchCV(MultinomialNB(), {"alpha": np.logspace(-3, 0, 7)}, scoring="neg_log_loss")
-    truth, labels = evaluation.true_labels(task.schema, task.labels, task.test)
+    truth, labels, _ = evaluation.true_labels(task.schema, task.test)
     for name, peer in (
         ("scikit-learn's defaults", make_pipeline(CountVectorizer(), MultinomialNB())),
         (

@@ -107,7 +107,7 @@ def run(config: Config) -> Result:
     model, task, seen, spoilt = trained_on_spoilt_labels(config)
     assert task.test is not None
     assert isinstance(model.learned, Networks)
-    truth, _ = evaluation.true_labels(model.schema, model.labels, task.test)
+    truth, _, _ = evaluation.true_labels(model.schema, task.test)
     belief = evaluation.predict(model, task.test)[0][np.arange(len(truth)), truth]
     row = int(np.argsort(belief)[config.mistake % len(belief)])
     found = explanation.explain(model, task.test, row, seen)

@@ -1,46 +1,38 @@
 """A column as the audit sees it: its cells as text, and what sort of thing they are.
 
-Nothing here raises an error that quotes a cell.
+Its table is private, so nothing here raises an error that quotes a cell.
 """
 
-import re
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from justenough_jax._support.errors import InputError
+from justenough_jax._support.errors import InputError, Question
 from justenough_jax.anonymity import partition
 from justenough_jax.anonymity.partition import Codes
-from justenough_jax.data import cells
-from justenough_jax.data.table import Column, DataTable
-from justenough_jax.data.tokens import is_free_text
-
-FEWEST_ROWS_TO_JUDGE = 20
-_NAMES_A_PERSON = re.compile(
-    r"^((first|last|full|given|family|middle|maiden|sur|fore|user|nick) ?)?name$"
-    r"|\b(e ?mail|(tele)?phone|mobile|ssn|passport|iban|uuid|street|address)\b|social security"
-)
-_NAMES_A_KEY = re.compile(r"\b(id|identifier|number|no|name)$")
-_NAMES_A_CODE = re.compile(r"zip|post|code|puma|tract|fips|plz")
-_CONTACT = re.compile(
-    r"[^@\s]+@[^@\s]+\.\w+|\+\d[\d ()-]{8,}|\d{3}-\d\d-\d{4}|\(?\d{3}\)?[ -]\d{3}-\d{4}"
-)
+from justenough_jax.data import categories, dates, kinds, numbers
+from justenough_jax.data.table import MISSING_NUMBER, Column, DataTable
 
 
 @dataclass(frozen=True, eq=False)
 class Attribute:
-    """Row i holds `levels[codes[i]]`. Cells are equal only if their text is."""
+    """Row i holds `levels[codes[i]]`. Cells are equal only if their text is.
+
+    One that has been coarsened no longer has its `column` and `table`.
+    """
 
     name: str
     levels: list[str]
     codes: Codes
-    separator: str = ""
+    column: Column | None = None
+    table: DataTable | None = None
 
     @classmethod
     def of(cls, column: Column, table: DataTable) -> "Attribute":
-        return cls(column.name, *column.distinct, table.separator)
+        return cls(column.name, *column.distinct, column, table)
 
     @cached_property
     def counts(self) -> np.ndarray:
@@ -51,100 +43,81 @@ class Attribute:
         return partition.entropy(self.counts)
 
     @cached_property
-    def numbers(self) -> np.ndarray | None:
-        """Each level as a number, with NaN for missing; or None if they are not all numbers."""
-        if not self._all_look(cells.looks_numeric):
-            return None
-        column = Column.of_text(self.name, self.levels)
-        try:
-            values, unreadable = cells.numbers(
-                column, DataTable("", (column,), separator=self.separator)
-            )
-        except InputError:
-            return None
-        return None if unreadable.any() or np.isinf(values).any() else values
-
-    @cached_property
-    def days(self) -> np.ndarray | None:
-        """The same for dates.
-
-        If the day and the month could be either way round, the day is first.
-        """
-        if not self._all_look(cells.looks_like_date):
-            return None
-        column = Column.of_text(self.name, self.levels)
-        for day_first in (True, False):
-            values, unreadable = cells.dates(column, day_first)
-            if not unreadable.any():
-                return values
-        return None
+    def looks(self) -> str:
+        return kinds.appearance(self.column) if self.column else "category"
 
     @property
-    def is_code(self) -> bool:
-        """Whether its first characters say most, as a postcode's do."""
-        sample = self._sample
-        has_digits = bool(sample) and all(re.search(r"\d", cell) for cell in sample)
-        is_padded = any(re.fullmatch(r"0\d+", cell) for cell in sample)
-        even = len(set(map(len, sample))) == 1 and self.numbers is None
-        looks_coded = is_padded or even or bool(_NAMES_A_CODE.search(self._words))
-        return has_digits and self.days is None and looks_coded
+    def is_postcode(self) -> bool:
+        return bool(self.column and self.looks != "date" and kinds.is_postcode(self.column))
+
+    @cached_property
+    def values(self) -> np.ndarray | None:
+        """Each level as a number, or as days, with NaN for missing; or None if some are neither.
+
+        It asks if they can be read in two ways.
+        """
+        if not self.column or not self.table or not self.column.sample:
+            return None
+        if self.looks != "date" and not all(map(numbers.looks_numeric, self.column.sample)):
+            return None
+        found = (dates.read if self.looks == "date" else numbers.read)(self.column, self.table)
+        if found.unreadable.any() or np.isinf(found.values).any():
+            return None
+        by_level = np.empty(len(self.levels))
+        by_level[self.codes] = found.values
+        return by_level
+
+    @property
+    def is_doubtful(self) -> bool:
+        try:
+            self.values  # noqa: B018
+        except Question:
+            return True
+        return False
 
     def identifies(self) -> str:
         """Why this column picks people out by itself, or ""."""
-        filled = (
-            int(self.counts[[cell.casefold() not in cells.MISSING for cell in self.levels]].sum())
-            if len(self.levels) < 10**5
-            else len(self.codes)
-        )
-        variety = len(self.levels) / max(filled, 1)
-        if self._all_look(_CONTACT.fullmatch):
-            return "it holds e-mail addresses, telephone numbers or the like"
-        if _NAMES_A_PERSON.search(self._words) and variety > 0.01:
-            return "its name says so"
-        if (
-            _NAMES_A_KEY.search(self._words)
-            and variety > 0.2
-            and not _NAMES_A_CODE.search(self._words)
-        ):
-            return "its name says so"
-        if filled >= FEWEST_ROWS_TO_JUDGE and is_free_text(self.levels, filled):
-            return "it is free text"
-        can_be_coarsened = self.days is not None or _NAMES_A_CODE.search(self._words)
-        if (
-            filled >= FEWEST_ROWS_TO_JUDGE
-            and np.count_nonzero(self.counts == 1) >= 0.9 * filled
-            and not can_be_coarsened
-        ):
-            return "nearly every row has a value of its own"
-        return ""
+        assert self.column is not None
+        assert self.table is not None
+        is_long = len(self.codes) >= kinds.FEWEST_ROWS_TO_JUDGE
+        why = kinds.identifier(self.column, self.table, self.looks)
+        return why or ("it is free text" if self.looks == "text" and is_long else "")
 
-    def ranks(self, order: list[str]) -> np.ndarray | None:
-        """Each level's place in a given `order`, or among the numbers or dates.
 
-        Missing comes last.
-        """
+class Secret(NamedTuple):
+    """The sensitive column, read in two ways, so that doubt can be resolved towards more risk.
+
+    `written` tells all spellings apart. `meant` joins those that may mean the same, and is −1 where
+    the value is missing. If the column `is_ordered`, both are ranks.
+    """
+
+    name: str
+    written: Codes
+    meant: Codes
+    is_ordered: bool
+
+    @classmethod
+    def of(cls, attribute: Attribute, order: Sequence[str] = ()) -> "Secret":
+        levels = attribute.levels
+        keys = [
+            "" if x.casefold() in MISSING_NUMBER - {"n", "none"} else categories.loosely(x)
+            for x in levels
+        ]
         if order:
-            places = cells.codes(Column.of_text(self.name, self.levels), order).astype(float)
-            if any(
-                place < 0 and cells.category(cell)
-                for place, cell in zip(places, self.levels, strict=True)
-            ):
-                raise InputError(f"--order does not list every value of {self.name!r}.")
-            values: np.ndarray | None = np.where(places < 0, np.nan, places)
+            listed = categories.matches(levels, order)
+            if any(key and cell not in listed for key, cell in zip(keys, levels, strict=True)):
+                raise InputError(f"--order does not list every value of {attribute.name!r}.")
+            place = {name: i for i, name in enumerate(order)}
+            values: np.ndarray | None = np.array(
+                [place.get(listed.get(x, ""), np.nan) for x in levels]
+            )
         else:
-            values = self.days if self.numbers is None else self.numbers
-        return None if values is None else np.argsort(np.argsort(values, kind="stable"))
-
-    @cached_property
-    def _words(self) -> str:
-        return " ".join(
-            re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name))
-        ).casefold()
-
-    @cached_property
-    def _sample(self) -> list[str]:
-        some = self.levels[:: 1 + len(self.levels) // 200]
-        return [cell for cell in some if cell.casefold() not in cells.MISSING_NUMBER]
-
-    def _all_look(self, like: Callable[[str], object]) -> bool:
-        return bool(self._sample) and all(map(like, self._sample))
+            values = attribute.values
+        if values is None:
+            meant = np.where(
+                [not key for key in keys], -1, Column.of_text("", keys).values.astype(int)
+            )
+            return cls(attribute.name, attribute.codes, meant[attribute.codes], False)
+        meant = np.where(np.isnan(values), -1, np.unique(values, return_inverse=True)[1])
+        written = np.argsort(np.argsort(values, kind="stable"))
+        return cls(attribute.name, written[attribute.codes], meant[attribute.codes], True)

@@ -37,7 +37,8 @@ def by_column(
     for attribute in quasi:
         others = [other.codes for other in quasi if other is not attribute]
         rest = [partition.keys(others)[0]] if others else []
-        between = coarsening.ladder(attribute, 2)[1:-1] if len(attribute.levels) <= 200_000 else []
+        can_be_read = len(attribute.levels) <= 200_000 and not attribute.is_doubtful
+        between = coarsening.ladder(attribute, 2)[1:-1] if can_be_read else []
         for rule in between[:: math.ceil(len(between) / rungs_tried) or 1]:
             coarse = coarsening.coarsened(attribute, rule)
             kept = held - attribute.entropy + coarse.entropy

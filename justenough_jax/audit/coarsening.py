@@ -1,7 +1,6 @@
 """Ways to make a column say less: month, year, band:WIDTH, prefix:LENGTH, rare:ROWS and drop."""
 
 import math
-from dataclasses import replace
 from datetime import date, timedelta
 from decimal import Decimal
 
@@ -9,8 +8,7 @@ import numpy as np
 
 from justenough_jax._support.errors import InputError
 from justenough_jax.audit.attributes import Attribute
-from justenough_jax.data import cells
-from justenough_jax.data.table import Column
+from justenough_jax.data.table import MISSING, Column
 
 KEEP = "keep"
 DROP = "drop"
@@ -27,7 +25,7 @@ def coarsened(attribute: Attribute, rule: str) -> Attribute:
     if rule == KEEP:
         return attribute
     levels, places = recoding(attribute, rule)
-    return replace(attribute, levels=levels, codes=places[attribute.codes])
+    return Attribute(attribute.name, levels, places[attribute.codes])
 
 
 def ladder(attribute: Attribute, k: int) -> list[str]:
@@ -35,22 +33,22 @@ def ladder(attribute: Attribute, k: int) -> list[str]:
 
     Each merges more than the last.
     """
-    rows = len(attribute.codes)
-    if attribute.days is not None:
+    rows, values = len(attribute.codes), None if attribute.is_postcode else attribute.values
+    if values is not None and attribute.looks == "date":
         rules = ["month", "year", "band:5", "band:20"]
-    elif attribute.is_code:
+    elif attribute.is_postcode:
         longest = max(map(len, attribute.levels))
         rules = [f"prefix:{length}" for length in range(min(longest - 1, 6), 0, -1)]
-    elif attribute.numbers is not None and len(attribute.levels) > 12:
-        span = float(np.nanmax(attribute.numbers) - np.nanmin(attribute.numbers))
+    elif values is not None and len(attribute.levels) > 12:
+        span = float(np.nanmax(values) - np.nanmin(values))
         rules = [f"band:{_round_width(span / bands):.12g}" for bands in (40, 15, 8, 4, 2) if span]
     else:
         rules = [f"rare:{max(math.ceil(share * rows), k)}" for share in (0.005, 0.03, 0.12, 0.3)]
-    steps, values = [KEEP], len(attribute.levels)
+    steps, before = [KEEP], len(attribute.levels)
     for rule in rules:
-        if 1 < (left := len(recoding(attribute, rule)[0])) < values:
+        if 1 < (left := len(recoding(attribute, rule)[0])) < before:
             steps.append(rule)
-            values = left
+            before = left
     return [*steps, DROP]
 
 
@@ -62,7 +60,7 @@ def _labels(attribute: Attribute, rule: str) -> list[str]:
     if kind in ("prefix", "rare") and argument.isdecimal() and int(argument) > 0:
         if kind == "prefix":
             return [
-                cell if cell.casefold() in cells.MISSING else cell[: int(argument)] + "*"
+                cell if cell.casefold() in MISSING else cell[: int(argument)] + "*"
                 for cell in levels
             ]
         return [
@@ -72,20 +70,20 @@ def _labels(attribute: Attribute, rule: str) -> list[str]:
     width = _width(argument) if kind == "band" else None
     if rule not in ("month", "year") and width is None:
         raise InputError(f"There is no way to coarsen called {rule!r}. Choose from: {RULES}.")
-    if attribute.days is not None:
+    values = attribute.values
+    if values is not None and attribute.looks == "date":
         days = [
-            None if math.isnan(x) else date(1970, 1, 1) + timedelta(math.floor(x))
-            for x in attribute.days
+            None if math.isnan(x) else date(1970, 1, 1) + timedelta(math.floor(x)) for x in values
         ]
         if width:
             return [_band(day.year, width) if day else "" for day in days]
         return [day.isoformat()[: 7 if rule == "month" else 4] if day else "" for day in days]
-    if width is None or attribute.numbers is None:
+    if width is None or values is None:
         raise InputError(
             f"{name!r} cannot be coarsened to {rule}: it is not all "
             f"{'numbers or ' if width else ''}dates."
         )
-    return ["" if math.isnan(x) else _band(x, width) for x in attribute.numbers.tolist()]
+    return ["" if math.isnan(x) else _band(x, width) for x in values.tolist()]
 
 
 def _width(text: str) -> Decimal | None:

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +13,13 @@ from justenough_jax._support.errors import InputError
 from justenough_jax.anonymity import partition, population
 from justenough_jax.anonymity.partition import Codes
 from justenough_jax.audit import causes, coarsening, search
-from justenough_jax.audit.attributes import Attribute
-from justenough_jax.data import sources
+from justenough_jax.audit.attributes import Attribute, Secret
+from justenough_jax.data import kinds, sources
 from justenough_jax.data.layout import Hints
 from justenough_jax.data.table import Column, DataTable, listing
 
 MOST_QUASI = 60
+FEW_VALUES = 12
 
 
 class Audit(NamedTuple):
@@ -44,6 +47,8 @@ def audit(
     sensitive: str | None = None,
     order: Sequence[str] = (),
     identifiers: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    answers: Mapping[str, Sequence[str]] | None = None,
     population: int | None = None,
     coarsen: Mapping[str, str] | None = None,
     k: int | None = None,
@@ -51,10 +56,12 @@ def audit(
     seed: int = 0,
 ) -> Audit:
     """Audit a path, a named set, a DataFrame or a dict of columns. See docs/audit.md."""
-    quasi, identifiers = (
-        [names] if isinstance(names, str) else list(names) for names in (quasi, identifiers)
+    quasi, identifiers, keep = (
+        [x] if isinstance(x, str) else list(x) for x in (quasi, identifiers, keep)
     )
-    table = _as_table(data, [*quasi, *identifiers, *filter(None, [sensitive])])
+    names = [*quasi, *identifiers, *keep, *filter(None, [sensitive]), *(coarsen or ())]
+    table = _as_table(data, Hints(names=names, private=True, answers=answers or {}))
+    kept_too = [table.column(name).name for name in keep]
     attributes = {column.name: Attribute.of(column, table) for column in table.columns}
     secret = None if sensitive is None else attributes[table.column(sensitive).name]
     asked = list(dict.fromkeys(attributes[table.column(name).name] for name in quasi))
@@ -77,13 +84,16 @@ def audit(
         raise InputError(
             f"Only quasi-identifiers can be coarsened, and these are not: {listing(sorted(stray))}."
         )
-    ranks = None if secret is None else secret.ranks(list(order))
+    sensitive_values = None if secret is None else Secret.of(secret, order)
 
     group = partition.groups([x.codes for x in known])
     summary = {
         "source": table.source,
         "quasi": [x.name for x in known],
-        **risk(group, secret, ranks),
+        "not_counted": []
+        if asked
+        else [x for x in outright if attributes[x] not in known and attributes[x] is not secret],
+        **risk(group, sensitive_values),
     }
     bits = sum(x.entropy for x in known)
     columns, options = causes.by_column(known, summary["uniques"], bits)
@@ -103,14 +113,15 @@ def audit(
     if not rules and k is None:
         return found
 
+    named = {*rules, *kept_too}
     # An outright identifier goes even if it is a quasi-identifier too, unless it was given a rule.
     rules = {x.name: coarsening.DROP for x in known if x.name in outright} | rules
     rules, is_best = (rules, None) if k is None else _best_rules(known, rules, k, max_suppression)
     coarse = {x.name: coarsening.coarsened(x, rules.get(x.name, coarsening.KEEP)) for x in known}
     group = partition.groups([x.codes for x in coarse.values()])
     kept = np.bincount(group)[group] >= (k or 1)
-    dropped = {name for name, rule in rules.items() if rule == coarsening.DROP}
-    removed = [name for name in attributes if name in dropped | (outright.keys() - coarse)]
+    wanted = {*coarse, *kept_too, *([secret.name] if secret else [])}
+    removed = [x for x in attributes if x not in wanted or rules.get(x) == coarsening.DROP]
     released = [coarse.get(name, x) for name, x in attributes.items() if name not in removed]
     summary["release"] = {
         "rules": {name: rule for name, rule in rules.items() if rule != coarsening.KEEP},
@@ -121,15 +132,31 @@ def audit(
         if bits
         else 1.0,
         "removed": removed,
+        "needs_naming": []
+        if asked
+        else [
+            x.name
+            for x in known
+            if x.name not in named and _could_identify(x, rules.get(x.name, coarsening.KEEP))
+        ],
         "unchanged": [x.name for x in released if x.name not in coarse],
-        **risk(partition.groups([group[kept]]), secret, ranks, kept),
+        **risk(partition.groups([group[kept]]), sensitive_values, kept),
     }
     return found._replace(released=released, kept=kept)
 
 
-def risk(
-    group: Codes, secret: Attribute | None, ranks: np.ndarray | None, rows: Any = slice(None)
-) -> dict[str, Any]:
+def _could_identify(attribute: Attribute, rule: str) -> bool:
+    """Whether a release would hold whole cells of a varied column, such as names that recur."""
+    is_whole = rule == coarsening.KEEP or rule.startswith("rare:")
+    are_few = len(attribute.levels) <= min(FEW_VALUES, max(2, len(attribute.codes) / 5))
+    return (
+        is_whole
+        and not are_few
+        and not (attribute.column and kinds.names_a_place(attribute.column))
+    )
+
+
+def risk(group: Codes, secret: Secret | None, rows: Any = slice(None)) -> dict[str, Any]:
     """Someone who guesses within each group is right once a group, on average."""
     sizes = np.bincount(group)
     size, times = np.unique(sizes, return_counts=True)
@@ -148,34 +175,47 @@ def risk(
     }
     if secret is None:
         return found
-    values = secret.codes[rows] if ranks is None else ranks[secret.codes[rows]]
-    each = partition.disclosure(group, partition.groups([values]))
+    written = partition.disclosure(group, partition.groups([secret.written[rows]]))
+    meant, readings = secret.meant[rows], [written]
+    distinct, effective = np.ones(len(sizes), int), np.ones(len(sizes))
+    if (is_given := meant >= 0).any():  # a blank hides nobody's value, so it adds no diversity
+        have_some = np.flatnonzero(np.bincount(group[is_given], minlength=len(sizes)))
+        given = partition.disclosure(*(partition.groups([x[is_given]]) for x in (group, meant)))
+        distinct[have_some], effective[have_some] = given.distinct, given.effective
+        readings.append(given)
     return found | {
         "l_diversity": {
-            "distinct": int(each.distinct.min()),
-            "entropy": float(each.effective.min()),
-            "rows_disclosed": int(sizes[each.distinct == 1].sum()),
+            "distinct": int(distinct.min()),
+            "entropy": float(np.minimum(effective, written.effective).min()),
+            "rows_disclosed": int(sizes[distinct == 1].sum()),
         },
         "t_closeness": {
-            "unordered": float(each.unordered.max()),
-            "ordered": None if ranks is None else float(each.ordered.max()),
+            "unordered": max(float(x.unordered.max()) for x in readings),
+            "ordered": max(float(x.ordered.max()) for x in readings) if secret.is_ordered else None,
         },
     }
 
 
-def _as_table(data: Any, names: list[str]) -> DataTable:
+def _as_table(data: Any, hints: Hints) -> DataTable:
     if isinstance(data, DataTable):
-        return data
+        return replace(data, private=True)
     if isinstance(data, str | os.PathLike):
-        return sources.load(os.fspath(data), Hints(names=names, private=True)).table
-    columns = tuple(Column.of_text(str(name), map(_as_text, cells)) for name, cells in data.items())
+        return sources.load(os.fspath(data), hints).table
+    columns = tuple(_as_column(str(name), cells) for name, cells in data.items())
     if len({len(column.values) for column in columns} - {0}) != 1 or not all(
         len(x.values) for x in columns
     ):
         raise InputError(
             "The table needs columns, all with the same number of rows, and at least one row."
         )
-    return DataTable("the table", columns)
+    return sources.as_told(DataTable("the table", columns), hints)
+
+
+def _as_column(name: str, cells: Any) -> Column:
+    is_typed = any(
+        isinstance(cell, float | np.floating) and cell == cell for cell in islice(cells, 10_000)
+    )
+    return replace(Column.of_text(name, map(_as_text, cells)), is_typed=is_typed)
 
 
 def _as_text(cell: Any) -> str:

@@ -8,7 +8,8 @@ import numpy as np
 
 from justenough_jax._support.errors import InputError
 from justenough_jax.anonymity import crowds
-from justenough_jax.data import cells, sources
+from justenough_jax.data import numbers, sources
+from justenough_jax.data.layout import Hints
 
 PEOPLE_TO_SIMULATE = 20_000_000
 MOST_TRIALS = 20_000
@@ -39,13 +40,13 @@ def forecast(
     }
 
 
-def read_frequencies(path: str) -> tuple[np.ndarray, list[str]]:
+def read_frequencies(path: str, hints: Hints) -> tuple[np.ndarray, list[str]]:
     """The table's last column of numbers, and notes on how it was read."""
-    table = sources.load(path).table
+    table = sources.load(path, hints).table
     column = next(
-        (x for x in reversed(table.columns) if cells.looks_numeric(x.cell(0))), table.columns[-1]
+        (x for x in reversed(table.columns) if numbers.looks_numeric(x.cell(0))), table.columns[-1]
     )
-    weights = cells.numbers(column, table).values
+    weights = numbers.read(column, table).values
     if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
         raise InputError(
             f"{table.where(bad[0])}: the frequency in column {column.name!r} must be a "

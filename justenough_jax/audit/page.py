@@ -15,7 +15,9 @@ def render(found: dict[str, Any]) -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing")
         plots = _group_sizes(found), _columns(found), _trade_off(found)
         parts = zip(sections.sections(found), plots, strict=True)
-        return page.render("audit", "audit.html", found=found, parts_shown=parts)
+        return page.render(
+            "audit", "audit.html", found=found, left_out=sections.left_out(found), parts_shown=parts
+        )
 
 
 def _group_sizes(found: dict[str, Any]) -> Plot:

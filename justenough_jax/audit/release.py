@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from justenough_jax._support import files
-from justenough_jax._support.errors import InputError
+from justenough_jax._support.errors import InputError, Question
 from justenough_jax.anonymity import partition
 from justenough_jax.audit.examination import Audit
+from justenough_jax.data.table import listing
 
 
 def write_risks(found: Audit, path: Path | str) -> None:
@@ -33,6 +34,11 @@ def write_table(found: Audit, path: Path | str) -> int:
     if not plan or not found.released:
         raise InputError(
             "There is no table to write. Give --k or --coarsen, and leave some column in."
+        )
+    if plan["needs_naming"]:
+        raise Question(
+            f"The release would hold whole values of {listing(plan['needs_naming'])}, which you "
+            "did not ask for. Name the columns to publish with --quasi."
         )
     texts = [np.array(list(map(files.escape_formula, x.levels)), object) for x in found.released]
     ranks = [

@@ -26,6 +26,15 @@ def rows_by_band(found: dict[str, Any]) -> dict[str, int]:
     return dict(zip(BANDS, rows.astype(int).tolist(), strict=True))
 
 
+def left_out(found: dict[str, Any]) -> list[str]:
+    """What k does not count, to be said before it."""
+    guessed = ", ".join(found["not_counted"])
+    said = (
+        f"Not counted, because they seem to identify people outright: {guessed}. Check that guess."
+    )
+    return [said] * bool(guessed) + found["notes"][:10]
+
+
 def _headline(found: dict[str, Any]) -> list[str]:
     rows, uniques = found["rows"], found["uniques"]
     said = [
@@ -46,7 +55,7 @@ def _headline(found: dict[str, Any]) -> list[str]:
 
 
 def _risk(found: dict[str, Any]) -> Section:
-    said = [f"Quasi-identifiers: {', '.join(found['quasi'])}.", *_headline(found)]
+    said = [f"Quasi-identifiers: {', '.join(found['quasi'])}.", *left_out(found), *_headline(found)]
     if world := found["population_uniqueness"]:
         estimate, low, high = (f"{100 * world[x]:.3g}%" for x in ("estimate", "low", "high"))
         said.append(
@@ -106,10 +115,10 @@ def _remedies(found: dict[str, Any]) -> Section:
     if plan["is_best"] is False:
         said.append("This is the best that was found before the search's limit on effort.")
     said += _headline(plan)
-    said += [f"Removed: {', '.join(plan['removed'])}."] if plan["removed"] else []
+    said += [f"Left out of the release: {', '.join(plan['removed'])}."] if plan["removed"] else []
     if plan["unchanged"]:
         said.append(
-            "Left as they are, and safe only if no outsider knows them: "
+            "Released as they are, and safe only if no outsider knows them: "
             f"{', '.join(plan['unchanged'])}."
         )
     return Section("What to do", said, tables)

@@ -1,19 +1,20 @@
 """`justenough audit`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from justenough_jax._support import files, terminal
 from justenough_jax._support.errors import InputError
-from justenough_jax.cli import common
-from justenough_jax.cli.common import Data, Device, Header, Json, Seed, Sheet
+from justenough_jax.cli import common, reading
+from justenough_jax.cli.common import Data, Device, Json, Seed
 from justenough_jax.cli.runtime import computing_on
 
 Names = list[str] | None
 
 
+@reading.with_options(*reading.NOTATION)
 def audit(
     table: Data,
     quasi: Annotated[
@@ -28,6 +29,12 @@ def audit(
     ] = None,
     identifiers: Annotated[
         Names, typer.Option(metavar="COL,…", help="More columns that identify outright.")
+    ] = None,
+    keep: Annotated[
+        Names,
+        typer.Option(
+            metavar="COL,…", help="More columns for --write-table to publish as they are."
+        ),
     ] = None,
     population: Annotated[
         str | None, typer.Option(metavar="N", help="How many people the table is a sample of.")
@@ -51,11 +58,11 @@ def audit(
     write_risks: Annotated[
         Path | None, typer.Option(help="Write each row's risk to this CSV file.")
     ] = None,
-    header: Header = None,
-    sheet: Sheet = None,
     seed: Seed = 0,
     device: Device = None,
     as_json: Json = False,
+    *,
+    hints: Any,
 ) -> None:
     """Measure how easily a table's rows could be re-identified, and what to do about it."""
     from justenough_jax import audit as auditing
@@ -72,18 +79,22 @@ def audit(
             "--write-table needs --k or --coarsen, to say how the table should change."
         )
     known, outright = common.split_names(quasi), common.split_names(identifiers)
+    kept = common.split_names(keep)
     people = None if population is None else common.count("--population", population)
 
     with computing_on(device, shared=False):
-        hints = common.reading_hints(header, sheet, [*known, *outright, *filter(None, [sensitive])])
+        hints = reading.naming(
+            hints, [*known, *outright, *kept, sensitive, *(name for name, _, _ in rules)]
+        )
         read = sources.load(table, hints._replace(private=True)).table
-        common.tell(read.notes)
+        common.tell(read.notes if as_json else read.notes[10:])
         found = auditing.audit(
             read,
             known,
             sensitive=sensitive,
             order=common.split_names(order),
             identifiers=outright,
+            keep=kept,
             population=people,
             coarsen={name: rule for name, _, rule in rules},
             k=k,

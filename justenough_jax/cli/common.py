@@ -2,21 +2,17 @@
 
 import csv
 import re
-import sys
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from justenough_jax._support import terminal
 from justenough_jax._support.errors import InputError
 
-if TYPE_CHECKING:
-    from justenough_jax.data.layout import Hints
-    from justenough_jax.data.table import DataTable
-    from justenough_jax.model.kinds import Model
+MOST_NOTES = 30
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, for programs.")]
 Seed = Annotated[
@@ -34,21 +30,6 @@ OptionalData = Annotated[
 ]
 Text = Annotated[str | None, typer.Option(help="One message, in place of DATA.")]
 ModelFile = Annotated[Path, typer.Argument(help="A model file, as written by train.")]
-Header = Annotated[
-    bool | None,
-    typer.Option(
-        "--header/--no-header",
-        help="Whether the first row names the columns.",
-        show_default="worked out",
-    ),
-]
-Sheet = Annotated[str | None, typer.Option(help="The sheet to read, if a workbook has several.")]
-
-
-def reading_hints(header: bool | None, sheet: str | None, names: Iterable[str] = ()) -> "Hints":
-    from justenough_jax.data.layout import Hints
-
-    return Hints(header, list(names), sheet)
 
 
 def split_names(options: list[str] | None) -> list[str]:
@@ -66,12 +47,12 @@ def check_figure(path: Path | None) -> None:
 
 
 def tell(notes: Iterable[str]) -> None:
-    """Say what reading left out, without flooding the terminal."""
-    notes = list(notes)
-    for note in notes[:10]:
+    """Say what reading did, without flooding the terminal."""
+    notes = list(dict.fromkeys(notes))
+    for note in notes[:MOST_NOTES]:
         terminal.note(note)
-    if len(notes) > 10:
-        terminal.note(f"… and {len(notes) - 10:,} more such notes.")
+    if len(notes) > MOST_NOTES:
+        terminal.note(f"… and {len(notes) - MOST_NOTES:,} more such notes, which --json lists.")
 
 
 def by_label(text: str, labels: Sequence[str], option: str) -> dict[int, float]:
@@ -86,39 +67,6 @@ def by_label(text: str, labels: Sequence[str], option: str) -> dict[int, float]:
         raise InputError(
             f"{option} takes LABEL=NUMBER,… for the labels {', '.join(labels)}; not {text!r}."
         ) from None
-
-
-def rows_given(
-    model: "Model", data: str | None, text: str | None, hints: "Hints", to_learn: bool = False
-) -> "DataTable":
-    """The rows of DATA, or the one message in --text or on standard input."""
-    from justenough_jax.data import messages, sources
-    from justenough_jax.model import evaluation
-
-    if data is not None and text is not None:
-        raise InputError("Give either DATA or --text, not both.")
-    if data not in (None, "-"):
-        table = (
-            sources.load(data, evaluation.expecting(model, hints)).table
-            if to_learn
-            else evaluation.table_to_apply(model, data, hints)
-        )
-    elif text is not None:
-        table = messages.table("The text", [(None, "--text", text)])
-    elif data is None and (sys.stdin.isatty() or not model.schema.reads_messages):
-        raise InputError(
-            "Give DATA: a file, a folder or a named set. For one message, give --text or "
-            "pipe it in."
-        )
-    else:
-        content = sys.stdin.buffer.read(messages.MOST_BYTES)
-        while sys.stdin.buffer.read(2**20):  # so that the program that is writing can finish
-            pass
-        if not content.strip():
-            raise InputError("Standard input is empty. Give DATA or --text, or pipe a message in.")
-        table = messages.table("Standard input", [(None, "standard input", content)])
-    tell(table.notes)
-    return table
 
 
 def count(name: str, text: str) -> int:

@@ -1,16 +1,17 @@
 """`justenough evaluate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from justenough_jax._support import files, terminal
-from justenough_jax.cli import common, tables
-from justenough_jax.cli.common import Data, Device, Header, Json, ModelFile, Seed, Sheet
+from justenough_jax.cli import common, reading, tables
+from justenough_jax.cli.common import Data, Device, Json, ModelFile, Seed
 from justenough_jax.cli.runtime import computing_on
 
 
+@reading.with_options(*reading.TO_APPLY)
 def evaluate(
     file: ModelFile,
     data: Data,
@@ -20,11 +21,11 @@ def evaluate(
     plot: Annotated[
         Path | None, typer.Option(help="Draw confusion and calibration in this .png or .svg.")
     ] = None,
-    header: Header = None,
-    sheet: Sheet = None,
     seed: Seed = 0,
     device: Device = None,
     as_json: Json = False,
+    *,
+    hints: Any,
 ) -> None:
     """Measure a model on labelled data."""
     from justenough_jax.model import evaluation, storage
@@ -33,9 +34,9 @@ def evaluate(
     files.check_outputs([plot], [file, data])
     with computing_on(device):
         model = storage.load(file)
-        table = evaluation.table_to_apply(model, data, common.reading_hints(header, sheet))
-        common.tell(table.notes)
+        table = evaluation.table_to_apply(model, data, hints)
         found = evaluation.evaluate(model, table, by)
+    common.tell(found["notes"])
     if plot:
         from justenough_jax.model import plots
         from justenough_jax.report import figures

@@ -7,7 +7,7 @@ import typer
 
 from justenough_jax._support import files, terminal
 from justenough_jax._support.errors import InputError
-from justenough_jax.cli import common, tables
+from justenough_jax.cli import common, reading, tables
 from justenough_jax.cli.runtime import computing_on
 
 LISTS = {
@@ -19,6 +19,7 @@ LISTS = {
 }
 
 
+@reading.with_options(*reading.TO_APPLY)
 def explain(
     file: common.ModelFile,
     data: common.OptionalData = None,
@@ -31,11 +32,11 @@ def explain(
     plot: Annotated[
         Path | None, typer.Option(help="Draw the explanation in this .png or .svg.")
     ] = None,
-    header: common.Header = None,
-    sheet: common.Sheet = None,
     seed: common.Seed = 0,
     device: common.Device = None,
     as_json: common.Json = False,
+    *,
+    hints: Any,
 ) -> None:
     """Say why the model gave one row its label."""
     from justenough_jax.model import evaluation, explanation, storage
@@ -43,15 +44,22 @@ def explain(
     common.check_figure(plot)
     files.check_outputs([plot], [file, data, train])
     with computing_on(device):
-        model, hints = storage.load(file), common.reading_hints(header, sheet)
-        table = common.rows_given(model, data, text, hints)
-        row = 0 if row is None and len(table) == 1 else row
-        if row is None or not 0 <= row < len(table):
+        model = storage.load(file)
+        table = reading.rows_given(model, data, text, hints)
+        numbers = table.origins.tolist()
+        row = numbers[0] if row is None and len(table) == 1 else row
+        if row not in numbers:
+            empty = f" Row {row} was skipped." if row is not None and 0 <= row < numbers[-1] else ""
             raise InputError(
-                f"Choose a row of {table.source} with --row, from 0 to {len(table) - 1}."
+                f"Choose a row of {table.source} with --row, from 0 to {numbers[-1]}.{empty}"
             )
-        training = None if train is None else evaluation.table_to_learn(model, train, hints)
-        found = explanation.explain(model, table, row, training)
+        training = (
+            None
+            if train is None
+            else evaluation.table_to_learn(model, train, hints._replace(stand_ins={}, lines=False))
+        )
+        found = explanation.explain(model, table, numbers.index(row), training)
+    common.tell(found["notes"])
     if plot:
         from justenough_jax.model import plots
         from justenough_jax.report import figures

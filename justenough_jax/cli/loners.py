@@ -6,11 +6,12 @@ import typer
 
 from justenough_jax._support import terminal
 from justenough_jax._support.errors import InputError
-from justenough_jax.cli import common
+from justenough_jax.cli import common, reading
 from justenough_jax.cli.common import Device, Json, Seed
 from justenough_jax.cli.runtime import computing_on
 
 
+@reading.with_options("decimal-point", "decimal-comma")
 def loners(
     people: Annotated[
         str, typer.Option(metavar="N", help="How many people there are. 3e8 will do.")
@@ -35,6 +36,8 @@ def loners(
     seed: Seed = 0,
     device: Device = None,
     as_json: Json = False,
+    *,
+    hints: Any,
 ) -> None:
     """How many people would be unique, before any data exists?"""
     from justenough_jax.anonymity import crowds
@@ -54,7 +57,7 @@ def loners(
     with computing_on(device):
         weights = None
         if frequencies:
-            weights, notes = forecast.read_frequencies(frequencies)
+            weights, notes = forecast.read_frequencies(frequencies, hints)
             common.tell(notes)
         if not sizes and weights is None and risk is not None:
             sizes["buckets"] = crowds.most_buckets(n, crowds.Buckets.of(1), risk)

@@ -1,16 +1,21 @@
 """`justenough predict`."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from justenough_jax._support import files, terminal
-from justenough_jax.cli import common
+from justenough_jax.cli import common, reading
 from justenough_jax.cli.runtime import computing_on
 
+if TYPE_CHECKING:
+    from justenough_jax.model.evaluation import Answer
 
+
+@reading.with_options(*reading.TO_APPLY)
 def predict(
     file: common.ModelFile,
     data: common.OptionalData = None,
@@ -18,11 +23,15 @@ def predict(
     out: Annotated[
         Path | None, typer.Option(help="Write every row's probabilities to this CSV file.")
     ] = None,
-    header: common.Header = None,
-    sheet: common.Sheet = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL,…", help="Columns to copy beside the predictions."),
+    ] = None,
     seed: common.Seed = 0,
     device: common.Device = None,
     as_json: common.Json = False,
+    *,
+    hints: Any,
 ) -> None:
     """Give each row a label, and the probability of each class."""
     from justenough_jax.model import evaluation, storage
@@ -30,34 +39,53 @@ def predict(
     files.check_outputs([out], [file, data])
     with computing_on(device):
         model = storage.load(file)
-        table = common.rows_given(model, data, text, common.reading_hints(header, sheet))
-        probabilities, predicted = evaluation.predict(model, table)
-
-    def rows() -> Iterator[tuple[int, list[float]]]:
-        """One at a time: as Python's lists, they would take many times the array's memory."""
-        return ((c, p.tolist()) for c, p in zip(predicted, probabilities, strict=True))
-
-    labels, count = model.labels, len(predicted)
-    places = table.places.tolist() if table.places is not None and data not in (None, "-") else []
+        names = common.split_names(keep)
+        table = reading.rows_given(model, data, text, reading.naming(hints, names))
+        kept = [table.column(name) for name in names]
+        found = evaluation.predict(model, table)
+    common.tell(found.reading["notes"])
+    answers = evaluation.answers(model, table, found, kept)
+    has_places = table.places is not None and data not in (None, "-")
     if out:
-        names = list(map(files.escape_formula, labels))
-        keys = list(map(files.escape_formula, places)) or range(count)
-        heading = ["message" if places else "row", "label", *(f"P({label})" for label in labels)]
-        files.write_csv(
-            out, heading, ([key, names[c], *p] for key, (c, p) in zip(keys, rows(), strict=True))
-        )
-    if as_json:
-        found = [
-            {"label": labels[c], "probabilities": dict(zip(labels, p, strict=True))}
-            for c, p in rows()
+        key = "message" if has_places else "row"
+        heading = [
+            key,
+            *(x.name for x in kept),
+            "label",
+            *(f"P({label})" for label in model.labels),
         ]
-        for prediction, place in zip(found, places, strict=False):
-            prediction["message"] = place
-        print(terminal.to_json({"predictions": found}))
+        files.write_csv(out, heading, (_as_row(x, has_places, len(model.labels)) for x in answers))
+        answers = evaluation.answers(model, table, found, kept)
+    if as_json:
+        predictions = [_as_json(x, model.labels, names, has_places) for x in answers]
+        print(terminal.to_json({"predictions": predictions, **found.reading}))
     elif out:
-        terminal.say(f"Wrote {count:,} predictions to {out}.")
+        terminal.say(f"Wrote {len(table) + len(table.empty):,} predictions to {out}.")
     else:
-        names = [terminal.plain(" ".join(label.split())) for label in labels]
-        ends = [f"\t{terminal.plain(place)}" for place in places] or [""] * count
-        lines = zip(rows(), ends, strict=True)
-        print("\n".join(f"{names[c]}\t{p[c]:.4f}{end}" for (c, p), end in lines))
+        sys.stdout.writelines(_as_line(x, has_places) for x in answers)
+
+
+def _as_row(answer: "Answer", has_place: bool, classes: int) -> list[Any]:
+    key = files.escape_formula(answer.place) if has_place else answer.row
+    texts = map(files.escape_formula, [*answer.kept, answer.label or ""])
+    return [key, *texts, *answer.probabilities, *[""] * (classes - len(answer.probabilities))]
+
+
+def _as_json(
+    answer: "Answer", labels: Sequence[str], kept: list[str], has_place: bool
+) -> dict[str, Any]:
+    found = {
+        "row": answer.row,
+        "label": answer.label,
+        "probabilities": dict(zip(labels, answer.probabilities, strict=False)),
+    }
+    found |= {"message": answer.place} if has_place else {}
+    return found | ({"kept": dict(zip(kept, answer.kept, strict=True))} if kept else {})
+
+
+def _as_line(answer: "Answer", has_place: bool) -> str:
+    if answer.label is None:
+        return "\n"
+    cells = [answer.label, f"{answer.probability:.4f}", *answer.kept]
+    cells = [" ".join(cell.split()) for cell in cells] + [answer.place] * has_place
+    return terminal.plain("\t".join(cells)) + "\n"

@@ -16,6 +16,9 @@ def show_metrics(found: dict[str, Any]) -> None:
     low, high = found["accuracy_interval"]
     accuracy = f"Accuracy {found['accuracy']:.2%} on {found['rows']:,} rows"
     terminal.say(f"{accuracy} (95% interval {low:.2%} to {high:.2%})", "bold")
+    terminal.say(
+        f"Always guessing the commonest class would get {found['commonest_class_share']:.2%}."
+    )
     area = "" if found["auc"] is None else f", AUC {found['auc']:.4f}"
     terminal.say(f"Log loss {found['log_loss']:.4f}, MCC {found['mcc']:.3f}{area}")
     calibration = found["calibration"]
@@ -47,11 +50,23 @@ def _show_groups(found: dict[str, Any]) -> None:
     rows = []
     for name, x in found["groups"].items():
         error, highest, lowest = (percent(1 - y) for y in (x["accuracy"], *x["accuracy_interval"]))
-        overall = f"{error} ({lowest} to {highest})", f"{x['log_loss']:.3f}"
+        overall = (
+            f"{error} ({lowest} to {highest})",
+            percent(x["commonest_class_share"]),
+            f"{x['log_loss']:.3f}",
+        )
         rates = [x["classes"][label][rate] for rate in ("selection_rate", "precision", "recall")]
         shares = map(percent, [x["calibration"]["error"], *rates])
         rows.append([name, f"{x['rows']:,}", *overall, *shares])
-    measures = "error (95%)", "log loss", "calibration error", "selected", "precision", "recall"
+    measures = (
+        "error (95%)",
+        "commonest class",
+        "log loss",
+        "calibration error",
+        "selected",
+        "precision",
+        "recall",
+    )
     header = [found["by"], "rows", *measures]
     terminal.table(f"Each group; the last three columns are for {label}", header, rows)
     selection, recall = (percent(gaps[rate][label]) for rate in ("selection_rate", "recall"))

@@ -8,8 +8,8 @@ import typer
 
 from justenough_jax._support import files, terminal
 from justenough_jax._support.errors import InputError
-from justenough_jax.cli import common, train_steps
-from justenough_jax.cli.common import Data, Device, Header, Json, Seed, Sheet
+from justenough_jax.cli import common, reading, train_steps
+from justenough_jax.cli.common import Data, Device, Json, Seed
 from justenough_jax.cli.runtime import computing_on
 
 
@@ -23,14 +23,11 @@ def _option(panel: str, text: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False, **more)
 
 
-def _columns(text: str, *names: str) -> Any:
-    return _option("Reading the columns", text, *names, metavar="COL,…")
-
-
 Names = list[str] | None
 MLP, KNN, BAYES = (f"For --model {kind}" for kind in Kind)
 
 
+@reading.with_options(*reading.TO_TRAIN)
 def train(
     context: typer.Context,
     data: Data,
@@ -42,14 +39,10 @@ def train(
     test: Annotated[
         str | None, typer.Option(metavar="DATA", help="Test on this, not on a held-out fifth.")
     ] = None,
-    ignore: Annotated[Names, _columns("Do not learn from these.")] = None,
-    numeric: Annotated[Names, _columns("Read these as numbers.")] = None,
-    categorical: Annotated[Names, _columns("Read these as categories.")] = None,
-    text: Annotated[Names, _columns("Read these as free text.")] = None,
-    day_first: Annotated[Names, _columns("Read these as dates such as 31/12/2026.")] = None,
-    month_first: Annotated[Names, _columns("Read these as dates such as 12/31/2026.")] = None,
-    header: Header = None,
-    sheet: Sheet = None,
+    ignore: Annotated[Names, reading.columns("Do not learn from these.")] = None,
+    numeric: Annotated[Names, reading.columns("Read these as numbers.")] = None,
+    categorical: Annotated[Names, reading.columns("Read these as categories.")] = None,
+    text: Annotated[Names, reading.columns("Read these as free text.")] = None,
     layers: Annotated[
         str | None, _option(MLP, "Hidden layers' sizes, such as 500,200; or none.")
     ] = None,
@@ -103,6 +96,8 @@ def train(
     seed: Seed = 0,
     device: Device = None,
     as_json: Json = False,
+    *,
+    hints: Any,
 ) -> int:
     """Train a classifier on your data, test it, and save it."""
     from justenough_jax.data import sources
@@ -112,26 +107,26 @@ def train(
     files.check_outputs(
         [out, *(train_steps.beside(out, x) for x in ("curves", "confusion"))], [data, test]
     )
-    kinds = "ignored", "number", "category", "text", "day first", "month first"
-    lists = zip(kinds, (ignore, numeric, categorical, text, day_first, month_first), strict=True)
+    kinds = "ignored", "number", "category", "text"
+    lists = zip(kinds, (ignore, numeric, categorical, text), strict=True)
     asked = {name: kind for kind, names in lists for name in common.split_names(names)}
 
     with computing_on(device):
-        hints = common.reading_hints(header, sheet, [*asked, *filter(None, [target])])
-        source = sources.load(data, hints)
-        names = source.table.names if source.table.has_header else []
-        tested = None if test is None else evaluation.test_table(test, hints._replace(names=names))
+        source = sources.load(data, reading.naming(hints, [*asked, target]))
+
+        def tested(found: schema.Schema) -> Any:
+            return evaluation.test_table(str(test), evaluation.expecting(found, hints))
+
         task = training.prepare(
-            source, tested, target, asked, reads_text=model == Kind.BAYES, seed=seed
+            source, tested if test else None, target, asked, model == Kind.BAYES, seed
         )
-        notes = [*source.table.notes, *(tested.notes if tested else ()), *task.notes]
         title = (
             f"{len(source.table):,} rows, {'with a' if source.table.has_header else 'no'} header"
         )
         terminal.table(
             title, ["column", "read as", ""], schema.summary(task.schema), stderr=as_json
         )
-        common.tell(notes)
+        common.tell(task.reading["notes"])
 
         if model == Kind.MLP:
             trained, more = train_steps.networks(task, options, seed, out)
@@ -142,7 +137,15 @@ def train(
         storage.save(trained, out)
         if model == Kind.MLP:
             train_steps.checkpoint_of(out).unlink(missing_ok=True)
-        found = None if task.test is None else evaluation.evaluate(trained, task.test)
+        found = (
+            None if task.test is None else evaluation.evaluate(trained, task.test, checked=False)
+        )
+    of_test = (
+        [f"In the test data: {note}" for note in found["notes"]]
+        if found and not task.held_out_of
+        else []
+    )
+    common.tell(of_test)
 
     result = {
         **(found or {"accuracy": None, "log_loss": None, "labels": trained.labels}),
@@ -153,7 +156,8 @@ def train(
         "target": task.schema.target,
         "columns": {field.name: field.kind for field in task.schema.fields},
         "settings": trained.settings,
-        "notes": notes,
+        **task.reading,
+        "notes": task.reading["notes"] + of_test,
         **more,
     }
     train_steps.finish(result, found, out, as_json)

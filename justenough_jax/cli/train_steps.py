@@ -1,5 +1,6 @@
 """The steps of `justenough train` that differ with the model, and what it prints and draws."""
 
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -73,12 +74,14 @@ def networks(
         options["hidden_layer_sizes"] = _layer_sizes(options.pop("layers"))
     if "class_weight" in options:
         options["class_weight"] = _weights(options["class_weight"], task.labels)
+    commonest = max(Counter(task.y.tolist()).values()) / len(task.y)
     with terminal.progress() as bar:
         job = bar.add_task("Training", total=None)
 
         def on_epoch(progress: Any, epochs: int) -> None:
             done = len(progress.history)
             text = f"validation accuracy {progress.history[-1].validation_accuracy:.2%}"
+            text += f" (commonest class {commonest:.0%})"
             bar.update(job, completed=done, total=epochs, description=text)
             if bar.disable and done % -(-epochs // 10) == 0:
                 terminal.note(f"Epoch {done} of {epochs}: {text}")

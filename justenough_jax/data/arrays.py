@@ -59,7 +59,11 @@ def from_arrays(source: str, x: np.ndarray, labels: np.ndarray | None) -> DataTa
 def _parts(source: str, arrays: dict[str, np.ndarray]) -> Parts:
     test = {name: x for name, x in arrays.items() if re.search("t10k|test(?![a-z])", name, re.I)}
     train = {name: x for name, x in arrays.items() if name not in test}
-    if not train or not test:
+    stems = [
+        {re.sub("train(ing)?|t10k|test", "", name.lower()) for name in x} for x in (train, test)
+    ]
+    have_blocks = all(any(x.ndim > 1 for x in part.values()) for part in (train, test))
+    if not have_blocks and stems[0] != stems[1]:  # "blood_test" is a column, and no split
         return _table(source, arrays), None
     return _table(source, train), _table(f"{source} (test)", test)
 

@@ -1,12 +1,27 @@
-"""Whether a table's first row holds names or data."""
+"""Whether a table's first row holds names or data, and whether its second holds units."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
-from justenough_jax.data import cells
+from justenough_jax.data.dates import looks_like_date
+from justenough_jax.data.kinds import is_prose
+from justenough_jax.data.numbers import looks_numeric
+from justenough_jax.data.table import MISSING, MISSING_NUMBER
+
+# A cell that is made of these alone is a column's name, and is not somebody's.
+_NAMING = """
+address age amount area birth birthday born category city class code condition contact country
+county customer date degree department dept description diagnosis disease district dob education
+email employee ethnicity first full gender given grade group height home id income job label
+language last mail marital name nationality no number occupation of patient pay person phone place
+position postal postcode profession province race region religion role salary school score sex
+state status student surname team title town type value ward weight year zip
+"""
+_NAMING_WORDS = frozenset(_NAMING.split())
 
 
 class Verdict(NamedTuple):
@@ -20,31 +35,63 @@ def judge(rows: list[list[str]], names: Collection[str]) -> Verdict:
     """The first row is a header if it holds one of these names, or is unlike the rows below it."""
     first = [cell.strip() for cell in rows[0]]
     expected = {name.casefold() for name in names if not name.isdecimal()}
-    if expected & {cell.casefold() for cell in first} or _counts_up(first):
+    if expected & {cell.strip("'").casefold() for cell in first} or _counts_up(first):
         return Verdict(True)
     body = [row for row in rows[1:] if len(row) >= len(first) and row != rows[0]]
-    like_data = not body and any(map(cells.looks_numeric, first))
-    above_numbers = like_a_name = like_a_message = False
-    shares_a_cell = np.zeros(len(body), bool)
+    like_data = not body and any(map(looks_numeric, first))
+    like_a_name = like_a_message = False
+    above_numbers, lookalikes = 0, []
     for top, column in zip(first, zip(*body, strict=False), strict=False):
-        if top.casefold() in cells.MISSING_NUMBER - {"n"}:
+        if top.casefold() in MISSING_NUMBER - {"n"}:
             continue
-        below = [cell.strip().casefold() for cell in column]
-        seen = Counter(below)
-        given = [cell for cell in seen if cell not in cells.MISSING_NUMBER][:20]
+        seen = Counter(cell.strip().casefold() for cell in column)
+        given = [cell for cell in seen if cell not in MISSING_NUMBER][:20]
         recurs = top.casefold() in seen
-        for kind in (cells.looks_numeric, cells.looks_like_date):
+        for kind in (looks_numeric, looks_like_date):
             if given and np.mean([kind(cell) for cell in given]) > 0.8:
-                above_numbers |= not kind(top) and not recurs
+                above_numbers += not kind(top) and not recurs
                 like_data |= kind(top)
         like_data |= recurs
         like_a_name |= not recurs and len(seen) <= len(body) / 5
-        like_a_message |= cells.is_prose(given) and top.count(" ") >= (2 if len(first) == 1 else 6)
-        shares_a_cell |= [seen[cell] > 1 for cell in below]
+        like_a_message |= is_prose(given) and top.count(" ") >= (2 if len(first) == 1 else 6)
+        if not _is_naming(top) and _shape(top) in {_shape(cell.strip()) for cell in column}:
+            lookalikes.append(top)
+    naming = sum(map(_is_naming, first)) / len(first)
     if above_numbers:
-        return Verdict(True, could_be_data=like_data)
+        is_odd = any(not x.isalpha() for x in lookalikes) if above_numbers > 1 else bool(lookalikes)
+        return Verdict(True, could_be_data=like_data or (is_odd and naming < 1 / 3))
     is_header = not like_data and (like_a_name or not like_a_message)
-    return Verdict(is_header, could_be_data=not shares_a_cell.all())  # a row below is as unusual
+    return Verdict(is_header, could_be_data=naming < 1 / 2)
+
+
+def holds_units(row: list[str], below: list[list[str]]) -> bool:
+    """Whether a row under the header says what its numbers measure, as "kg, €, –" does."""
+    cells = [cell.strip().casefold() for cell in row]
+    measures: list[tuple[str, set[str]]] = []
+    others: list[tuple[str, set[str]]] = []
+    for cell, column in zip(cells, zip(*below, strict=False), strict=False):
+        given = [x for x in map(str.strip, column[:20]) if x.casefold() not in MISSING_NUMBER]
+        is_measure = given and all(looks_numeric(x) or looks_like_date(x) for x in given)
+        (measures if is_measure else others).append((cell, {x.casefold() for x in given}))
+    if len(cells) < 2 or not measures or any(re.match(r"[^a-z]*\d", x) for x, _ in measures):
+        return False
+    words = sum(cell not in MISSING_NUMBER for cell, _ in measures)
+    is_bare = all(cell in MISSING_NUMBER for cell, _ in others) and not MISSING.issuperset(cells)
+    return is_bare or (words > 1 and not any(cell in seen for cell, seen in others))
+
+
+def _is_naming(cell: str) -> bool:
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).casefold())
+    return bool(words) and _NAMING_WORDS.issuperset(words)
+
+
+def _shape(cell: str) -> str:
+    """ "Ann Lee" and "Bo Jones" have one shape, and so have "a@b.org" and "cd@e.net"."""
+    kinds = "".join(
+        "A" if x.isupper() else "a" if x.isalpha() else "0" if x.isdigit() else x
+        for x in cell[:100]
+    )
+    return re.sub(r"(.)\1+", r"\1", kinds)
 
 
 def _counts_up(row: list[str]) -> bool:

@@ -89,7 +89,12 @@ def table(
     ]
     target = "label" if len(columns) > 1 else None
     return DataTable(
-        source, tuple(columns), target=target, notes=(*said, *notes), places=np.array(places, TEXT)
+        source,
+        tuple(columns),
+        is_messages=True,
+        target=target,
+        notes=(*said, *notes),
+        places=np.array(places, TEXT),
     )
 
 

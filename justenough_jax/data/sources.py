@@ -1,6 +1,7 @@
 """From what the user typed, a path or a named set, to tables."""
 
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from justenough_jax.data.table import Column, DataTable
 
 NAMED = ("digits", "wine", "mnist", "sms", "adult")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
 ADULT_COLUMNS = (
     "age workclass fnlwgt education education-num marital-status occupation relationship race sex "
     "capital-gain capital-loss hours-per-week native-country income"
@@ -29,17 +31,26 @@ class Source(NamedTuple):
 
 def load(data: str, hints: Hints | None = None) -> Source:
     """Read a named set or a path. A file of that name wins over the set, and a folder does not."""
-    path = Path(data).expanduser()
+    path, hints = Path(data).expanduser(), hints or Hints()
+    is_named = data.lower() in NAMED and not path.is_file()
     try:
-        if data.lower() in NAMED and not path.is_file():
-            return Source(*_named(data.lower()), is_named=True)
-        if not data or not path.exists():
+        if not is_named and (not data or not path.exists()):
             raise InputError(f"There is no file {data!r}. The named sets are: {', '.join(NAMED)}.")
-        return Source(*_read(path, hints or Hints()))
+        table, test = _named(data.lower()) if is_named else _read(path, hints)
     except OSError as error:
         raise InputError(
             f"Cannot read {error.filename or path}: {error.strerror or error}."
         ) from error
+    return Source(as_told(table, hints), None if test is None else as_told(test, hints), is_named)
+
+
+def as_told(table: DataTable, hints: Hints) -> DataTable:
+    """The table, with what the user has said of its columns. One to ignore need not be there."""
+    answers = {
+        option: [name if option == "ignore" else table.column(name).name for name in names]
+        for option, names in hints.answers.items()
+    }
+    return replace(table, answers=answers, stand_ins=hints.stand_ins, private=hints.private)
 
 
 def _read(path: Path, hints: Hints) -> arrays.Parts:
@@ -49,7 +60,7 @@ def _read(path: Path, hints: Hints) -> arrays.Parts:
         return arrays.read_idx(path)
     if suffix == ".npz":
         return arrays.read_npz(path)
-    if suffix in (".parquet", ".pq"):
+    if suffix in PARQUET or (path.is_dir() and _holds_only(path, PARQUET)):
         from justenough_jax.data import columnar
 
         return columnar.read_parquet(path), None
@@ -57,11 +68,20 @@ def _read(path: Path, hints: Hints) -> arrays.Parts:
         from justenough_jax.data import spreadsheet
 
         return spreadsheet.read(path, hints), None
+    if path.is_dir() and _holds_only(path, (".csv", ".tsv", ".npz", *WORKBOOKS)):
+        raise InputError(f"{path} is a folder of tables. Give one of them, or join them first.")
     from justenough_jax.data import delimited, messages
 
-    if path.is_dir() or (path.is_file() and messages.is_mail_file(path)):
+    if path.is_dir() or (path.is_file() and not hints.lines and messages.is_mail_file(path)):
         return messages.read(path)
     return delimited.read(path, hints), None
+
+
+def _holds_only(folder: Path, suffixes: tuple[str, ...]) -> bool:
+    """Passing over hidden files, and markers such as Spark's _SUCCESS."""
+    found = (x for x in folder.rglob("[!._]*") if x.is_file())
+    first = next(found, None)
+    return first is not None and all(x.suffix.lower() in suffixes for x in chain([first], found))
 
 
 def _named(name: str) -> arrays.Parts:

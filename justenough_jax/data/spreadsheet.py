@@ -1,6 +1,13 @@
 """Excel and OpenDocument workbooks."""
 
+import re
+import zipfile
+import zlib
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial, reduce
 from pathlib import Path
+from typing import Any
 
 import python_calamine
 
@@ -8,29 +15,72 @@ from justenough_jax._support.errors import InputError
 from justenough_jax.data import layout
 from justenough_jax.data.table import DataTable, listing
 
+MAX_BYTES = 2**31  # of XML
+MOST_EMPTY_CELLS = 5_000_000
+
 
 def read(path: Path, hints: layout.Hints) -> DataTable:
     """The table on the sheet that `hints` names, or else on the only one that could hold one."""
+    suffix = path.suffix.lower()
     try:
+        _check_size(path)
         with python_calamine.CalamineWorkbook.from_path(str(path)) as book:
-            sheets = {
-                name: book.get_sheet_by_name(name, load_merged_cells=False)
-                for name in book.sheet_names
-            }
-    except python_calamine.CalamineError as error:
-        raise InputError(
-            f"{path} is damaged, or is not a workbook that can be read: {error}"
-        ) from error
+            asked = [x for x in book.sheet_names if x.casefold() == (hints.sheet or "").casefold()]
+            sheet = partial(book.get_sheet_by_name, load_merged_cells=suffix != ".ods")
+            sheets = {name: sheet(name) for name in asked or book.sheet_names}
+    except (python_calamine.CalamineError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is damaged, or is not a workbook that can be read.") from error
     tables = [name for name, sheet in sheets.items() if sheet.width > 1 and sheet.height > 1]
     tables = tables or [name for name, sheet in sheets.items() if sheet.height] or list(sheets)[:1]
-    chosen = tables
-    if hints.sheet:
-        chosen = [name for name in sheets if name.casefold() == hints.sheet.casefold()]
-    if len(chosen) != 1:
+    if len(tables) != 1 or (hints.sheet and not asked):
         raise InputError(f"Choose a sheet of {path} with --sheet, from: {listing(tables)}.")
-    rows = sheets[chosen[0]].to_python(skip_empty_area=False)
+    rows = _unmerged(sheets[tables[0]])
     lines = ((number, list(map(_as_text, row))) for number, row in enumerate(rows, start=1))
-    return layout.assemble(str(path), lines, "", hints)
+    table = layout.assemble(str(path), lines, "", hints)
+    typed = {
+        str(x) for row in rows for x in row if isinstance(x, float) and round(x, 3) == x != x // 1
+    }
+    columns = (replace(x, is_typed=not typed.isdisjoint(x.distinct[0])) for x in table.columns)
+    return replace(table, columns=tuple(columns))
+
+
+def _unmerged(sheet: Any) -> list[list[Any]]:
+    """Each cell of a merged block holds its value, unless the block is a title across a row."""
+    rows = sheet.to_python(skip_empty_area=False)
+    with suppress(python_calamine.MergedCellsNotSupported, python_calamine.MergedCellsNotLoaded):
+        for (top, left), (bottom, right) in sheet.merged_cell_ranges:
+            block = rows[top : bottom + 1]
+            is_alone = sum(cell != "" for row in block for cell in row) <= 1
+            if block and left < len(block[0]) and not (right > left and is_alone):
+                for row in block:
+                    row[left : right + 1] = [block[0][left]] * len(row[left : right + 1])
+    return rows
+
+
+def _check_size(path: Path) -> None:
+    """The library makes room for the whole rectangle around a sheet's cells, however few."""
+    if path.suffix.lower() not in (".xlsx", ".xlsm") or not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+            raise InputError(f"{path} unzips to more than the limit of 2 GiB. Use CSV or Parquet.")
+        for name in filter(re.compile(r"xl/worksheets/.*\.xml").fullmatch, archive.namelist()):
+            cells, height, letters = 0, 0, {b"A"}
+            with archive.open(name) as sheet:
+                while found := sheet.read(2**22):
+                    places = re.findall(rb' r="([A-Z]{1,3})(\d{1,7})"[^>/]*>', found)
+                    cells, height = (
+                        cells + len(places),
+                        max([height, *(int(x[1]) for x in places[-1:])]),
+                    )
+                    letters.update(x[0] for x in places)
+            last = max(letters, key=lambda x: (len(x), x))
+            width = reduce(lambda total, letter: 26 * total + letter - ord("@"), last, 0)
+            if height * width > MOST_EMPTY_CELLS + 10 * cells:
+                raise InputError(
+                    f"A sheet of {path} reaches to {last.decode()}{height}, but is nearly all "
+                    "empty. Delete the stray cells that are far from the table."
+                )
 
 
 def _as_text(cell: object) -> str:

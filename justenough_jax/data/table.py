@@ -2,10 +2,11 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
+from typing import Any
 
 import numpy as np
 from jaxtyping import Int, Shaped
@@ -15,14 +16,21 @@ from justenough_jax._support.errors import InputError
 TEXT = np.dtypes.StringDType()
 Rows = Int[np.ndarray, " rows"]
 
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "?", "<na>", "\\n"})
+MISSING_NUMBER = MISSING | {"n", "none", "-", "–", "—", "--", ".", "n.a.", "missing", "unknown"}
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Numbers, with NaN for missing; or text, as codes into `levels`, with "" for missing."""
+    """Numbers, with NaN for missing; or text, as codes into `levels`, with "" for missing.
+
+    Text that `is_typed` was made from the file's own numbers, so a point in it is a decimal point.
+    """
 
     name: str
     values: Shaped[np.ndarray, " rows"]
     levels: np.ndarray | None = None
+    is_typed: bool = False
 
     @classmethod
     def of_text(cls, name: str, cells: Iterable[str]) -> "Column":
@@ -45,6 +53,25 @@ class Column:
         for part in np.array_split(used, 1 + len(used) // 100_000):
             position[part] = list(map(index.__getitem__, self.levels[part].tolist()))
         return list(index), position[self.values]
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """Up to a few hundred of the different cells, leaving out those that are missing."""
+        if self.levels is None:
+            some = list(map(as_text, np.unique(self.values[:: 1 + len(self.values) // 500])))
+        else:
+            some = self.distinct[0][:: 1 + len(self.distinct[0]) // 500]
+        return [cell for cell in some if cell.casefold() not in MISSING_NUMBER]
+
+    @cached_property
+    def variety(self) -> tuple[int, int]:
+        """How many different values there are, and how many rows have one."""
+        if self.levels is None:
+            known = self.values[self.values == self.values]
+            return len(np.unique(known)), len(known)
+        levels, codes = self.distinct
+        is_given = np.array([len(cell) > 4 or cell.casefold() not in MISSING for cell in levels])
+        return int(is_given.sum()), int(np.bincount(codes, minlength=len(levels)) @ is_given)
 
     def cell(self, row: int) -> str:
         return (
@@ -86,6 +113,9 @@ class DataTable:
     `target` names the label's column if the format says which it is. `images`, if the source was an
     array of them, holds the same numbers as the other columns. `notes` say what reading left out.
     A row comes from one of the `lines` of a file or, if it is a message, from one of the `places`.
+    `taken` numbers the rows, if some are gone, and `empty` numbers those that held nothing.
+    `answers` maps options to the columns that the user named in them, and `stand_ins` a model's
+    columns to the table's. No message may quote a cell of a `private` table.
     """
 
     source: str
@@ -98,6 +128,12 @@ class DataTable:
     notes: tuple[str, ...] = ()
     places: np.ndarray | None = None
     taken: Rows | None = None
+    empty: tuple[int, ...] = ()
+    is_messages: bool = False
+    answers: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    stand_ins: Mapping[str, str] = field(default_factory=dict)
+    private: bool = False
+    remembered: dict[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.columns[0].values)
@@ -113,6 +149,7 @@ class DataTable:
             lines=None if self.lines is None else self.lines[rows],
             places=None if self.places is None else self.places[rows],
             taken=self.origins[rows],
+            empty=(),
             images=None if self.images is None else self.images[rows],
         )
 
@@ -129,9 +166,17 @@ class DataTable:
             return f"{self.source}, line {self.lines[row]}"
         return f"{self.source}, row {self.origins[row]}"
 
+    def quoted(self, cell: str) -> str:
+        """A cell, for a message."""
+        return "a cell" if self.private else repr(cell[:60])
+
+    def told(self, column: Column, *options: str) -> str | None:
+        """The first of these options in which the user named this column."""
+        return next((x for x in options if column.name in self.answers.get(x, ())), None)
+
     def find(self, name: str) -> Column | None:
         """The column with this name, in any letter case if none has it exactly."""
-        return self._by_name.get(name) or self._by_name.get(folded(name))
+        return self._by_name.get(name) or self._by_name.get(folded(name).strip("'"))
 
     def column(self, name: str) -> Column:
         """The column that a user means: by its name, or else by its position."""

@@ -8,7 +8,7 @@ import re
 import unicodedata
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import count
 
 import numpy as np
@@ -100,12 +100,6 @@ def _expanded(piece: str) -> list[str]:
     return [f"{field[:LONGEST_WORD]}:{token}" for token in found] if field else found
 
 
-def is_free_text(different: Sequence[str], rows: int) -> bool:
-    """Whether a column with these different cells holds messages rather than categories."""
-    sample = different[:: 1 + len(different) // 1000]
-    wordy = [
-        text.count(" ") >= 2 or len(text) > 30 or len(_IN_UNSPACED(text)) > 4 for text in sample
-    ]
-    if sum(wordy) <= len(sample) / 2:
-        return False
-    return len(different) > min(rows / 2, 100) or sum(map(len, sample)) > 50 * len(sample)
+def is_unspaced(text: str) -> bool:
+    """Whether this holds several words of a script that has no spaces."""
+    return len(_IN_UNSPACED(text)) > 4

@@ -10,8 +10,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, validate_data
 
 from justenough_jax._support import checks
-from justenough_jax._support.errors import InputError
-from justenough_jax.data import tokens
+from justenough_jax._support.errors import InputError, Question
+from justenough_jax.data import kinds
+from justenough_jax.data.table import Column, DataTable
 from justenough_jax.estimators import columns
 from justenough_jax.estimators.columns import (
     LIKELIHOODS,
@@ -72,28 +73,37 @@ class MixedNB(NaiveBayes):
         asked = {str(name): kind for name, kind in (self.likelihoods or {}).items()}
         for kind in asked.values():
             checks.choice("likelihood", kind, dict.fromkeys(LIKELIHOODS))
+        if reset:
+            self.fields_: dict[str, kinds.Field | None] = {}
         if sparse.issparse(X):
             x = sparse.csr_array(super()._checked(X, reset))
             checks.within("In a sparse matrix, a count", np.nan_to_num(x.data), 0)
             table = {"words": Cells(range(x.shape[1]), products.entries(x, np.nan_to_num))}
-            kinds = {"words": asked.get("words", "multinomial")}
+            chosen = {"words": asked.get("words", "multinomial")}
         else:
-            table, kinds = {}, {}
+            table, chosen = {}, {}
             known = [] if reset else list(self.statistics_.columns.items())
             for position, (name, values) in enumerate(_columns(self, X, reset)):
                 if reset:
-                    kinds[name] = asked.get(name) or asked.get(str(position)) or _guess(values)
+                    chosen[name] = asked.get(name) or asked.get(str(position)) or ""
+                    if not chosen[name]:
+                        is_category = (
+                            hasattr(X, "iloc") and X.dtypes.iloc[position].name == "category"
+                        )
+                        chosen[name], self.fields_[name] = _guess(name, values, is_category)
                 else:
                     name, column = known[min(position, len(known) - 1)]
-                    kinds[name] = column.likelihood
-                table[name] = _cells(name, values, kinds[name])
-            if unknown := asked.keys() - {*kinds, *map(str, range(len(kinds)))}:
+                    chosen[name] = column.likelihood
+                if field := self.fields_.get(name):
+                    values = _parsed(field, values)
+                table[name] = _cells(name, values, chosen[name])
+            if unknown := asked.keys() - {*chosen, *map(str, range(len(chosen)))}:
                 raise InputError(
                     f"likelihoods names columns that X lacks: {', '.join(sorted(unknown))}."
                 )
         if not reset and table.keys() != self.statistics_.columns.keys():
             raise InputError("X must be sparse if, and only if, it was when the model was fitted.")
-        return table, kinds
+        return table, chosen
 
     def _count(self, x: Any, labels: Labels, classes: int, weights: Weights) -> MixedStatistics:
         return MixedStatistics.learn(x[0], x[1], self.weighting, labels, classes, weights)
@@ -185,12 +195,32 @@ def _columns(estimator: NaiveBayes, X: Any, reset: bool) -> Iterator[tuple[str, 
         yield str(position), values
 
 
-def _guess(values: np.ndarray) -> str:
+def _guess(name: str, values: np.ndarray, is_category: bool) -> tuple[str, kinds.Field | None]:
+    """The likelihood, and for numbers or dates that are written as text, how to read them."""
     known = [x for x in values[:10_000] if x is not None]
     if known and all(isinstance(x, numbers.Real) and not isinstance(x, bool) for x in known):
-        return "number"
-    different = list(dict.fromkeys(map(str, known)))
-    return "multinomial" if tokens.is_free_text(different, len(known)) else "categorical"
+        return "number", None
+    table = _as_table(name, values)
+    if is_category and kinds.appearance(table.columns[0]) != "text":
+        return "categorical", None
+    try:
+        field = kinds.infer(table.columns[0], table)
+    except Question as doubt:
+        raise InputError(f"{str(doubt).rpartition('. ')[0]}. Convert the column first.") from None
+    if field.kind in ("number", "date"):
+        return "number", field
+    return "multinomial" if field.kind == "text" else "categorical", None
+
+
+def _parsed(field: kinds.Field, values: np.ndarray) -> np.ndarray:
+    table = _as_table(field.name, values)
+    return kinds.values(field, table.columns[0], table)[0]
+
+
+def _as_table(name: str, values: np.ndarray) -> DataTable:
+    if values.dtype != object:
+        return DataTable("X", (Column(name, values),))
+    return DataTable("X", (Column.of_text(name, ("" if x is None else str(x) for x in values)),))
 
 
 def _cells(name: str, values: np.ndarray, likelihood: str) -> Cells:

@@ -2,23 +2,33 @@
 
 import json
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from justenough_jax.data import cells, mail
-from justenough_jax.data.table import as_text
+from justenough_jax.data import mail
+from justenough_jax.data.table import Column, as_text
 from justenough_jax.estimators.calibration import Calibration
-from justenough_jax.estimators.columns import NUMERIC, Cells, ColumnStatistics, Smoothing
+from justenough_jax.estimators.columns import (
+    NUMERIC,
+    TEXT,
+    Cells,
+    ColumnStatistics,
+    Smoothing,
+    positions,
+)
 from justenough_jax.estimators.mixed_statistics import MixedStatistics
 from justenough_jax.kernels import tables
 from justenough_jax.kernels.chunks import Scores
 from justenough_jax.kernels.moments import Moments
 from justenough_jax.model.kinds import Stored
-from justenough_jax.model.reading import Features
+from justenough_jax.model.reading import Features, Known, is_no_message
 from justenough_jax.model.schema import Schema
 
 PRIOR = "(prior)"
-FIRST_GUESS = {"text": "multinomial", "category": "categorical", "code": "categorical"}
+FIRST_GUESS = {"text": "multinomial"} | dict.fromkeys(("category", "code", "flag"), "categorical")
+
+_TOKENISED: WeakKeyDictionary[Column, Cells] = WeakKeyDictionary()
 
 
 class Threshold(NamedTuple):
@@ -45,6 +55,21 @@ class Bayes(NamedTuple):
     @property
     def likelihoods(self) -> dict[str, str]:
         return {name: column.likelihood for name, column in self.mixed.columns.items()}
+
+    def known(self) -> Known:
+        columns = self.mixed.columns.items()
+        return {name: column.keys for name, column in columns if column.likelihood == "categorical"}
+
+    def unseen_messages(self, features: Features) -> dict[str, int]:
+        """For each column of text, how many messages have tokens, but none that is known."""
+        found = {}
+        for name, column in self.mixed.columns.items():
+            if column.likelihood in TEXT:
+                keys, matrix, _ = _tokenised(features.texts[name])
+                assert matrix is not None
+                known = matrix @ (positions(keys, column.keys) >= 0)
+                found[name] = int(np.sum((np.diff(matrix.indptr) > 0) & (known == 0)))
+        return found
 
     def cells(self, features: Features) -> dict[str, Cells]:
         return as_cells(features, self.likelihoods)
@@ -100,7 +125,6 @@ def first_likelihoods(schema: Schema) -> dict[str, str]:
 
 
 def as_cells(features: Features, likelihoods: dict[str, str]) -> dict[str, Cells]:
-    """Each different message is tokenised once, and one that is a raw e-mail is decoded first."""
     table = {}
     for position, (name, likelihood) in enumerate(likelihoods.items()):
         if features.pixels is not None:
@@ -112,14 +136,19 @@ def as_cells(features: Features, likelihoods: dict[str, str]) -> dict[str, Cells
             table[name] = Cells.of_categories([as_text(x) or None for x in numbers], codes)
         elif likelihood == "categorical":
             levels, codes = features.texts[name].distinct
-            table[name] = Cells.of_categories([cells.category(x) or None for x in levels], codes)
+            table[name] = Cells.of_categories([x or None for x in levels], codes)
         else:
-            levels, codes = features.texts[name].distinct
-            messages = [
-                "" if x.casefold() in cells.MISSING - {"?"} else mail.decode(x).text for x in levels
-            ]
-            table[name] = Cells.of_messages(messages).take(codes)
+            table[name] = _tokenised(features.texts[name])
     return table
+
+
+def _tokenised(column: Column) -> Cells:
+    """Each different message is tokenised once, and one that is a raw e-mail is decoded first."""
+    if column not in _TOKENISED:
+        levels, codes = column.distinct
+        messages = ["" if is_no_message(x) else mail.decode(x).text for x in levels]
+        _TOKENISED[column] = Cells.of_messages(messages).take(codes)
+    return _TOKENISED[column]
 
 
 def margins(probabilities: Scores, protected: int) -> tuple[np.ndarray, np.ndarray]:

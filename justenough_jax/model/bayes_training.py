@@ -15,7 +15,7 @@ from justenough_jax.data.table import Column, DataTable
 from justenough_jax.estimators import columns, selection
 from justenough_jax.estimators.columns import TEXT
 from justenough_jax.estimators.mixed_statistics import MixedStatistics
-from justenough_jax.model import bayes, evaluation, reading, schema, storage
+from justenough_jax.model import bayes, evaluation, reading, schema, storage, usage
 from justenough_jax.model.bayes import Bayes, Threshold
 from justenough_jax.model.kinds import Model
 from justenough_jax.model.training import Task
@@ -99,21 +99,18 @@ def train(
     return task.model("naive-bayes", Bayes(mixed, smoothing, calibration, threshold), settings)
 
 
-def update_file(
-    path: Path, table: DataTable, label: str | None
-) -> tuple[Model, int, tuple[str, ...]]:
-    """`update` a saved model, and also give its new labels. Updates take turns, so none is lost."""
+def update_file(path: Path, table: DataTable, label: str | None) -> dict[str, Any]:
+    """`update` a saved model, and say what was learned. Updates take turns, so none is lost."""
     from filelock import FileLock  # here, so that the embedded experiments run without it
 
     with FileLock(f"{path.resolve()}.lock"):
-        before = storage.load(path)
-        model, learned = update(before, table, label)
+        model, found = update(storage.load(path), table, label)
         storage.save(model, path)
-    return model, learned, model.labels[len(before.labels) :]
+    return found
 
 
-def update(model: Model, table: DataTable, label: str | None) -> tuple[Model, int]:
-    """The model after these rows too, and how many had a label. `label` gives them all one."""
+def update(model: Model, table: DataTable, label: str | None) -> tuple[Model, dict[str, Any]]:
+    """The model after these rows too, and what was learned. `label` gives them all one."""
     learned = model.learned
     if not isinstance(learned, Bayes):
         raise InputError(
@@ -129,14 +126,19 @@ def update(model: Model, table: DataTable, label: str | None) -> tuple[Model, in
     column = column or replace(
         Column.of_text("label", [str(label)]), values=np.zeros(len(table), int)
     )
-    y, labels = evaluation.label_codes(column, model.labels)
+    y, labels, notes = reading.label_codes(column, model.labels)
     rows = np.flatnonzero(y >= 0)
     new = len(labels) - len(model.labels)
     is_foreign = new > (1 if label is None else 0) and not (y[rows] < len(model.labels)).any()
     if not len(rows) or is_foreign or len(labels) > schema.MOST_CLASSES:
         raise InputError(f"These labels are not the model's, which are: {', '.join(model.labels)}.")
 
-    cells = learned.cells(reading.features(model.schema, table).take(rows))
+    features = evaluation.features_for(model, table)
+    usage.require_some(model.schema, table, features, may_be_new=True)
+    cells, read = (
+        learned.cells(features.take(rows) if len(rows) < len(y) else features),
+        usage.report(table, features),
+    )
     known = learned.mixed.columns.values()
     weighting = next((x.weighting for x in known if x.likelihood in TEXT), "counts")
     more = MixedStatistics.learn(cells, learned.likelihoods, weighting, y[rows], len(labels))
@@ -149,4 +151,11 @@ def update(model: Model, table: DataTable, label: str | None) -> tuple[Model, in
         mixed=mixed, calibration=learned.calibration._replace(offsets=offsets)
     )
     taught = model._replace(labels=tuple(labels), learned=learned, rows=model.rows + len(rows))
-    return taught, len(rows)
+    return taught._replace(schema=model.schema._replace(labels=taught.labels)), {
+        "rows": len(table),
+        "learned_rows": len(rows),
+        "total_rows": taught.rows,
+        "new_labels": labels[len(model.labels) :],
+        "cells": read["cells"],
+        "notes": read["notes"] + notes,
+    }

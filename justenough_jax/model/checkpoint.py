@@ -29,7 +29,7 @@ def save(path: Path, progress: Progress, run: str) -> None:
 
 def load(path: Path, start: Progress, run: str) -> Progress:
     """The saved progress, in the form of `start`."""
-    content, arrays = storage.read(path, storage.CHECKPOINT)
+    content, arrays, _ = storage.read(path, storage.CHECKPOINT)
     models, tree = jax.tree.flatten(start.fit)
     if content["run"] != run or len(arrays) != len(models):
         raise InputError(

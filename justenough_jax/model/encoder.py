@@ -9,11 +9,12 @@ import numpy as np
 from jaxtyping import Float, Int, Real
 
 from justenough_jax._support.errors import InputError
-from justenough_jax.data import cells
+from justenough_jax.data import categories
 from justenough_jax.model.reading import Features
 from justenough_jax.model.schema import Schema
 
 MOST_CATEGORIES = 200
+LINEAR_SDS = 6.0
 MOST_SDS = 1e4
 MOST_CELLS = 4 * 10**9
 
@@ -21,9 +22,10 @@ MOST_CELLS = 4 * 10**9
 class Encoding(NamedTuple):
     """One column's inputs, in this order.
 
-    A number gives (x − centre) / spread, which is 0 if it is missing; then a flag for "missing", if
-    training saw one; then one flag for each of its `codes`. A category gives one flag for each of
-    its `categories`, so one that training never saw sets none.
+    A number gives (x − centre) / spread, which is 0 if it is missing, and beyond `linear` grows
+    only like a logarithm; then a flag for "missing", if training saw one; then one flag for each
+    of its `codes`. A category gives one flag for each of its `categories`, so one that training
+    never saw sets none.
     """
 
     name: str
@@ -32,6 +34,7 @@ class Encoding(NamedTuple):
     flags_missing: bool = False
     codes: tuple[float, ...] = ()
     categories: tuple[str, ...] = ()
+    linear: float = LINEAR_SDS
 
     @property
     def width(self) -> int:
@@ -50,13 +53,12 @@ class Encoder(NamedTuple):
         encodings = []
         for field in () if schema.image_shape else schema.features:
             if field.name in training.texts:
-                names = cells.categories(training.texts[field.name])[:MOST_CATEGORIES]
+                names = categories.by_frequency(training.texts[field.name])[:MOST_CATEGORIES]
                 encodings.append(Encoding(field.name, categories=tuple(names)))
                 continue
             values = training.numbers[field.name]
             known = values[~np.isnan(values)]
-            centre, spread = (float(known.mean()), float(known.std())) if len(known) else (0.0, 0.0)
-            spread = spread if len(known) and np.ptp(known) else max(abs(centre), 1.0)
+            centre, spread = _centre_and_spread(known)
             codes = tuple(np.unique(known).tolist()) if field.kind == "code" else ()
             encodings.append(Encoding(field.name, centre, spread, len(known) < len(values), codes))
         return cls(tuple(encodings))
@@ -83,6 +85,9 @@ class Encoder(NamedTuple):
             start += encoding.width
         return matrix
 
+    def known(self) -> dict[str, tuple[str, ...]]:
+        return {x.name: x.categories for x in self.encodings if x.centre is None}
+
     def owners(self) -> Int[np.ndarray, " inputs"]:
         """For each input, the position of its column's encoding."""
         return np.repeat(
@@ -101,15 +106,26 @@ class Encoder(NamedTuple):
         return names
 
 
+def _centre_and_spread(values: np.ndarray) -> tuple[float, float]:
+    """The mean and SD, without far-off cells, such as 9999-12-31, that would flatten the rest."""
+    if not len(values):
+        return 0.0, 1.0
+    low, high = np.quantile(values, [0.1, 0.9])
+    if high > low:
+        values = values[abs(values - (low + high) / 2) <= 5 * (high - low)]
+    centre = float(values.mean())
+    return centre, float(values.std()) if np.ptp(values) else max(abs(centre), 1.0)
+
+
 def _fill(block: Float[np.ndarray, "rows width"], encoding: Encoding, features: Features) -> None:
     if encoding.centre is None:
-        codes = cells.codes(features.texts[encoding.name], encoding.categories)
+        codes = categories.positions(features.texts[encoding.name], encoding.categories)
         block[np.flatnonzero(codes >= 0), codes[codes >= 0]] = 1
         return
     values = features.numbers[encoding.name]
-    block[:, 0] = np.nan_to_num((values - encoding.centre) / encoding.spread).clip(
-        -MOST_SDS, MOST_SDS
-    )
+    z = np.nan_to_num((values - encoding.centre) / encoding.spread).clip(-MOST_SDS, MOST_SDS)
+    inside = z.clip(-encoding.linear, encoding.linear)
+    block[:, 0] = inside + np.sign(z) * np.log1p(abs(z - inside))
     if encoding.flags_missing:
         block[:, 1] = np.isnan(values)
     block[:, 1 + encoding.flags_missing :] = values[:, None] == np.array(encoding.codes)

@@ -22,18 +22,19 @@ def explain(
     model: Model, table: DataTable, row: int, training: DataTable | None = None
 ) -> dict[str, Any]:
     """The label is weighed against a `rival`: the truth if that differs, else the runner-up."""
-    one = table.take(np.array([row]))
-    features, found = reading.features(model.schema, one), reading.match(model.schema, one)
-    (probabilities,), (label,) = evaluation.predict(model, one)
+    one = reading.in_order(model.schema, table).take(np.array([row]))
+    (probabilities,), (label,), features, read = evaluation.predict(model, one)
+    found = reading.match(model.schema, one)
     truth = None
     if model.schema.target in found:
-        (code,), names = evaluation.label_codes(found[model.schema.target], model.labels)
+        (code,), names, _ = reading.label_codes(found[model.schema.target], model.labels)
         truth = names[code] if code >= 0 else None
     rival = next(int(c) for c in np.argsort(-probabilities, kind="stable") if c != label)
     if truth in model.labels and truth != model.labels[label]:
         rival = model.labels.index(truth)
 
     explained: dict[str, Any] = {
+        **read,
         "label": model.labels[label],
         "true_label": truth,
         "rival": model.labels[rival],
@@ -172,9 +173,9 @@ def _examples(
     model: Model, learned: Networks, x: np.ndarray, direction: np.ndarray, training: DataTable
 ) -> dict[str, Any]:
     """The training rows that pushed hardest for the margin, and those most at odds."""
-    y, _ = evaluation.true_labels(model.schema, model.labels, training)
+    y, _, _ = evaluation.true_labels(model.schema, training)
     rows = np.flatnonzero((y >= 0) & (y < len(model.labels)))
-    matrix = learned.encoder.matrix(reading.features(model.schema, training))
+    matrix = learned.encoder.matrix(evaluation.features_for(model, training))
     ensemble = learned.ensemble
     options = {"activation": ensemble.activation, "cost": ensemble.cost}
 

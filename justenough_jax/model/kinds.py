@@ -10,7 +10,7 @@ from justenough_jax.estimators.ensemble import Ensemble
 from justenough_jax.estimators.voting import NearestNeighbours
 from justenough_jax.kernels.chunks import Scores
 from justenough_jax.model.encoder import Encoder
-from justenough_jax.model.reading import Features
+from justenough_jax.model.reading import Features, Known
 from justenough_jax.model.schema import Schema
 from justenough_jax.network import Layer
 
@@ -21,6 +21,10 @@ class Learned(Protocol):
     """What training made of the features."""
 
     def probabilities(self, features: Features) -> Scores: ...
+
+    def known(self) -> Known:
+        """The categories that it has seen in each column."""
+        ...
 
     def stored(self) -> Stored:
         """Settings that JSON can hold, and arrays."""
@@ -47,6 +51,9 @@ class Networks(NamedTuple):
 
     def probabilities(self, features: Features) -> Scores:
         return np.exp(self.ensemble.log_probabilities(self.encoder.matrix(features)))
+
+    def known(self) -> Known:
+        return self.encoder.known()
 
     def stored(self) -> Stored:
         members, activation, cost, input_scale, calibration = self.ensemble
@@ -86,6 +93,9 @@ class Neighbourhood(NamedTuple):
 
     def probabilities(self, features: Features) -> Scores:
         return self.knn.probabilities(self.encoder.matrix(features))
+
+    def known(self) -> Known:
+        return self.encoder.known()
 
     def stored(self) -> Stored:
         details = self.knn._asdict()

@@ -33,6 +33,7 @@ def measure(
     return {
         "rows": rows,
         "accuracy": right.sum() / rows,
+        "commonest_class_share": actual.max() / rows,
         "accuracy_interval": tuple(
             binomtest(int(right.sum()), rows).proportion_ci(method="wilson")
         ),

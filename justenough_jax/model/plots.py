@@ -39,6 +39,7 @@ def confusion(found: dict[str, Any]) -> Figure:
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     left.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, aspect="auto")
     title = f"Accuracy {found['accuracy']:.2%} on {found['rows']:,} rows"
+    title += f" (commonest class {found['commonest_class_share']:.0%})"
     left.set(title=title, xlabel="predicted", ylabel="true")
     if len(labels) <= MOST_NAMED:
         size = 9 if len(labels) <= 12 else 6

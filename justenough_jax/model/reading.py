@@ -1,16 +1,31 @@
 """Read a table as a schema says: find each column, and parse it."""
 
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import permutations
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Real
 
-from justenough_jax._support.errors import InputError
-from justenough_jax.data import cells
-from justenough_jax.data.table import TEXT, Column, DataTable, listing
-from justenough_jax.model.schema import Field, Schema
+from justenough_jax._support.errors import InputError, Question
+from justenough_jax.data import categories, kinds
+from justenough_jax.data.kinds import Field
+from justenough_jax.data.table import MISSING, TEXT, Column, DataTable, as_text, folded, listing
+from justenough_jax.model.schema import Schema
+
+BLANK = "(blank)"  # a flag's other value
 
 Numbers = Float[np.ndarray, " rows"]
+Known = Mapping[str, Sequence[str]]  # the categories that a model has seen in each column
+
+
+class Usage(NamedTuple):
+    """How many of a column's cells are missing, are new to the model, or were read as another."""
+
+    missing: int
+    unseen: int = 0
+    respelt: int = 0
 
 
 class Features(NamedTuple):
@@ -19,43 +34,93 @@ class Features(NamedTuple):
     rows: int
     numbers: dict[str, Numbers]
     texts: dict[str, Column]
-    pixels: Real[np.ndarray, "rows pixels"] | None = None
+    pixels: Real[np.ndarray, "rows pixels"] | None
+    usage: dict[str, Usage]
+    notes: list[str]
 
     def take(self, rows: np.ndarray) -> "Features":
-        return Features(
-            len(rows),
-            {name: values[rows] for name, values in self.numbers.items()},
-            {name: column.take(rows) for name, column in self.texts.items()},
-            None if self.pixels is None else self.pixels[rows],
+        return self._replace(
+            rows=len(rows),
+            numbers={name: values[rows] for name, values in self.numbers.items()},
+            texts={name: column.take(rows) for name, column in self.texts.items()},
+            pixels=None if self.pixels is None else self.pixels[rows],
         )
 
 
 def match(schema: Schema, table: DataTable) -> dict[str, Column]:
-    """The table's columns under the schema's names.
+    """The table's columns under the schema's names: by name, or by position if either has none.
 
-    By name, or by position if either has no header.
+    A column that the user says to ignore is blank.
     """
-    if table.places is not None:
-        return _match_messages(schema, table)
-    if schema.has_header and table.has_header:
-        found = {
-            field.name: column for field in schema.fields if (column := table.find(field.name))
-        }
-        if (
-            schema.reads_messages
-            and len(schema.fields) == 2
-            and schema.features[0].name not in found
-            and len(table.columns) <= 2
-        ):
-            return _by_length(schema, table)
-        if missing := [field.name for field in schema.features if field.name not in found]:
-            raise InputError(
-                f"{table.source} lacks the column{'s' * (len(missing) > 1)} {listing(missing)}, "
-                f"which the model needs. It has: {listing(table.names)}."
-            )
+    ignored = {name: _blank(table) for name in ignored_columns(schema, table)}
+    if table.is_messages:
+        text = {x.name: table.column("text") for x in schema.features if x.kind == "text"}
+        label = {schema.target: table.column(table.target)} if table.target else {}
+        return text | label | ignored
+    chosen = dict(
+        zip(
+            _fields(schema, table.stand_ins),
+            map(table.column, table.stand_ins.values()),
+            strict=True,
+        )
+    )
+    is_by_name = schema.has_header and table.has_header
+    named = {x.name: own for x in schema.fields if is_by_name and (own := table.find(x.name))}
+    found = named | chosen | ignored
+    missing = [field.name for field in schema.features if field.name not in found]
+    if not missing:
         return found
-    if schema.reads_messages and len(schema.fields) == 2 and len(table.columns) <= 2:
-        return _by_length(schema, table)
+    if (
+        schema.reads_messages
+        and len(schema.fields) == 2
+        and (pair := _text_and_label(schema, table))
+    ):
+        return pair
+    if not is_by_name and not chosen and not (schema.reads_messages and len(schema.fields) == 2):
+        return _by_position(schema, table) | ignored
+    raise Question(
+        f"{table.source} lacks the column{'s' * (len(missing) > 1)} {listing(missing)}, which the "
+        f"model needs. It has: {listing(table.names)}. If one of those will do, say --column "
+        f"{missing[0]}=NAME."
+    )
+
+
+def in_order(schema: Schema, table: DataTable) -> DataTable:
+    """The table with its columns matched once and for all, so that any part of it matches alike."""
+    if table.is_messages or table.images is not None:
+        return table
+    return replace(
+        table, stand_ins={name: x.name for name, x in match(schema, table).items() if x.name}
+    )
+
+
+def ignored_columns(schema: Schema, table: DataTable) -> set[str]:
+    """Those that the user named, and with bare messages, all but the text."""
+    names = set(_fields(schema, table.answers.get("ignore", ())))
+    if table.is_messages and not schema.reads_messages:
+        raise InputError(
+            "This model was not trained on one column of text, so it cannot read messages."
+        )
+    return names | {x.name for x in schema.features if table.is_messages and x.kind != "text"}
+
+
+def _fields(schema: Schema, given: Iterable[str]) -> list[str]:
+    """The schema's own spellings of these columns' names."""
+    names = [field.name for field in schema.fields]
+    own = {folded(name): name for name in names} | {name: name for name in names}
+    found = {name: own.get(name) or own.get(folded(name), "") for name in given}
+    if unknown := [name for name, field in found.items() if not field]:
+        raise InputError(
+            f"The model has no column {unknown[0]!r}. Its columns are: {listing(names, 40)}."
+        )
+    return list(found.values())
+
+
+def _blank(table: DataTable) -> Column:
+    return Column("", np.zeros(len(table), int), np.array([""], TEXT))
+
+
+def _by_position(schema: Schema, table: DataTable) -> dict[str, Column]:
     everything = [field.name for field in schema.fields]
     unlabelled = [name for name in everything if name != schema.target]
     if table.target and len(table.columns) == len(everything):  # the format says which is the label
@@ -73,52 +138,94 @@ def match(schema: Schema, table: DataTable) -> dict[str, Column]:
     )
 
 
-def _by_length(schema: Schema, table: DataTable) -> dict[str, Column]:
-    """In a table of labels and messages, whatever their names, the messages are the longer."""
-    columns = sorted(table.columns, key=lambda column: -sum(map(len, column.distinct[0])))
-    return dict(zip([schema.features[0].name, schema.target], columns, strict=False))
-
-
-def _match_messages(schema: Schema, table: DataTable) -> dict[str, Column]:
-    """Messages fill the model's one column of text, and its other columns are missing."""
-    if not schema.reads_messages:
-        raise InputError(
-            "This model was not trained on one column of text, so it cannot read messages."
+def _text_and_label(schema: Schema, table: DataTable) -> dict[str, Column]:
+    """If one column holds the model's labels, whatever its name, the only other is the text."""
+    for label, text in permutations(table.columns) if len(table.columns) == 2 else ():
+        codes, _, _ = label_codes(label, schema.labels)
+        is_named = schema.has_header and table.has_header and label is table.find(schema.target)
+        is_placed = (
+            not table.has_header and label is table.columns[schema.fields[1].kind == "label"]
         )
-    blank = Column("", np.zeros(len(table), int), np.array([""], TEXT))
-    found = {x.name: table.column("text") if x.kind == "text" else blank for x in schema.features}
-    return found | ({schema.target: table.column(table.target)} if table.target else {})
+        is_label = np.mean((codes >= 0) & (codes < len(schema.labels))) > (0 if is_placed else 0.5)
+        if (is_named or is_label) and any(
+            " " in cell or not cell.isascii() for cell in text.sample
+        ):
+            return {schema.features[0].name: text, schema.target: label}
+    return {}
 
 
-def features(schema: Schema, table: DataTable) -> Features:
+def label_codes(column: Column, labels: Sequence[str]) -> tuple[np.ndarray, list[str], list[str]]:
+    """Each row's class, or −1 if it has none; the classes, with new ones last; and notes."""
+    spelt = _spelt(column, labels)
+    names = [*labels, *sorted(set(spelt.values()) - {"", *labels})]
+    codes = categories.positions(categories.respelt(column, spelt), names)
+    return codes, names, categories.changes_made(column, spelt)[1]
+
+
+def features(schema: Schema, table: DataTable, known: Known | None = None) -> Features:
     """Parse every column that the model uses. A cell that cannot be read is an error."""
-    found = match(schema, table)
+    columns = match(schema, table)
     if schema.image_shape:
-        return Features(len(table), {}, {}, _pixels(schema, table, found))
-    numeric = [x for x in schema.features if x.kind in ("number", "code", "date")]
-    numbers = {field.name: _numbers(field, found[field.name], table) for field in numeric}
-    texts = {x.name: found[x.name] for x in schema.features if x.name not in numbers}
-    return Features(len(table), numbers, texts)
+        return Features(len(table), {}, {}, _pixels(schema, table, columns), {}, [])
+    found = Features(len(table), {}, {}, None, {}, [])
+    for field in schema.features:
+        name, column = field.name, columns[field.name]
+        seen = None if known is None else known.get(name)
+        if (
+            column.name
+            and folded(column.name) != folded(name)
+            and table.has_header
+            and schema.has_header
+            and not table.is_messages
+        ):
+            found.notes.append(f"Read the column {column.name!r} as the model's {name!r}.")
+        notes: Any = ()
+        if field.is_numeric:
+            found.numbers[name], notes = kinds.values(field, column, table)
+            found.usage[name] = _usage_of_numbers(found.numbers[name], seen)
+        elif field.kind == "text":
+            levels, codes = column.distinct
+            is_missing = np.array([is_no_message(cell) for cell in levels])[codes]
+            found.texts[name], found.usage[name] = column, Usage(int(is_missing.sum()))
+        else:
+            found.texts[name], found.usage[name], notes = _categories(field, column, table, seen)
+        found.notes.extend(notes)
+    return found
 
 
-def _numbers(field: Field, column: Column, table: DataTable) -> Numbers:
-    is_date = field.kind == "date"
-    values, unreadable = (
-        cells.dates(column, field.day_first) if is_date else cells.numbers(column, table)
-    )
-    if unreadable.any() and field.missing:
-        unreadable &= cells.codes(column, field.missing) < 0
-    for bad, fault in (
-        (unreadable, f"not a {'date' if is_date else 'number'}"),
-        (np.abs(values) > 1e100, "infinite, or too large"),
-    ):
-        if bad.any():
-            row = int(bad.argmax())
-            raise InputError(
-                f"{table.where(row)}: in column {column.name!r}, {column.cell(row)[:60]!r} is "
-                f"{fault}."
-            )
-    return values
+def is_no_message(cell: str) -> bool:
+    return cell != "?" and len(cell) < 5 and cell.casefold() in MISSING
+
+
+def _spelt(column: Column, known: Sequence[str]) -> dict[str, str]:
+    """Each cell as the known category that it must be, or else as a new one."""
+    found = categories.matches(column.distinct[0], known)
+    is_complete = all(cell in found for cell in column.distinct[0])
+    return found if is_complete else categories.spellings(column) | found
+
+
+def _categories(
+    field: Field, column: Column, table: DataTable, known: Sequence[str] | None
+) -> tuple[Column, Usage, list[str]]:
+    spelt = categories.spellings(column) if known is None else _spelt(column, known)
+    if table.told(column, "as-written"):
+        spelt = {cell: cell for cell in column.distinct[0]}
+    respelt, notes = categories.changes_made(column, spelt)
+    if field.kind == "flag" and column.name:
+        spelt = {cell: name or BLANK for cell, name in spelt.items()}
+    column = categories.respelt(column, spelt)
+    is_missing = categories.positions(column, [""]) == 0
+    is_unseen = ~is_missing & (False if known is None else categories.positions(column, known) < 0)
+    return column, Usage(int(is_missing.sum()), int(is_unseen.sum()), respelt), notes
+
+
+def _usage_of_numbers(values: Numbers, known: Sequence[str] | None) -> Usage:
+    """Numbers have `known` values only where naive Bayes counts them as categories."""
+    given, unseen = values[~np.isnan(values)], 0
+    if known is not None:
+        different, counts = np.unique(given, return_counts=True)
+        unseen = counts[~np.isin(list(map(as_text, different)), known)].sum()
+    return Usage(len(values) - len(given), int(unseen))
 
 
 def _pixels(schema: Schema, table: DataTable, found: dict[str, Column]) -> np.ndarray:
@@ -131,7 +238,7 @@ def _pixels(schema: Schema, table: DataTable, found: dict[str, Column]) -> np.nd
         return table.images.reshape(len(table), -1)
     pixels = np.empty((len(schema.features), len(table)), np.uint8)
     for position, field in enumerate(schema.features):
-        values = _numbers(field, found[field.name], table)
+        values, _ = kinds.values(field, found[field.name], table)
         if np.isnan(values).any():
             raise InputError(
                 f"{table.where(int(np.isnan(values).argmax()))}: pixel {field.name} is missing."

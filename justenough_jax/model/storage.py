@@ -12,36 +12,64 @@ import safetensors.numpy
 
 from justenough_jax._support import files
 from justenough_jax._support.errors import InputError
+from justenough_jax.data.dates import Calendar
+from justenough_jax.data.kinds import Field
+from justenough_jax.data.numbers import Notation
 from justenough_jax.model.bayes import Bayes
-from justenough_jax.model.kinds import Model, Neighbourhood, Networks, Stored
-from justenough_jax.model.schema import Field, Schema
+from justenough_jax.model.encoder import MOST_SDS
+from justenough_jax.model.kinds import Model, Neighbourhood, Networks
+from justenough_jax.model.schema import Schema
 
 MODEL = "justenough-model"
 CHECKPOINT = "justenough-checkpoint"
-VERSION = 1
+VERSION = 2
 KINDS: dict[str, Any] = {"mlp": Networks, "knn": Neighbourhood, "naive-bayes": Bayes}
 
 
 def save(model: Model, path: Path) -> None:
     """Write the model, whole or not at all."""
     details, arrays = model.learned.stored()
-    fields = [field._asdict() for field in model.schema.fields]
-    schema = {**model.schema._asdict(), "fields": fields}
+    fields = [
+        {**x._asdict(), "notation": x.notation._asdict(), "calendar": x.calendar._asdict()}
+        for x in model.schema.fields
+    ]
+    schema = {
+        "fields": fields,
+        "has_header": model.schema.has_header,
+        "image_shape": model.schema.image_shape,
+    }
     write(path, MODEL, {**model._asdict(), "schema": schema, "learned": details}, arrays)
 
 
 def load(path: Path) -> Model:
     """Read a model. Nothing in the file is run."""
-    content, arrays = read(path, MODEL)
+    content, arrays, version = read(path, MODEL)
     try:
-        stored = content["schema"]
-        fields = tuple(Field(**field) for field in stored["fields"])
-        schema = Schema(fields, stored["has_header"], tuple(stored["image_shape"]))
+        if version == 1:
+            _from_version_1(content)
+        stored, labels = content["schema"], tuple(content["labels"])
+        fields = tuple(
+            Field(
+                **x | {"notation": Notation(**x["notation"]), "calendar": Calendar(**x["calendar"])}
+            )
+            for x in stored["fields"]
+        )
+        schema = Schema(fields, stored["has_header"], tuple(stored["image_shape"]), labels)
         learned = KINDS[content["kind"]].restored(content["learned"], arrays)
-        labels, rows = tuple(content["labels"]), content["rows"]
-        return Model(content["kind"], schema, labels, learned, rows, content["settings"])
+        return Model(content["kind"], schema, labels, learned, content["rows"], content["settings"])
     except (KeyError, TypeError, IndexError) as error:
         raise InputError(f"{path} does not hold a model that this version understands.") from error
+
+
+def _from_version_1(content: dict[str, Any]) -> None:
+    """It knew no notation, began two-digit years at 1969, and scaled every number linearly."""
+    for field in content["schema"]["fields"]:
+        field |= {
+            "notation": {},
+            "calendar": {"day_first": field.pop("day_first"), "first_year": 1969},
+        }
+    for encoding in content["learned"].get("encoder", ()):
+        encoding["linear"] = MOST_SDS
 
 
 def write(path: Path, form: str, content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
@@ -63,8 +91,8 @@ def write(path: Path, form: str, content: dict[str, Any], arrays: dict[str, np.n
         file.writelines([struct.pack("<Q", len(header)), header, saved[end:]])
 
 
-def read(path: Path, form: str) -> Stored:
-    """The content and arrays of a file that is ours, not too new, and undamaged."""
+def read(path: Path, form: str) -> tuple[dict[str, Any], dict[str, np.ndarray], int]:
+    """The content, arrays and version of a file that is ours, not too new, and undamaged."""
     if not path.is_file():
         raise InputError(f"There is no model file {path}.")
     try:
@@ -76,7 +104,7 @@ def read(path: Path, form: str) -> Stored:
         raise InputError(f"{path} is truncated, or is not a model file ({error}).") from error
     if _digest(metadata.get("content", ""), arrays) != metadata.get("sha256"):
         raise InputError(f"{path} is damaged: its contents do not match its checksum.")
-    return json.loads(metadata["content"]), arrays
+    return json.loads(metadata["content"]), arrays, int(metadata["format_version"])
 
 
 def _check_origin(path: Path, metadata: dict[str, str], form: str) -> None:
@@ -85,7 +113,7 @@ def _check_origin(path: Path, metadata: dict[str, str], form: str) -> None:
     if metadata.get("format") != form:
         raise InputError(f"{path} is a safetensors file, but not a justenough model.")
     version = metadata.get("format_version", "")
-    if version != str(VERSION):
+    if version not in map(str, range(1, VERSION + 1)):
         raise InputError(
             f"{path} has format version {version[:20]!r}, and this release reads up to {VERSION}. "
             "It was probably written by a newer justenough_jax: upgrade to open it."

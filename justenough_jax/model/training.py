@@ -1,6 +1,7 @@
 """From a table to a model: split the rows, fit the encoder on the training ones, and train."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from justenough_jax.data.sources import Source
 from justenough_jax.data.table import DataTable
 from justenough_jax.estimators import KNeighborsClassifier, MLPClassifier, voting
 from justenough_jax.estimators.mlp import Progress
-from justenough_jax.model import checkpoint, evaluation, reading, schema
+from justenough_jax.model import checkpoint, evaluation, leaks, reading, schema, usage
 from justenough_jax.model.encoder import Encoder
 from justenough_jax.model.kinds import Model, Neighbourhood, Networks
 from justenough_jax.model.reading import Features
@@ -29,7 +30,7 @@ ROWS_TO_CHOOSE_K = 4096
 class Task(NamedTuple):
     """What to learn from and what to test on.
 
-    `origins` are the training rows' places in the data.
+    `origins` are the training rows' places in the data, and `reading` is a `usage.report` of it.
     """
 
     schema: Schema
@@ -38,7 +39,7 @@ class Task(NamedTuple):
     y: np.ndarray
     origins: np.ndarray
     test: DataTable | None
-    notes: tuple[str, ...]
+    reading: dict[str, Any]
     held_out_of: int | None
 
     def model(self, kind: str, learned: Any, settings: dict[str, Any]) -> Model:
@@ -48,40 +49,55 @@ class Task(NamedTuple):
 
 def prepare(
     source: Source,
-    test: DataTable | None,
+    test: DataTable | Callable[[Schema], DataTable] | None,
     target: str | None,
     asked: Mapping[str, str],
     reads_text: bool,
     seed: int,
 ) -> Task:
-    """Everything that can go wrong with the data goes wrong here, before any training."""
-    table, test = source.table, source.test if test is None else test
-    found = schema.infer(table, target, asked, reads_text)
-    column = table.column(found.target)
-    labels = schema.learn_labels(table, column)
-    y, features = evaluation.label_codes(column, labels)[0], reading.features(found, table)
-    notes, rows = [], np.flatnonzero(y >= 0)
+    """Everything that can go wrong with the data goes wrong here, before any training.
+
+    `test` may be a function that reads the test table, once it is known what that should hold.
+    """
+    table, found = source.table, schema.infer(source.table, target, asked, reads_text)
+    labels, y, notes = schema.learn_labels(table, table.column(found.target))
+    found, rows = found._replace(labels=labels), np.flatnonzero(y >= 0)
+    features = reading.features(found, table)
+    read = usage.report(table, features)
+    notes = read["notes"] = read["notes"] + notes
     if len(rows) < len(y):
         first = table.where(int(np.argmax(y < 0)))
         notes.append(
             f"Left out {len(y) - len(rows):,} rows with no label; the first is at {first}."
         )
+    test = source.test if test is None else test(found) if callable(test) else test
     held_out_of = len(table) if test is None else None
     if test is not None:
-        reading.features(found, test)
-        evaluation.true_labels(found, labels, test)
+        seen = {
+            x.name: features.texts[x.name].distinct[0]
+            for x in found.features
+            if x.kind in ("category", "flag")
+        }
+        usage.require_some(found, test, reading.features(found, test, seen))
+        evaluation.true_labels(found, test)
     else:
-        held = evaluation.held_out(source, column, found.texts(features.texts), seed)
-        rows, test = np.setdiff1d(rows, held), table.take(held) if len(held) else None
-        notes.append(
-            f"Held out {len(held):,} rows to test on."
-            if len(held)
-            else "There are too few rows to hold any out for a test."
+        held = evaluation.held_out(source, found.target, y, found.texts(features.texts), seed)
+        rows, test = (
+            np.setdiff1d(rows, held),
+            replace(table.take(held), notes=()) if len(held) else None,
         )
+        too_few = "There are too few rows to hold any out for a test."
+        notes.append(f"Held out {len(held):,} rows to test on." if len(held) else too_few)
     if len(np.unique(y[rows])) < len(labels):
         raise InputError(f"{table.source}: a class has no rows to train on, other than repeats.")
     features = features.take(rows) if len(rows) < len(y) else features
-    return Task(found, labels, features, y[rows], rows, test, tuple(notes), held_out_of)
+    read["possible_leaks"] = leaks.suspects(found, features, y[rows])
+    notes += [
+        f"{name!r} alone predicts the label almost perfectly. If it would not be known in time to "
+        "predict, it is a leak: --ignore it."
+        for name in read["possible_leaks"]
+    ]
+    return Task(found, labels, features, y[rows], table.origins[rows], test, read, held_out_of)
 
 
 def train_networks(

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from justenough_jax import InputError
 from justenough_jax.audit import audit, coarsening, write_table
 from justenough_jax.audit.attributes import Attribute
-from justenough_jax.data.table import Column
+from justenough_jax.data.table import Column, DataTable
 
 CELLS = st.sampled_from(["01234", "1234", "1234.0", "", "NA", "a", "A", "4294967301", "5"])
 
@@ -45,7 +45,7 @@ def test_the_smallest_sets_are_minimal():
 @pytest.mark.parametrize(
     ("cells", "rule", "wanted"),
     [
-        (["1999-12-31", "1/2/2000", ""], "month", ["1999-12", "2000-02", ""]),
+        (["1999-12-31", "13/2/2000", ""], "month", ["1999-12", "2000-02", ""]),
         (["12/31/1999", "1/2/2000"], "year", ["1999", "2000"]),
         (["0.3", "-0.05", "NA"], "band:0.1", ["[0.3, 0.4)", "[-0.1, 0.0)", ""]),
         (["01234", "1234"], "prefix:3", ["012*", "123*"]),
@@ -53,7 +53,8 @@ def test_the_smallest_sets_are_minimal():
     ],
 )
 def test_coarsenings(cells, rule, wanted):
-    coarse = coarsening.coarsened(Attribute("x", *Column.of_text("x", cells).distinct), rule)
+    column = Column.of_text("x", cells)
+    coarse = coarsening.coarsened(Attribute.of(column, DataTable("t", (column,))), rule)
     assert [coarse.levels[code] for code in coarse.codes] == wanted
 
 

@@ -154,9 +154,8 @@ def test_images_can_be_augmented(cli):
 
 def test_columns_are_matched_by_name_in_any_order(cli):
     write("shuffled.csv", [[cell.upper() for cell in row[-2:0:-1]] for row in plants()])
-    assert (
-        cli("predict", KNN, "shuffled.csv", "--json")[1] == cli("predict", KNN, PLANTS, "--json")[1]
-    )
+    shuffled, plain = (cli("predict", KNN, x, "--json")[1] for x in ("shuffled.csv", PLANTS))
+    assert shuffled["predictions"] == plain["predictions"]
 
 
 def test_labels_stay_text_in_a_spreadsheet(cli, no_figures):

@@ -107,3 +107,61 @@ def test_folders_mboxes_and_maildirs_with_broken_messages(tmp_path):
     for part in ("ham", "spam.mbox"):
         alone = sources.load(str(tmp_path / part)).table
         assert (len(alone), alone.target) == (2, None)
+
+
+@pytest.mark.parametrize("envelope", ["From ", "From - Mon Jan  4 2027", "From a@example.org"])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_an_mbox_is_split_whatever_its_envelopes_say(tmp_path, envelope, end):
+    one = f"{envelope}\nX-Status: 1\nSubject: hi\n\nfirst\n\nFrom here on\nstill the body\n\n"
+    (tmp_path / "Inbox").write_bytes((one * 7).replace("\n", end).encode())
+    table = sources.load(str(tmp_path / "Inbox")).table
+    assert len(table) == 7
+    assert "still the body" in table.column("text").cell(6)
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [
+        ("gb2312", "gbk", "獎金"),
+        ("windows-874", "cp874", "สวัสดี"),
+        ("iso-8859-1", "cp1252", "€5"),
+        ("ks_c_5601-1987", "cp949", "똠"),
+        ("utf-7", "utf-7", "é"),
+    ],
+)
+def test_a_charset_means_what_it_does_to_a_browser(label, codec, text):
+    header = f"From: a@example.org\nContent-Type: text/plain; charset={label}\n\n"
+    assert mail.decode(header.encode() + text.encode(codec)).text.endswith("\n" + text)
+
+
+@pytest.mark.parametrize("hidden", "\u2061\u2062\u2064\u200c\u200d\u200e\u034f\ufe00\U000e0041")
+def test_an_invisible_character_does_not_split_a_word(hidden):
+    assert tokens.tokens(f"lot{hidden}tery") == ["lottery"]
+
+
+def test_what_mail_programs_keep_beside_the_messages(tmp_path):
+    box = mailbox.Maildir(tmp_path / "inbox")
+    box.add(letter())
+    box.add_folder("Junk").add(letter())
+    table = sources.load(str(tmp_path / "inbox")).table
+    assert len(table) == 1
+    assert ".Junk, a subfolder" in table.notes[0]
+
+    (tmp_path / "Saved.mbox").mkdir()
+    (tmp_path / "Saved.mbox/mbox").write_bytes(b"From x\n" + letter().as_bytes())
+    (tmp_path / "Saved.mbox/table_of_contents").write_bytes(b"\0\r\xbb\xa0")
+    assert len(sources.load(str(tmp_path / "Saved.mbox")).table) == 1
+
+
+def test_the_work_that_was_quadratic_is_bounded(monkeypatch):
+    depths, start = [], mail._Page.start
+    monkeypatch.setattr(
+        mail._Page, "start", lambda page, *tag: depths.append(page.depth) or start(page, *tag)
+    )
+    html = b"From: x\nContent-Type: text/html\n\n"
+    assert words(html + b"<b>" * 20_000 + b"</i>" * 20_000 + b"prize")[-1] == "prize"
+    assert max(depths) < 3 * mail.DEEPEST
+    assert "prize" in words(html + b"prize " + b"<a " * 40_000)
+    decoded = mail.decode(b'From: x\nContent-Type: text/plain; a="' + b";" * 200_000 + b"\n\nprize")
+    assert decoded.text.endswith("prize")
+    assert len(decoded.text) < 2 * mail.LONGEST_FIELD

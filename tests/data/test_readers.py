@@ -1,5 +1,6 @@
 import gzip
 import struct
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from justenough_jax import InputError
-from justenough_jax.data import cells, delimited, layout, sources
+from justenough_jax.data import categories, dates, delimited, layout, numbers, sources
 from justenough_jax.data.layout import Hints
 from justenough_jax.data.table import Column, DataTable
 
@@ -36,7 +37,7 @@ def rows(table):
 def assert_clean(table):
     assert table.names == ["name", "zip", "height"]
     assert [row[:2] for row in rows(table)] == [["José", "01234"], ["Ann", "1234"], ["René", ""]]
-    assert_array_equal(cells.numbers(table.columns[2], table).values, [1.72, 1.8, NAN])
+    assert_array_equal(numbers.read(table.columns[2], table).values, [1.72, 1.8, NAN])
 
 
 @pytest.mark.parametrize(
@@ -147,7 +148,7 @@ def test_a_long_column_of_different_cells(read):
     table = read(
         "n" + ",m" + "," * 18 + "\n" + "".join(f"{i},{i % 3}{commas}\n" for i in range(120_000))
     )
-    assert_array_equal(cells.numbers(table.columns[0], table).values, np.arange(120_000))
+    assert_array_equal(numbers.read(table.columns[0], table).values, np.arange(120_000))
     assert table.where(119_999).endswith("line 120001")
 
 
@@ -207,19 +208,24 @@ def test_idx_folders_and_npz_files(tmp_path):
         (["1,234", "2,5", "?"], ";", [1.234, 2.5, NAN]),
         (["1.234,5", "−2", "1 000"], "\t", [1234.5, -2, 1000]),
         (["$1,200.50", "5%", "1_2"], ",", [1200.5, 5, NAN]),
+        (["($1,234.00)", "$(5)", "7-", "-€3", "--4"], ",", [-1234, -5, -7, -3, NAN]),
+        (["5,29,550", "₹4,000", "Rs. 12", "1,2,3"], ",", [529550, 4000, 12, NAN]),
+        (["1'234.5", "CHF 20", "3 kr", "E70000"], ";", [1234.5, 20, 3, NAN]),
+        (["1.234.567", "2.500", "12,5 %"], ";", [1234567, 2500, 12.5]),
+        (["1.125", "2.500"], "\t", [1.125, 2.5]),
     ],
 )
 def test_numbers_as_people_write_them(written, separator, values):
     column = Column.of_text("x", written)
     assert_array_equal(
-        cells.numbers(column, DataTable("t", (column,), separator=separator)).values, values
+        numbers.read(column, DataTable("t", (column,), separator=separator)).values, values
     )
 
 
 def test_an_ambiguous_comma_is_not_guessed():
     column = Column.of_text("x", ["1,234", "950"])
     with pytest.raises(InputError, match="decimals or thousands"):
-        cells.numbers(column, DataTable("t", (column,), separator="\t"))
+        numbers.read(column, DataTable("t", (column,), separator="\t"))
 
 
 def test_dates_as_people_write_them():
@@ -231,15 +237,26 @@ def test_dates_as_people_write_them():
         "December 31, 2026",
         "2026/12/31 00:00",
     ]
-    assert set(cells.dates(Column.of_text("x", written), day_first=True).values) == {20818}
+    column = Column.of_text("x", [*written, "Thu, 31st Dec 2026", "2026-12-31T01:00+01:00"])
+    assert set(dates.read(column, DataTable("t", (column,))).values) == {20818}
 
 
-def test_spellings_of_one_category():
-    column = Column.of_text(
-        "x", ["Male", "MALE", "Male", ">50K", ">50K.", ">50K", "1", "1.0", "1", "01", "NA", ""]
-    )
-    assert sorted(cells.categories(column)) == ["", "01", "1", ">50K", "Male"]
-    assert len(cells.categories(Column.of_text("x", "abcdefghABCDEFGH"))) == 16
+@pytest.mark.parametrize(
+    ("counts", "wanted"),
+    [
+        ({"Male": 9, "MALE": 1, ">50K": 2, ">50K.": 1, "NA": 1, "": 1}, {"Male", ">50K", ""}),
+        ({"1": 2, "1.0": 1, "01": 1, "1,000": 1}, {"1", "01", "1,000"}),
+        ({"Yes": 9, "yes": 8, "No": 9, "NO": 8}, {"Yes", "No"}),
+        ({"BB": 64, "Bb": 32, "bb": 4}, {"BB", "Bb", "bb"}),
+        ({"Polish": 20, "polish": 20, "wax": 20}, {"Polish", "polish", "wax"}),
+        (dict.fromkeys("abcABC", 5), set("abcABC")),
+        ({"NA": 5, "EMEA": 5, "APAC": 5}, {"NA", "EMEA", "APAC"}),
+        ({"NA": 5, "YES": 5, "NO": 5}, {"", "YES", "NO"}),
+    ],
+)
+def test_which_spellings_are_one_category(counts, wanted):
+    column = Column.of_text("x", Counter(counts).elements())
+    assert set(categories.spellings(column).values()) == wanted
 
 
 @pytest.mark.parametrize(

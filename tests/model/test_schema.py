@@ -89,6 +89,9 @@ def test_missing_and_unseen_values_at_prediction():
     encoder = Encoder.fit(read, reading.features(read, found))
     assert encoder.input_names() == ["x", "x = missing", "c = blue", "c = red"]
     new = table(C=["RED", "green"], extra=[1, 2], X=["?", "?"])
-    assert encoder.matrix(reading.features(read, new)).tolist() == [[0, 1, 0, 1], [0, 1, 0, 0]]
+    assert encoder.matrix(reading.features(read, new, encoder.known())).tolist() == [
+        [0, 1, 0, 1],
+        [0, 1, 0, 0],
+    ]
     with pytest.raises(InputError, match="lacks the column c,"):
         reading.features(read, table(x=[1]))
