@@ -3,9 +3,11 @@
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -59,28 +61,47 @@ def _unmerged(sheet: Any) -> list[list[Any]]:
 
 def _check_size(path: Path) -> None:
     """The library makes room for the whole rectangle around a sheet's cells, however few."""
-    if path.suffix.lower() not in (".xlsx", ".xlsm") or not zipfile.is_zipfile(path):
+    if not zipfile.is_zipfile(path):  # an .xls sheet is too small to matter
         return
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
             raise InputError(f"{path} unzips to more than the limit of 2 GiB. Use CSV or Parquet.")
-        for name in filter(re.compile(r"xl/worksheets/.*\.xml").fullmatch, archive.namelist()):
-            cells, height, letters = 0, 0, {b"A"}
-            with archive.open(name) as sheet:
-                while found := sheet.read(2**22):
-                    places = re.findall(rb' r="([A-Z]{1,3})(\d{1,7})"[^>/]*>', found)
-                    cells, height = (
-                        cells + len(places),
-                        max([height, *(int(x[1]) for x in places[-1:])]),
-                    )
-                    letters.update(x[0] for x in places)
-            last = max(letters, key=lambda x: (len(x), x))
-            width = reduce(lambda total, letter: 26 * total + letter - ord("@"), last, 0)
+        for cells, height, width in chain(_excel_extents(archive), _open_extents(archive)):
             if height * width > MOST_EMPTY_CELLS + 10 * cells:
                 raise InputError(
-                    f"A sheet of {path} reaches to {last.decode()}{height}, but is nearly all "
-                    "empty. Delete the stray cells that are far from the table."
+                    f"A sheet of {path} reaches to row {height:,} and column {width:,}, but is "
+                    "nearly all empty. Delete the stray cells that are far from the table."
                 )
+
+
+def _excel_extents(archive: zipfile.ZipFile) -> Iterator[tuple[int, int, int]]:
+    """Each sheet's filled cells, height and width."""
+    for name in filter(re.compile(r"xl/worksheets/.*\.xml").fullmatch, archive.namelist()):
+        cells, height, letters = 0, 0, {b"A"}
+        with archive.open(name) as sheet:
+            while found := sheet.read(2**22):
+                places = re.findall(rb' r="([A-Z]{1,3})(\d{1,7})"[^>/]*>', found)
+                cells += len(places)
+                height = max([height, *(int(row) for _, row in places[-1:])])
+                letters.update(column for column, _ in places)
+        last = max(letters, key=lambda x: (len(x), x))
+        yield cells, height, reduce(lambda total, letter: 26 * total + letter - ord("@"), last, 0)
+
+
+def _open_extents(archive: zipfile.ZipFile) -> Iterator[tuple[int, int, int]]:
+    """The same for OpenDocument, which writes a run of like rows or cells once, with a count."""
+    filled = b"office:value-type"
+
+    def span(xml: bytes, tag: bytes, runs: bytes) -> int:
+        xml = xml.rpartition(filled)[0]
+        repeats = re.findall(tag + rb"[^<>]{0,200}-" + runs + rb'-repeated="(\d{1,9})"', xml)
+        return xml.count(tag) + sum(int(times) - 1 for times in repeats)
+
+    content = archive.read("content.xml") if "content.xml" in archive.namelist() else b""
+    for sheet in content.split(b"<table:table ")[1:]:
+        rows = sheet.split(b"</table:table-row>")
+        width = max(span(row, b"<table:table-cell", b"columns") for row in rows)
+        yield sheet.count(filled), span(sheet, b"<table:table-row", b"rows"), width
 
 
 def _as_text(cell: object) -> str:

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tracemalloc
+import zipfile
 from pathlib import Path
 
 import openpyxl
@@ -85,13 +86,31 @@ def test_limits_come_before_the_memory_is_spent(cli, monkeypatch):
     book.active["XFD900000"] = 1
     book.save("stray.xlsx")
     assert "100,000,000" in cli(*TRAIN, "--layers", "20000,20000", "--out", "m")[2]
-    assert "XFD900000" in cli("audit", "stray.xlsx")[2]
+    assert "row 900,000 and column 16,384" in cli("audit", "stray.xlsx")[2]
     tracemalloc.start()
     try:
         assert "more than" in cli("audit", "big.csv.gz")[2]
         assert tracemalloc.get_traced_memory()[1] < 2**23
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("is_stray", [False, True])
+def test_open_document_padding_is_harmless_unless_a_cell_lies_beyond_it(cli, is_stray):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    gap = '<table:table-cell table:number-columns-repeated="1000"/>'
+    rows = [
+        f"<table:table-row>{cell.format(x)}{cell.format(y)}{gap}</table:table-row>"
+        for x, y in (("town", "sex"), ("Oslo", "F"), ("Oslo", "F"))
+    ]
+    rows += [f'<table:table-row table:number-rows-repeated="1000000">{gap}</table:table-row>']
+    rows += [f"<table:table-row>{gap}{cell.format('x')}</table:table-row>"] * is_stray
+    with zipfile.ZipFile("a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="a">{"".join(rows)}</table:table>')
+    found = cli("audit", "a.ods", "--json")[1]
+    assert "row 1,000,004 and column 1,001" in found["error"] if is_stray else found["k"] == 2
 
 
 @pytest.mark.parametrize("above", [0, 100_000])
