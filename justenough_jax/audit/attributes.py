@@ -4,7 +4,7 @@ Its table is private, so nothing here raises an error that quotes a cell.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ class Attribute:
     codes: Codes
     column: Column | None = None
     table: DataTable | None = None
+    notes: list[str] = field(default_factory=list)  # on how its `values` were read
 
     @classmethod
     def of(cls, column: Column, table: DataTable) -> "Attribute":
@@ -61,6 +62,7 @@ class Attribute:
         if self.looks != "date" and not all(map(numbers.looks_numeric, self.column.sample)):
             return None
         found = (dates.read if self.looks == "date" else numbers.read)(self.column, self.table)
+        self.notes.extend(found.notes)
         if found.unreadable.any() or np.isinf(found.values).any():
             return None
         by_level = np.empty(len(self.levels))

@@ -107,7 +107,7 @@ def audit(
         "balls_in_buckets": causes.balls_in_buckets(known),
         "options": options,
         "release": None,
-        "notes": list(table.notes),
+        "notes": [*table.notes, *(note for x in attributes.values() for note in x.notes)],
     }
     found = Audit(summary, table, np.bincount(group)[group], [], np.ones(len(table), bool))
     if not rules and k is None:

@@ -44,7 +44,7 @@ def _columns(found: dict[str, Any]) -> Plot:
     left.barh(range(len(columns)), [100 * x["share"] for x in columns], color="C1")
     right.barh(range(len(columns)), [x["entropy"] for x in columns])
     left.set_yticks(range(len(columns)), [figures.drawable(x["name"]) for x in columns])
-    left.set(xlabel="% of the uniques that need this column")
+    left.set(xlabel="% of the uniques that need this column", xlim=(0, 100))
     right.set(xlabel="entropy, bits", yticks=[])
     caption = "A row can need several columns to be unique, so the shares need not add up to 100%."
     return Plot(figure, caption)

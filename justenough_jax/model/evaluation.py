@@ -137,15 +137,22 @@ def features_for(model: Model, table: DataTable) -> Features:
     return found
 
 
-def predict(model: Model, table: DataTable, checked: bool = True) -> Prediction:
-    """If it is `checked`, a column with nothing usable is an error."""
+def predict(
+    model: Model, table: DataTable, checked: bool = True, rows: np.ndarray | None = None
+) -> Prediction:
+    """If it is `checked`, a column with nothing usable is an error.
+
+    The whole table is read even for a few `rows`, because the others show how it is written.
+    """
     features = features_for(model, table)
     if checked:
         usage.require_some(model.schema, table, features)
+    read = usage.report(table, features)
+    features = features if rows is None else features.take(rows)
     probabilities = model.learned.probabilities(features)
     threshold = model.learned.threshold if isinstance(model.learned, Bayes) else None
     classes = threshold.choose(probabilities) if threshold else probabilities.argmax(axis=1)
-    return Prediction(probabilities, classes, features, usage.report(table, features))
+    return Prediction(probabilities, classes, features, read)
 
 
 def answers(

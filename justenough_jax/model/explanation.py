@@ -22,9 +22,9 @@ def explain(
     model: Model, table: DataTable, row: int, training: DataTable | None = None
 ) -> dict[str, Any]:
     """The label is weighed against a `rival`: the truth if that differs, else the runner-up."""
-    one = reading.in_order(model.schema, table).take(np.array([row]))
-    (probabilities,), (label,), features, read = evaluation.predict(model, one)
-    found = reading.match(model.schema, one)
+    one = np.array([row])
+    (probabilities,), (label,), features, read = evaluation.predict(model, table, rows=one)
+    found = {name: x.take(one) for name, x in reading.match(model.schema, table).items()}
     truth = None
     if model.schema.target in found:
         (code,), names, _ = reading.label_codes(found[model.schema.target], model.labels)

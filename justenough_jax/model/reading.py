@@ -1,7 +1,6 @@
 """Read a table as a schema says: find each column, and parse it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from itertools import permutations
 from typing import Any, NamedTuple
 
@@ -82,15 +81,6 @@ def match(schema: Schema, table: DataTable) -> dict[str, Column]:
         f"{table.source} lacks the column{'s' * (len(missing) > 1)} {listing(missing)}, which the "
         f"model needs. It has: {listing(table.names)}. If one of those will do, say --column "
         f"{missing[0]}=NAME."
-    )
-
-
-def in_order(schema: Schema, table: DataTable) -> DataTable:
-    """The table with its columns matched once and for all, so that any part of it matches alike."""
-    if table.is_messages or table.images is not None:
-        return table
-    return replace(
-        table, stand_ins={name: x.name for name, x in match(schema, table).items() if x.name}
     )
 
 

@@ -113,6 +113,7 @@ def test_two_digit_birth_years_are_in_the_past(years):
         {"born": [f"25/12/{x % 100:02}" for x in years]}, ["born"], coarsen={"born": "year"}
     )
     assert sorted(map(int, found.released[0].levels)) == years
+    assert "two-digit years are from" in found.summary["notes"][0]
 
 
 def test_a_doubt_is_asked_only_when_it_matters_and_quotes_no_cell(tmp_path):

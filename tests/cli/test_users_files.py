@@ -110,6 +110,13 @@ def test_a_percentage_is_the_same_in_a_workbook_and_its_export(cli, train, label
     ]
 
 
+def test_explain_reads_a_row_as_predict_does(cli, train, labels):
+    train(write("a.csv", x=[f"{x / 4000:.1%}" for x in AMOUNTS], y=SIZES))
+    write("b.csv", x=["0.9", "60", "85"], y="???")
+    explained = [cli("explain", "m", "b.csv", "--row", i, "--json")[1]["label"] for i in range(3)]
+    assert explained == labels("b.csv") == ["small", "big", "big"]
+
+
 def test_the_order_of_a_date_is_shown_stored_or_asked(cli, train, labels):
     train(write("a.csv", when=DAYS, y=HALVES), *BAYES)
     write("b.csv", when=["02/11/2025", "11/02/2025"])
