@@ -5,6 +5,7 @@ mark is. Two-digit years are put in a span of a hundred, which training chooses.
 """
 
 import re
+import unicodedata
 from datetime import UTC, date, datetime
 from typing import NamedTuple
 
@@ -17,13 +18,30 @@ from justenough_jax.data.table import MISSING_NUMBER, Column, DataTable
 YEARS_AHEAD = 15  # how far into the future two-digit years may reach, unless they are births
 
 _BIRTH = re.compile(r"born|birth|dob", re.IGNORECASE)
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH = {name[:n]: i for i, name in enumerate(_MONTHS.split(), 1) for n in (3, 4, len(name))}
+_MONTHS = """
+january february march april may june july august september october november december
+januar februar marz april mai juni juli august september oktober november dezember
+janvier fevrier mars avril mai juin juillet aout septembre octobre novembre decembre
+enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre
+gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre dicembre
+janeiro fevereiro marco abril maio junho julho agosto setembro outubro novembro dezembro
+januari februari maart april mei juni juli augustus september oktober november december
+"""
+_MONTH = {name[:n]: i % 12 + 1 for i, name in enumerate(_MONTHS.split()) for n in (3, 4, 5, 10)}
+del _MONTH["jui"]  # juin or juillet
 _DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
-    r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]+"
-    r"(\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]+(\d{1,4})"
-    r"(?:[, t]+(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?)?"
+    r"(\d{1,4}|[a-z]{3,10})(?:st|nd|rd|th|er)?[-/., ]+"
+    r"(\d\d?|[a-z]{3,10})(?:st|nd|rd|th)?[-/., ]+(\d{1,4})"
+    r"(?:[, t]+(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?"
+    r" ?(?:utc|gmt|z)?(?:([-+]\d\d):?(\d\d))?)?"
+)
+_RESPELLINGS = (
+    (re.compile(r"[\u0300-\u036f日]| de(?= )"), ""),
+    (re.compile("[年月]"), "-"),
+    (re.compile(r"^(\d\d?)([a-z]{3})(\d\d)"), r"\1 \2 \3"),
+    (re.compile(r"^(?:19|20)\d\d-\d\d$"), r"\g<0>-01"),  # a month stands for its first day
+    (re.compile(r"^[a-z]+\.?[- ]\d{4}$"), r"1 \g<0>"),
 )
 
 
@@ -105,10 +123,10 @@ def _parts(cell: str) -> _Parts:
             midnight = datetime(moment.year, moment.month, moment.day, tzinfo=UTC)
             since = moment.replace(tzinfo=moment.tzinfo or UTC) - midnight
             return _Parts(moment.year, moment.month, moment.day, since.total_seconds() / 86400)
-    found = _DATE.fullmatch(cell.lower()) if 6 <= len(cell) <= 50 else None
+    found = (_DATE.fullmatch(cell.lower()) or _respelt(cell)) if 6 <= len(cell) <= 50 else None
     if not found:
         return _Parts(np.nan, np.nan, np.nan)
-    first, second, third, hour, minute, seconds, half = found.groups(default="0")
+    first, second, third, hour, minute, seconds, half, *zone = found.groups(default="0")
     if len(first) == 4 and first.isdecimal():
         year, month, day = first, second, third
     else:
@@ -116,9 +134,17 @@ def _parts(cell: str) -> _Parts:
     hours = int(hour) if half == "0" else int(hour) % 12 + 12 * (half == "pm")
     if len(year) not in (2, 4) or not day.isdecimal() or hours > 23 or int(minute) > 59:
         return _Parts(np.nan, np.nan, np.nan)
-    time = (hours * 3600 + int(minute) * 60 + float(seconds)) / 86400
+    ahead = int(zone[0]) * 60 + int(zone[0][0].strip("0") + zone[1])
+    time = (hours * 3600 + (int(minute) - ahead) * 60 + float(seconds)) / 86400
     number = int(month) if month.isdecimal() else _MONTH.get(month, np.nan)
     return _Parts(int(year), number, int(day), time, len(first) < 3 and second.isdecimal())
+
+
+def _respelt(cell: str) -> re.Match | None:
+    cell = unicodedata.normalize("NFKD", cell).lower()
+    for pattern, replacement in _RESPELLINGS:
+        cell = pattern.sub(replacement, cell)
+    return _DATE.fullmatch(cell)
 
 
 def _days(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:

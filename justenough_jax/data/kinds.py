@@ -79,6 +79,8 @@ def appearance(column: Column) -> str:
         return "category" if any(map(_is_padded, levels)) else "number"
     if mostly(dates.looks_like_date):
         return "date"
+    if numbers.shared_unit(column):
+        return "number"
     different, filled = column.variety
     is_varied = different > min(filled / 2, 100) or np.mean(list(map(len, column.sample))) > 50
     return "text" if is_varied and is_prose(column.sample) else "category"

@@ -7,6 +7,7 @@ found. If none of those will do, we ask.
 
 import re
 import unicodedata
+from collections import Counter
 from functools import cache
 from typing import NamedTuple
 
@@ -28,6 +29,9 @@ _NUMBER = re.compile(
     r"(?P<digits>[\d.,](?:[\d.,]|[ '](?=\d))*)(?P<power>[eE][-+]?\d+)?"
     rf"\s?(?P<percent>%?){_CURRENCY}(?P<close>\)?)(?P<trail>-?){_CURRENCY}"
 )
+_UNIT = re.compile(  # one that comes first needs a space and a mark after it, or "AB 12" would do
+    r"([^\W\d]{1,4}\.?) -?\d+[.,][\d.,]+|\W?[\d.,' \xa0]*\d\s?((?:[^\W\d]|°)[^\d\s]{0,7})"
+)
 _DIGITS = {  # in groups of three, or in India's twos
     mark: re.compile(
         rf"(?P<whole>\d*|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})"
@@ -48,6 +52,7 @@ class Notation(NamedTuple):
     median: float | None = None
     largest: float | None = None
     is_assumed: bool = False
+    unit: str = ""
 
     def fits(self, values: Values) -> bool:
         """Whether training could have held numbers of this size."""
@@ -93,14 +98,28 @@ def looks_numeric(cell: str) -> bool:
     return any(value == value for value in either_way(cell))
 
 
+def shared_unit(column: Column) -> str:
+    """A word, such as "kg" or "MXN", that stands beside the number in nearly every cell."""
+    cells = [x for x in column.sample[:200] if len(x) < 40]
+    units = Counter(x[1] or x[2] for x in map(_UNIT.fullmatch, cells) if x)
+    if len(units) != 1 or units.total() < max(3, 0.8 * len(column.sample[:200])):
+        return ""
+    return "" if any(map(looks_numeric, cells)) else next(iter(units))
+
+
 def read(column: Column, table: DataTable, known: Notation | None = None) -> Numbers:
     """The column as float64. `known` is what training found."""
-    known, found = known or Notation(), Notation(percent=False)
+    unit = known.unit if known else "" if column.levels is None else shared_unit(column)
+    known, found, lacks_unit = known or Notation(), Notation(percent=False), bool(unit)
     notes: list[str] = []
     if column.levels is None:
         values, unreadable = column.values.astype(float), np.zeros(len(column.values), bool)
     else:
         levels = _with_missing_as_nan(column.levels)
+        if unit:
+            lacks_unit = not (np.strings.find(levels, unit) >= 0).any()
+            bare = (x.removeprefix(unit + " ").removesuffix(unit).strip() for x in levels.tolist())
+            levels = np.where(levels == "nan", levels, np.array(list(bare), levels.dtype))
         by_level, decimal = _plain(levels, column.is_typed)
         found = found._replace(decimal=decimal)
         if by_level is None:
@@ -111,9 +130,14 @@ def read(column: Column, table: DataTable, known: Notation | None = None) -> Num
         unreadable = (np.isnan(by_level) & (levels != "nan"))[column.values]
     if known.percent not in (None, found.percent) and len(_sizes(values)):
         values = _rescaled(values, column, table, known, notes)
+    if lacks_unit and not known.fits(values):
+        raise Question(
+            f"{table.source}: {column.name!r} was in {unit!r} in training, and here seems to be in "
+            f"another unit. Write {unit!r} beside its numbers."
+        )
     if known.is_assumed and not table.told(column, "decimal-point", "decimal-comma"):
         _check_the_assumption(values, column, table, known)
-    return Numbers(values, unreadable, found, tuple(notes))
+    return Numbers(values, unreadable, found._replace(unit=unit), tuple(notes))
 
 
 def measured(notation: Notation, values: Values) -> Notation:

@@ -10,6 +10,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from justenough_jax.data import dates
+from justenough_jax.data.table import Column, DataTable
 from justenough_jax.report import figures
 
 KNN, BAYES = ("--model", "knn", "--k", 1), ("--model", "naive-bayes")
@@ -108,6 +110,36 @@ def test_a_percentage_is_the_same_in_a_workbook_and_its_export(cli, train, label
         "big",
         "small",
     ]
+
+
+@pytest.mark.parametrize("form", ["{:.1f} kg", "{:,.0f}円", "MXN {:,.2f}", "{:.0f} руб."])
+def test_a_number_with_a_unit_is_a_number_in_that_unit(train, labels, form):
+    assert train(write("a.csv", x=map(form.format, AMOUNTS), y=SIZES))["accuracy"] > 0.9
+    for cells in ([form.format(3100), form.format(150)], [3100, 150]):
+        assert labels(write("b.csv", x=cells, y="??")) == ["big", "small"]
+    assert "not a number" in labels(write("b.csv", x=["3100 lb", "150 lb"], y="??"))
+    assert "another unit" in labels(write("b.csv", x=[3_100_000, 150_000], y="??"))
+
+
+@pytest.mark.parametrize(
+    ("cell", "moment"),
+    [
+        ("3. März 1988", "1988-03-03"),
+        ("1er août 1988", "1988-08-01"),
+        ("14 juil. 1988", "1988-07-14"),
+        ("9 de enero de 1988", "1988-01-09"),
+        ("1988年3月4日", "1988-03-04"),
+        ("04MAR1988", "1988-03-04"),
+        ("March 1988", "1988-03-01"),
+        ("1988-03", "1988-03-01"),
+        ("25/03/1988 10:00:00 -0330", "1988-03-25T13:30"),
+        ("Fri, 25 Mar 1988 10:00 GMT", "1988-03-25T10:00"),
+    ],
+)
+def test_dates_in_other_spellings(cell, moment):
+    column = Column.of_text("when", [cell])
+    (days,) = dates.read(column, DataTable("t", (column,))).values
+    assert days * 1440 == pytest.approx(np.datetime64(moment, "m").astype(float), abs=0.01)
 
 
 def test_explain_reads_a_row_as_predict_does(cli, train, labels):
