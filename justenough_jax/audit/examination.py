@@ -146,12 +146,12 @@ def audit(
 
 
 def _could_identify(attribute: Attribute, rule: str) -> bool:
-    """Whether a release would hold whole cells of a varied column, such as names that recur."""
+    """Whether a release would hold whole cells that could be names, however often they recur."""
     is_whole = rule == coarsening.KEEP or rule.startswith("rare:")
     are_few = len(attribute.levels) <= min(FEW_VALUES, max(2, len(attribute.codes) / 5))
     return (
         is_whole
-        and not are_few
+        and (not are_few or any(" " in cell and cell[0].isalpha() for cell in attribute.levels))
         and not (attribute.column and kinds.names_a_place(attribute.column))
     )
 
