@@ -12,7 +12,6 @@ from dataclasses import dataclass
 
 import jax
 import numpy as np
-from scipy.spatial.distance import cdist
 from scipy.stats import norm
 
 from justenough_jax import geometry, report
@@ -68,12 +67,17 @@ def accuracies(
         found = neighbours.search(points, queries, config.k, config.p)
         guesses = np.asarray(vote(data.train.labels[np.asarray(found.indices)]))
         scores.append(float(np.mean(guesses == data.test.labels)))
-        scale = np.abs(noisy).max() * 2  # so that no power overflows
-        plain = np.sort(cdist(queries / scale, points / scale, "minkowski", p=config.p))[
-            :, : config.k
-        ]
-        agreement.append(float(np.isclose(found.distances, plain * scale, rtol=1e-3).mean()))
+        plain = [sorted_distances(points[:, used], x[used], config.p) for x in queries[::10]]
+        are_close = np.isclose(found.distances[::10], np.array(plain)[:, : config.k], rtol=1e-3)
+        agreement.append(float(are_close.mean()))
     return scores, agreement
+
+
+def sorted_distances(points: np.ndarray, query: np.ndarray, p: float) -> np.ndarray:
+    """Each pair is scaled by its widest gap, so that no power overflows or vanishes."""
+    gaps = np.abs(points - query)
+    widest = gaps.max(axis=1, initial=1e-30)
+    return np.sort(widest * np.linalg.norm(gaps / widest[:, None], p, axis=1))
 
 
 def query_times(rng: np.random.Generator, sizes: list[tuple[int, int]]) -> np.ndarray:
