@@ -14,12 +14,13 @@ from justenough_jax.anonymity import partition, population
 from justenough_jax.anonymity.partition import Codes
 from justenough_jax.audit import causes, coarsening, search
 from justenough_jax.audit.attributes import Attribute, Secret
-from justenough_jax.data import kinds, sources
+from justenough_jax.data import kinds, numbers, sources
 from justenough_jax.data.layout import Hints
-from justenough_jax.data.table import Column, DataTable, listing
+from justenough_jax.data.table import MISSING_NUMBER, Column, DataTable, listing
 
 MOST_QUASI = 60
 FEW_VALUES = 12
+NOBODY = MISSING_NUMBER | {"female", "male", "other", "yes", "no", "true", "false"}
 
 
 class Audit(NamedTuple):
@@ -147,12 +148,13 @@ def audit(
 
 def _could_identify(attribute: Attribute, rule: str) -> bool:
     """Whether a release would hold whole cells that could be names, however often they recur."""
-    is_whole = rule == coarsening.KEEP or rule.startswith("rare:")
+    if rule != coarsening.KEEP and not rule.startswith("rare:"):
+        return False
+    if attribute.column and kinds.names_a_place(attribute.column) and attribute.is_postcode:
+        return False
     are_few = len(attribute.levels) <= min(FEW_VALUES, max(2, len(attribute.codes) / 5))
-    return (
-        is_whole
-        and (not are_few or any(" " in cell and cell[0].isalpha() for cell in attribute.levels))
-        and not (attribute.column and kinds.names_a_place(attribute.column))
+    return not are_few or not all(
+        len(x) < 2 or x.casefold() in NOBODY or numbers.looks_numeric(x) for x in attribute.levels
     )
 
 

@@ -132,8 +132,9 @@ def test_a_doubt_is_asked_only_when_it_matters_and_quotes_no_cell(tmp_path):
     assert np.array_equal(found.released[0].levels, ["1990-01", "1991-03"])
 
 
-def test_a_few_names_that_recur_are_not_released_unasked(cli):
-    Path("t.csv").write_text("patient,sex\n" + "Zq Lee,F\nZq Wu,M\nZq Ray,M\n" * 20)
+@pytest.mark.parametrize("column", ["patient", "poster"])
+def test_a_few_names_that_recur_are_not_released_unasked(cli, column):
+    Path("t.csv").write_text(f"{column},sex\n" + "Zqa,F\nZqb,M\nZqc,M\n" * 20)
     status, out, err = cli("audit", "t.csv", "--k", 2, "--write-table", "o.csv")
     assert (status, "--quasi" in err, Path("o.csv").exists()) == (2, True, False)
     assert "Zq" not in out + err
