@@ -53,7 +53,7 @@ class Config(report.Settings):
 def accuracies(
     rng: np.random.Generator, data: Dataset, config: Config
 ) -> tuple[list[float], list[float]]:
-    """With no noise, and each number of noise columns: accuracy, and agreement with SciPy."""
+    """With no noise, and each number of noise columns: accuracy, and agreement with a sort."""
     cut, most = len(data.train.x), max(config.noise_dimensions)
     x = (np.r_[data.train.x, data.test.x] - data.train.x.mean(axis=0)) / data.train.x.std(axis=0)
     noisy = np.c_[x, rng.standard_normal((len(x), most), np.float32)]

@@ -6,6 +6,7 @@ import numpy as np
 
 from justenough_jax.report.experiment import Table
 
+MOST_NOTES = 10  # before k; the command prints the rest elsewhere
 BANDS = {"1": 1, "2": 2, "3–4": 4, "5–9": 9, "10–19": 19, "20–99": 99, "100+": np.inf}
 
 
@@ -32,7 +33,7 @@ def left_out(found: dict[str, Any]) -> list[str]:
     said = (
         f"Not counted, because they seem to identify people outright: {guessed}. Check that guess."
     )
-    return [said] * bool(guessed) + found["notes"][:10]
+    return [said] * bool(guessed) + found["notes"][:MOST_NOTES]
 
 
 def _headline(found: dict[str, Any]) -> list[str]:

@@ -87,7 +87,7 @@ def audit(
             hints, [*known, *outright, *kept, sensitive, *(name for name, _, _ in rules)]
         )
         read = sources.load(table, hints._replace(private=True)).table
-        common.tell(read.notes if as_json else read.notes[10:])
+        common.tell(read.notes if as_json else read.notes[sections.MOST_NOTES :])
         found = auditing.audit(
             read,
             known,

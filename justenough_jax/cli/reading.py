@@ -64,7 +64,7 @@ _OPTIONS = {
         metavar="MODEL'S=YOURS,…",
     ),
     **{
-        name: _option(list[str] | None, f"--{name}", text, metavar="COL,…")
+        name: Annotated[list[str] | None, columns(text, f"--{name}")]
         for name, text in ANSWERS.items()
     },
 }

@@ -34,7 +34,7 @@ def spellings(column: Column) -> dict[str, str]:
     """
     levels, codes = column.distinct
     counts = dict(zip(levels, np.bincount(codes, minlength=len(levels)).tolist(), strict=True))
-    cells = sorted(levels, key=lambda cell: (-counts[cell], cell))
+    cells = by_frequency(column)
     given = [cell for cell in cells if loosely(cell)]
     is_code = re.compile("[A-Z]{2,5}").fullmatch
     if "NA" in counts and given and all(is_code(x) and x.lower() not in _TRUTH for x in given):
@@ -93,9 +93,9 @@ def matches(cells: Sequence[str], known: Sequence[str]) -> dict[str, str]:
         for name in known:
             candidates[key(name)].append(name)
         for cell in left:
-            if key(cell) == "":
+            if (value := key(cell)) == "":
                 found[cell] = ""
-            elif key(cell) is not None and len(names := candidates.get(key(cell), [])) == 1:
+            elif value is not None and len(names := candidates.get(value, [])) == 1:
                 found[cell] = names[0]
     return found
 

@@ -79,8 +79,8 @@ def _is_table(
     path: Path, sample: list[str], separator: str, quoted: bool, hints: layout.Hints
 ) -> bool:
     """Whether a file for a model of messages has columns, and not a message on each line."""
-    rows = [row for row in _parser(sample, separator, quoted, strict=False) if len(row) > 1]
-    lines = sum(1 for row in _parser(sample, separator, quoted, strict=False) if row)
+    filled = [row for row in _parser(sample, separator, quoted, strict=False) if row]
+    rows, lines = [row for row in filled if len(row) > 1], len(filled)
     names, labels = set(map(folded, hints.names)), set(map(folded, hints.labels))
     labelled = sum(not labels.isdisjoint(map(folded, row)) for row in rows)
     is_named = any(not names.isdisjoint(map(folded, row)) for row in rows[:1])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from justenough_jax.data.dates import looks_like_date
-from justenough_jax.data.kinds import is_prose
+from justenough_jax.data.kinds import is_prose, words_of
 from justenough_jax.data.numbers import looks_numeric
 from justenough_jax.data.table import MISSING, MISSING_NUMBER
 
@@ -81,7 +81,7 @@ def holds_units(row: list[str], below: list[list[str]]) -> bool:
 
 
 def _is_naming(cell: str) -> bool:
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell).casefold())
+    words = words_of(cell).split()
     return bool(words) and _NAMING_WORDS.issuperset(words)
 
 

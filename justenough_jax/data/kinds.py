@@ -88,7 +88,7 @@ def appearance(column: Column) -> str:
 
 def identifier(column: Column, table: DataTable, looks: str) -> str:
     """Why a column of this `appearance` picks rows out by itself, or ""."""
-    (different, filled), name = column.variety, _words(column.name)
+    (different, filled), name = column.variety, words_of(column.name)
     variety, sample = different / max(filled, 1), column.sample
     if sum(bool(_CONTACT.fullmatch(cell[:200])) for cell in sample) > len(sample) / 2:
         return "it holds e-mail addresses, telephone numbers or the like"
@@ -117,7 +117,7 @@ def identifier(column: Column, table: DataTable, looks: str) -> str:
 
 
 def names_a_place(column: Column) -> bool:
-    return bool(_NAMES_A_PLACE.search(_words(column.name)))
+    return bool(_NAMES_A_PLACE.search(words_of(column.name)))
 
 
 def is_postcode(column: Column) -> bool:
@@ -126,7 +126,7 @@ def is_postcode(column: Column) -> bool:
     if not sample or not all(re.search(r"\d", cell) for cell in sample):
         return False
     is_even = len(set(map(len, sample))) == 1 and not all(map(numbers.looks_numeric, sample))
-    is_named = names_a_place(column) or "code" in _words(column.name)
+    is_named = names_a_place(column) or "code" in words_of(column.name)
     return is_even or any(map(_is_padded, sample)) or is_named
 
 
@@ -146,7 +146,9 @@ def infer(column: Column, table: DataTable, asked: str | None = None) -> Field:
         return found
     if asked or looks == "text":
         return field
-    names = set(categories.spellings(column).values()) if different < 10 else {"many", "values"}
+    if different >= 10:
+        return field._replace(kind="category")
+    names = set(categories.spellings(column).values())
     if len(names) < 2:
         return Field(column.name, "ignored", "empty" if "" in names else "the same in every row")
     return field._replace(kind="flag" if len(names - {""}) == 1 else "category")
@@ -214,5 +216,6 @@ def _is_padded(cell: str) -> bool:
     return len(cell) > 1 and cell.isdecimal() and cell[0] == "0"
 
 
-def _words(name: str) -> str:
+def words_of(name: str) -> str:
+    """A column's name in plain words: "zipCode" and "ZIP_code" are both "zip code"."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).casefold()

@@ -197,9 +197,10 @@ def _spelt(column: Column, known: Sequence[str]) -> dict[str, str]:
 def _categories(
     field: Field, column: Column, table: DataTable, known: Sequence[str] | None
 ) -> tuple[Column, Usage, list[str]]:
-    spelt = categories.spellings(column) if known is None else _spelt(column, known)
     if table.told(column, "as-written"):
         spelt = {cell: cell for cell in column.distinct[0]}
+    else:
+        spelt = categories.spellings(column) if known is None else _spelt(column, known)
     respelt, notes = categories.changes_made(column, spelt)
     if field.kind == "flag" and column.name:
         spelt = {cell: name or BLANK for cell, name in spelt.items()}
