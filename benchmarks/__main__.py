@@ -13,6 +13,8 @@ RACES: dict[str, tuple] = {
     "lecture-sgd": ("networks", "lecture_sgd"),
     "adam": ("networks", "adam"),
     "seeds": ("networks", "seeds"),
+    "clipping": ("layers", "clipping"),
+    "convolution": ("layers", "convolution"),
     "gaussian-fit": ("classifiers", "bayes", "Gaussian", "fit", 6),
     "gaussian-predict": ("classifiers", "bayes", "Gaussian", "predict", 12),
     "multinomial-fit": ("classifiers", "bayes", "Multinomial", "fit", 3),
@@ -23,6 +25,7 @@ RACES: dict[str, tuple] = {
 }
 TWINS = (
     "single_steps",
+    "convolution_strips",
     "gaussian_sums",
     "gaussian_densities",
     "dense_counts",

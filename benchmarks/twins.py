@@ -8,9 +8,8 @@ from unittest.mock import patch
 
 import jax
 import numpy as np
-import optax
 
-from benchmarks import networks
+from benchmarks import layers, networks
 from benchmarks.classifiers import blobs, documents
 from benchmarks.race import Peer, Race, Runner
 from justenough_jax import anonymity, devices, montecarlo, network
@@ -18,7 +17,8 @@ from justenough_jax.anonymity import simulation
 from justenough_jax.geometry import neighbours
 from justenough_jax.kernels import moments, nearest, products, windows
 from justenough_jax.naive_bayes import gaussian, multinomial
-from justenough_jax.network import training
+from justenough_jax.network import descent, training
+from justenough_jax.network.tuned import strips
 
 TARGET = 1.3
 
@@ -38,11 +38,23 @@ def single_steps() -> Race:
         network.lecture_init(networks.KEY, (784, 500, 200, 10)),
     )
     tuned = training.lecture_recipe()._replace(shuffle=False)
-    plain = partial(networks.one_epoch, params, recipe=tuned._replace(optimiser=optax.sgd(0.3)))
+    plain = partial(networks.one_epoch, params, recipe=tuned._replace(descent=descent.in_batches))
     readable = networks.checked_early(params, x, t, tuned, 50, plain, TARGET)
     return Race(
         "`one_at_a_time`", networks.one_epoch(params, x, t, tuned), {"the plain epoch": readable}
     )
+
+
+def convolution_strips() -> Race:
+    def step() -> Runner:
+        """Compiled afresh, with the strips' length as it is now."""
+        compiled = jax.jit(layers.convolutional_gradient).lower(*arguments).compile()
+        jax.clear_caches()
+        return layers.repeated(compiled, *arguments)
+
+    arguments = layers.convolutional_problem(128)
+    plain = patch.object(strips, "LONGEST", 1)(step)()
+    return Race("`strips`, a whole gradient", step(), {"whole windows": peer(plain, layers.alike)})
 
 
 def gaussian_sums() -> Race:

@@ -8,6 +8,7 @@ float64, with JAX's automatic differentiation, which shares none of that reasoni
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Any
 
 import jax
@@ -16,7 +17,7 @@ import numpy as np
 from jaxtyping import Array
 
 from justenough_jax import network, report
-from justenough_jax.network import ACTIVATIONS, COSTS, Layer, Params
+from justenough_jax.network import ACTIVATIONS, Layer, Params
 from justenough_jax.report import Lesson, Plot, Result, claims, setting
 
 LESSON = Lesson(
@@ -30,6 +31,7 @@ LESSON = Lesson(
         r"A_i = \mathrm{diag}\ \sigma^{\prime}(n_i)",
     ],
 )
+CASES = (*product(("sigmoid", "tanh", "relu", "gelu"), ("xe", "tse")), ("identity", "squared"))
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def textbook(params: Params, x: Array, t: Array, activation: str, cost: str) -> 
     n = x @ params[0].weights + params[0].bias[None]
     for weights, bias in params[1:]:
         n = sigma(n) @ weights + bias[None]
-    y = jax.nn.softmax(n) if cost == "xe" else jax.nn.sigmoid(n)
+    y = {"xe": jax.nn.softmax(n), "tse": jax.nn.sigmoid(n), "squared": n}[cost]
     return jnp.sum(-t * jnp.log(y) if cost == "xe" else (t - y) ** 2) / len(x), y
 
 
@@ -107,8 +109,7 @@ def run(config: Config) -> Result:
         )
         found = {
             (activation, cost): jax.device_get(compare(params, x, t, activation, cost))
-            for activation in ACTIVATIONS
-            for cost in COSTS
+            for activation, cost in CASES
         }
     checked = [
         claims.between(

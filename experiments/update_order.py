@@ -20,7 +20,6 @@ from justenough_jax.data import examples
 from justenough_jax.data.examples import Examples
 from justenough_jax.devices import matmul
 from justenough_jax.network import Params, training
-from justenough_jax.network.backprop import layer_gradients
 from justenough_jax.report import Lesson, Plot, Result, claims, setting
 from justenough_jax.sampling import key_from_seed
 
@@ -51,13 +50,15 @@ def direction(
 
     That is the gradient in the last layer only, or if `early_rate` is 0.
     """
-    seen = network.forward_pass(params, x[None], activation="sigmoid")
-    s = [network.COSTS["xe"].sensitivity(seen.n[-1], network.one_hot(label[None], 10))]
-    for i in reversed(range(1, len(params))):
-        updated_too_soon = params[i].weights - early_rate * matmul(seen.a[i].T, s[0])
-        slope = network.ACTIVATIONS["sigmoid"].derivative(seen.n[i - 1])
-        s.insert(0, slope * matmul(s[0], updated_too_soon.T))
-    return layer_gradients(seen, tuple(s))
+    a, n = network.forward_pass(params, x[None], activation="sigmoid")
+    s, moves = network.COSTS["xe"].sensitivity(n[-1], network.one_hot(label[None], 10)), []
+    for i in reversed(range(len(params))):
+        move, _ = params[i].backward(a[i], s)
+        moves.append(move)
+        if i > 0:
+            updated_too_soon = params[i].weights - early_rate * move.weights
+            s = network.ACTIVATIONS["sigmoid"].derivative(n[i - 1]) * matmul(s, updated_too_soon.T)
+    return tuple(reversed(moves))
 
 
 @partial(jax.jit, static_argnames="config")

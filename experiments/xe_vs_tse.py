@@ -101,7 +101,7 @@ def run(config: Config) -> Result:
     parts = [pool.take(slice(cut)), pool.take(slice(cut, None)), data.test.take(slice(2000))]
     key = key_from_seed(config.seed)
     # A network that has diverged has no accuracy, and counts as getting nothing right.
-    scores = {cost: np.nan_to_num(sweep(key, parts, cost, config)) for cost in network.COSTS}
+    scores = {cost: np.nan_to_num(sweep(key, parts, cost, config)) for cost in ("xe", "tse")}
     best = {cost: int(score[:, :, -1, 0].mean(1).argmax()) for cost, score in scores.items()}
     test = {cost: scores[cost][best[cost], :, :, 1] for cost in scores}
 

@@ -43,31 +43,35 @@ PLANTED = {
         ("normal_interval", "ndtr(b) - ndtr(a)", "ndtr(b)"),
     ],
     "network/forward": [
-        ("forward_pass", "weights) + jax.lax", "weights) - jax.lax"),
-        ("logits", "activation=activation).n[-1]", 'activation="relu").n[-1]'),
-        ("forward", 'checks.choice("cost", cost, COSTS).output', 'COSTS["xe"].output'),
-        ("loss", "return mean_cost(n,", "return len(n) * mean_cost(n,"),
+        ("forward_pass", "sigma.function(n[-1])", "sigma.function(-n[-1])"),
+        ("logits", "activation=activation).n[-1]\n\n", 'activation="relu").n[-1]\n\n'),
+        ("forward", 'option("cost", cost,', 'option("cost", "xe",'),
+        ("loss", "return costs.averaged(", "return len(n) * costs.averaged("),
     ],
+    "network/layers/dense": [("backprop", "s.sum(axis=0)", "s.mean(axis=0)")],
+    "network/layers/convolution": [
+        ("Convolution", "gradient.bias, folded", "gradient.bias, -folded")
+    ],
+    "network/layers/pooling": [("MaxPool", "jnp.where(wins,", "jnp.where(~wins,")],
     "network/activations": [
         ("ACTIVATIONS[name]", "4 * sigmoid_derivative", "2 * sigmoid_derivative")
     ],
     "network/costs": [
         ("COSTS[name].sensitivity", "-2 * sigmoid_derivative(n)", "-sigmoid_derivative(n)")
     ],
-    "network/backprop": [
-        ("sensitivities", "derivative(seen.n[i - 1])", "derivative(seen.a[i])"),
-        ("backprop", "s_i.sum(axis=0)", "s_i.mean(axis=0)"),
-    ],
+    "network/backprop": [("sensitivities", "derivative(n[i - 1])", "derivative(a[i])")],
     "network/attribution": [
-        ("attribution.integrated_gradients", "s[0].mean(axis=0)", "s[0][0]"),
-        ("attribution.influence", "(matmul(a, b) + 1)", "matmul(a, b)"),
+        ("attribution.integrated_gradients", "input_slope.mean(axis=0)", "input_slope[0]"),
+        ("attribution.influence", "query.a[i][0]) + 1)", "query.a[i][0]))"),
     ],
-    "network/training": [
+    "network/descent": [
         (
             "training.epoch",
             "optimiser.update(gradient,",
             "optimiser.update(optax.tree.scale(-1, gradient),",
         ),
+    ],
+    "network/training": [
         ("training.train", "return state.params, costs", "return params, costs"),
         ("training.accuracy", "n.argmax(axis=-1)", "n.argmin(axis=-1)"),
     ],

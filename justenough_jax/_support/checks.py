@@ -110,3 +110,10 @@ def choice(kind: str, name: str, options: Mapping[str, T]) -> T:
     if name not in options:
         raise InputError(f"There is no {kind} called {name!r}. Choose from: {', '.join(options)}.")
     return options[name]
+
+
+def option(kind: str, given: Any, own: type[T], options: Mapping[str, T]) -> T:
+    """The caller's own value, or the option with this name."""
+    if not isinstance(given, own | str):
+        raise InputError(f"The {kind} must be a name or of the type {own.__name__}, not {given!r}.")
+    return choice(kind, given, options) if isinstance(given, str) else given

@@ -46,7 +46,9 @@ def train(
     layers: Annotated[
         str | None, _option(MLP, "Hidden layers' sizes, such as 500,200; or none.")
     ] = None,
-    activation: Annotated[str | None, _option(MLP, "relu, sigmoid, tanh or gelu.")] = None,
+    activation: Annotated[
+        str | None, _option(MLP, "relu, sigmoid, tanh, gelu or identity.")
+    ] = None,
     cost: Annotated[str | None, _option(MLP, "xe or tse.")] = None,
     optimiser: Annotated[
         str | None,

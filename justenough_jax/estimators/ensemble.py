@@ -14,7 +14,7 @@ from justenough_jax.estimators.calibration import Calibration
 from justenough_jax.kernels import chunks
 from justenough_jax.kernels.chunks import Scores
 from justenough_jax.network.forward import logits
-from justenough_jax.network.layers import Params
+from justenough_jax.network.layers.dense import Params
 
 
 class Ensemble(NamedTuple):

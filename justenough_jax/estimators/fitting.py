@@ -13,9 +13,10 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
 from justenough_jax import devices, sampling
 from justenough_jax.estimators.ensemble import mean_logits
 from justenough_jax.information import softmax
-from justenough_jax.network import augment, training
+from justenough_jax.network import augment, descent, training
 from justenough_jax.network.costs import COSTS, one_hot
-from justenough_jax.network.layers import Params, init
+from justenough_jax.network.layers.dense import Params, init
+from justenough_jax.network.tuned import one_at_a_time
 
 ClassWeights = Float[Array, " classes"] | None
 
@@ -151,7 +152,7 @@ def first_cost(
 def _compiled_part(settings: Hyperparameters) -> Hyperparameters:
     """The pace is kept in the optimiser's state, so that a search over it compiles only once.
 
-    Only single steps compile differently with no weight decay, as `training.PlainSGD`.
+    Only single steps compile differently with no weight decay, since they can go in blocks.
     """
     may_decay = settings.weight_decay > 0 or settings.batch_size > 1
     return settings._replace(rate=0, weight_decay=float(may_decay), epochs=0)
@@ -182,8 +183,9 @@ def _recipe(settings: Hyperparameters) -> training.Recipe:
             count=state.count + steps
         )
 
-    if settings.optimiser == "sgd" and not settings.weight_decay:
-        optimiser = training.PlainSGD(optimiser.init, optimiser.update, rates)
+    is_plain = settings.optimiser == "sgd" and not settings.weight_decay
+    if is_plain:
+        optimiser = one_at_a_time.PlainSGD(optimiser.init, optimiser.update, rates)
 
     def prepare(key: PRNGKeyArray, x: Array, labels: Array) -> tuple[Array, Array]:
         x = x.astype(jnp.float32) * settings.input_scale
@@ -200,6 +202,7 @@ def _recipe(settings: Hyperparameters) -> training.Recipe:
         prepare=prepare,
         bfloat16=settings.bfloat16,
         split=settings.members == 1,
+        descent=one_at_a_time.in_blocks if is_plain else descent.in_batches,
     )
 
 

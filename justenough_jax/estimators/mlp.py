@@ -20,7 +20,7 @@ from justenough_jax.data import splits
 from justenough_jax.estimators import calibration, fitting
 from justenough_jax.estimators.base import Classifier
 from justenough_jax.estimators.ensemble import Ensemble
-from justenough_jax.network import ACTIVATIONS, COSTS, training
+from justenough_jax.network import ACTIVATIONS, training
 from justenough_jax.sampling import key_from_seed
 
 STEPS = 9000
@@ -157,7 +157,7 @@ class MLPClassifier(Classifier):
         checks.whole_number("The number of weights", parameters, high=MOST_PARAMETERS)
         activation = "sigmoid" if self.activation == "logistic" else self.activation
         checks.choice("activation", activation, ACTIVATIONS)
-        checks.choice("cost", self.cost, COSTS)
+        checks.choice("cost", self.cost, dict.fromkeys(("xe", "tse")))  # those that give logits
         checks.choice("schedule", self.schedule, fitting.SCHEDULES)
         usual = checks.choice("optimiser", self.solver, fitting.OPTIMISERS)
         rate = usual.rate if self.learning_rate_init is None else self.learning_rate_init

@@ -177,7 +177,7 @@ def _examples(
     rows = np.flatnonzero((y >= 0) & (y < len(model.labels)))
     matrix = learned.encoder.matrix(evaluation.features_for(model, training))
     ensemble = learned.ensemble
-    options = {"activation": ensemble.activation, "cost": ensemble.cost}
+    options: dict[str, Any] = {"activation": ensemble.activation, "cost": ensemble.cost}
 
     def both(params: Any, rows: np.ndarray) -> tuple[Any, Any]:
         batch = _scaled(learned, matrix[rows]), np.eye(len(model.labels), dtype=np.float32)[y[rows]]

@@ -1,4 +1,4 @@
-"""A fully connected network whose backward pass is derived by hand.
+"""A network of any layers, whose backward pass is derived by hand.
 
 >>> import jax
 >>> params = init(jax.random.key(0), sizes=(4, 8, 3))
@@ -8,19 +8,36 @@
 """
 
 from justenough_jax.network import attribution, custom_vjp, training
-from justenough_jax.network.activations import ACTIVATIONS
+from justenough_jax.network.activations import ACTIVATIONS, Activation
 from justenough_jax.network.backprop import backprop, loss_and_gradient, sensitivities
-from justenough_jax.network.costs import COSTS, one_hot
-from justenough_jax.network.forward import dropout_masks, forward, forward_pass, logits, loss
-from justenough_jax.network.layers import Layer, Params, init, lecture_init
+from justenough_jax.network.costs import COSTS, Cost, one_hot
+from justenough_jax.network.dropout import dropout_masks
+from justenough_jax.network.forward import forward, forward_pass, logits, loss
+from justenough_jax.network.layers import Layers
+from justenough_jax.network.layers.convolution import Convolution
+from justenough_jax.network.layers.dense import Layer, Params, init, lecture_init
+from justenough_jax.network.layers.flatten import Flatten
+from justenough_jax.network.layers.normalisation import LayerNorm
+from justenough_jax.network.layers.pooling import MaxPool
+from justenough_jax.network.layers.residual import Residual
+from justenough_jax.network.per_example import clipped_gradient, per_example_norms
 
 __all__ = [
     "ACTIVATIONS",
     "COSTS",
+    "Activation",
+    "Convolution",
+    "Cost",
+    "Flatten",
     "Layer",
+    "LayerNorm",
+    "Layers",
+    "MaxPool",
     "Params",
+    "Residual",
     "attribution",
     "backprop",
+    "clipped_gradient",
     "custom_vjp",
     "dropout_masks",
     "forward",
@@ -31,6 +48,7 @@ __all__ = [
     "loss",
     "loss_and_gradient",
     "one_hot",
+    "per_example_norms",
     "sensitivities",
     "training",
 ]

@@ -7,11 +7,15 @@ of the derivatives written beside them and is therefore a fair check.
 
 import math
 from collections.abc import Callable
+from types import MappingProxyType
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
+
+from justenough_jax._support import checks
+from justenough_jax._support.errors import InputError
 
 Units = Float[Array, "*units"]
 
@@ -62,16 +66,43 @@ def _normal_cdf(n: Units) -> Units:
     return jax.lax.erfc(-n / math.sqrt(2)) / 2
 
 
+def identity(n: Units) -> Units:
+    """n itself: no activation."""
+    return n
+
+
+def identity_derivative(n: Units) -> Units:
+    """1 everywhere."""
+    return jnp.ones_like(n)
+
+
 class Activation(NamedTuple):
-    """σ and σ′."""
+    """σ and σ′. Each acts on every entry of n by itself."""
 
     function: Callable[[Array], Array]
     derivative: Callable[[Array], Array]
 
 
-ACTIVATIONS = {
-    "sigmoid": Activation(sigmoid, sigmoid_derivative),
-    "tanh": Activation(tanh, tanh_derivative),
-    "relu": Activation(relu, relu_derivative),
-    "gelu": Activation(gelu, gelu_derivative),
-}
+ACTIVATIONS = MappingProxyType(
+    {
+        "sigmoid": Activation(sigmoid, sigmoid_derivative),
+        "tanh": Activation(tanh, tanh_derivative),
+        "relu": Activation(relu, relu_derivative),
+        "gelu": Activation(gelu, gelu_derivative),
+        "identity": Activation(identity, identity_derivative),
+    }
+)
+Activations = str | Activation | tuple[str | Activation, ...]
+
+
+def between(layers: int, activation: Activations) -> tuple[Activation, ...]:
+    """The activation after each layer but the last, from one for all or from one for each."""
+    is_one = isinstance(activation, Activation) or not isinstance(activation, tuple | list)
+    given = [activation] if is_one else activation
+    found = tuple(checks.option("activation", each, Activation, ACTIVATIONS) for each in given)
+    if not is_one and len(found) != layers - 1:
+        raise InputError(
+            f"Give one activation, or one for each layer but the last: {layers - 1}, not "
+            f'{len(found)}. Use "identity" after a layer that should have none.'
+        )
+    return found * (layers - 1) if is_one else found

@@ -5,102 +5,95 @@ direction has +1 at p and −1 at r. Starting SAWS from it gives the margin's ow
 """
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
 from justenough_jax.devices import matmul
-from justenough_jax.network.backprop import Sensitivities, layer_gradients, saws
-from justenough_jax.network.costs import COSTS
-from justenough_jax.network.forward import Pass, forward_pass
-from justenough_jax.network.layers import Params
+from justenough_jax.network import per_example
+from justenough_jax.network.activations import Activations
+from justenough_jax.network.backprop import pull_back
+from justenough_jax.network.costs import Cost, by_row
+from justenough_jax.network.forward import Inputs, Targets, as_given
+from justenough_jax.network.layers import Layers
 
-Example = Float[Array, " inputs"]
-Direction = Float[Array, " classes"]
-Batch = Float[Array, "*batch inputs"]
-Targets = Float[Array, "*batch classes"]
+Example = Float[Array, "*inputs"]
+Direction = Float[Array, "*outputs"]
 
 
 @partial(jax.jit, static_argnames=("activation", "steps"))
 def integrated_gradients(
-    params: Params,
+    params: Layers,
     x: Example,
     baseline: Example,
     direction: Direction,
-    activation: str = "relu",
+    activation: Activations = "relu",
     steps: int = 2048,
-) -> Float[Array, " inputs"]:
+) -> Example:
     """Each input's contribution to the change in the margin from `baseline` to x.
 
     It is (x − baseline) times the mean of ∂margin/∂x on the line between them (Sundararajan, Taly
     and Yan, 2017). They sum to the change, up to the error of the midpoint rule.
     """
-    along = (jnp.arange(steps, dtype=x.dtype)[:, None] + 0.5) / steps
-    _, s = _margin_pass(
-        params, baseline[None] + along * (x - baseline)[None], direction, activation
-    )
-    return (x - baseline) * matmul(params[0].weights, s[0].mean(axis=0))
+    along = by_row((jnp.arange(steps, dtype=x.dtype) + 0.5) / steps, x.ndim + 1)
+    line = baseline[None] + along * (x - baseline)[None]
+    s_last = jnp.broadcast_to(direction, (steps, *direction.shape))
+    return (x - baseline) * pull_back(params, line, s_last, activation).input_slope.mean(axis=0)
 
 
 @partial(jax.jit, static_argnames="activation")
 def weight_contributions(
-    params: Params, x: Example, direction: Direction, activation: str = "relu"
-) -> Params:
+    params: Layers, x: Example, direction: Direction, activation: Activations = "relu"
+) -> Any:
     """Each parameter times the margin's slope in it: to first order, what removing it would cost.
 
-    In the last layer this is exact, and they sum to the margin. Row j of that layer's weights is
-    hidden unit j's contribution.
+    In a dense last layer this is exact, and they sum to the margin. Row j of that layer's weights
+    is hidden unit j's contribution.
     """
-    gradient = layer_gradients(*_margin_pass(params, x, direction, activation))
+    gradient = pull_back(params, x[None], direction[None], activation).gradients
     return jax.tree.map(jnp.multiply, params, gradient)
 
 
 @partial(jax.jit, static_argnames=("activation", "cost"))
 def influence(
-    params: Params,
+    params: Layers,
     x: Example,
     direction: Direction,
-    train_x: Batch,
+    train_x: Inputs,
     train_t: Targets,
-    activation: str = "relu",
-    cost: str = "xe",
+    activation: Activations = "relu",
+    cost: str | Cost = "xe",
 ) -> Float[Array, "*batch"]:
     """How fast a gradient step on each training example would raise the margin at x.
 
-    That is −∇cost · ∇margin. A layer's gradient is (a Sᵀ, S), so the dot product of two of them is
-    (a·a′ + 1)(S·S′), and no gradient need be formed.
+    That is −∇cost · ∇margin. A dense layer's gradient is (a Sᵀ, S), so the dot product of two of
+    them is (a·a′ + 1)(S·S′), and neither need be formed.
     """
-    query, query_s = _margin_pass(params, x, direction, activation)
-    seen, s = _cost_pass(params, train_x, train_t, activation, cost)
-    layers = zip(seen.a, s, query.a, query_s, strict=True)
-    return -sum((matmul(a, b) + 1) * matmul(s_a, s_b) for a, s_a, b, s_b in layers)  # type: ignore[return-value]
+    query = pull_back(params, x[None], direction[None], activation)
+    train = per_example.own_passes(params, train_x, train_t, activation, cost)
+
+    def dot_products(i: int) -> Float[Array, " batch"]:
+        a, s = train.a[i], train.s[i]
+        if per_example.is_outer_product(params[i], a):
+            return (matmul(a, query.a[i][0]) + 1) * matmul(s, query.s[i][0])
+        margins = partial(matmul, ravel_pytree(query.gradients[i])[0])
+        return per_example.each_gradient(margins, params[i], a, s)
+
+    return as_given(train_x, -sum(map(dot_products, range(len(params)))))
 
 
-@partial(jax.jit, static_argnames=("activation", "cost"))
 def self_influence(
-    params: Params, x: Batch, t: Targets, activation: str = "relu", cost: str = "xe"
+    params: Layers,
+    x: Inputs,
+    t: Targets,
+    activation: Activations = "relu",
+    cost: str | Cost = "xe",
 ) -> Float[Array, "*batch"]:
     """Each example's gradient dotted with itself.
 
     A wrong label keeps pulling, and so scores high.
     """
-    seen, s = _cost_pass(params, x, t, activation, cost)
-    squares = [
-        ((a**2).sum(axis=-1) + 1) * (s_i**2).sum(axis=-1) for a, s_i in zip(seen.a, s, strict=True)
-    ]
-    return jnp.stack(squares).sum(axis=0)
-
-
-def _margin_pass(
-    params: Params, x: Batch, direction: Direction, activation: str
-) -> tuple[Pass, Sensitivities]:
-    seen = forward_pass(params, x, activation=activation)
-    return seen, saws(params, seen, jnp.broadcast_to(direction, seen.n[-1].shape), activation)
-
-
-def _cost_pass(
-    params: Params, x: Batch, t: Targets, activation: str, cost: str
-) -> tuple[Pass, Sensitivities]:
-    seen = forward_pass(params, x, activation=activation)
-    return seen, saws(params, seen, COSTS[cost].sensitivity(seen.n[-1], t), activation)
+    return per_example.per_example_norms(params, x, t, activation=activation, cost=cost) ** 2

@@ -1,93 +1,121 @@
 """Backpropagation by hand. Nothing here calls autodiff.
 
 A layer's *sensitivity* Sᵢ = ∂cost/∂nᵢ says how the cost responds to its pre-activation. With
-Aᵢ = diag σ′(nᵢ), the whole algorithm is four lines, derived in docs/backprop.md:
+Aᵢ = diag σ′(nᵢ), the lecture's algorithm is four lines, derived in docs/backprop.md:
 
     (1)  S_last = y − t  (softmax, XE)    or    −2 A e  (sigmoid, TSE)
     (2)  Sᵢ₋₁   = Aᵢ₋₁ Wᵢ Sᵢ              which spells "SAWS"
     (3)  ∂Wᵢ    = aᵢ₋₁ Sᵢᵀ
     (4)  ∂bᵢ    = Sᵢ
 
-Every S is found before any weight changes. Each example is a row, so W S is written S Wᵀ, and
-multiplying by the diagonal matrix A is an elementwise product.
+A layer's `backward` gives (3), (4) and W S, or whatever takes their place in a layer of its kind.
+No weight changes until every S is found. Multiplying by the diagonal A is an elementwise product.
 """
 
+from collections.abc import Sequence
 from functools import partial
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from justenough_jax._support import checks
-from justenough_jax.devices import as_real, matmul
-from justenough_jax.network.activations import ACTIVATIONS
-from justenough_jax.network.costs import COSTS
+from justenough_jax.network import costs
+from justenough_jax.network.activations import Activation, Activations, identity
+from justenough_jax.network.costs import Cost, RowWeights
 from justenough_jax.network.forward import (
     Inputs,
     Masks,
     Pass,
-    RowWeights,
     Targets,
-    forward_pass,
-    mean_cost,
-    weights_in_mean,
+    as_batch,
+    as_given,
+    assemble,
+    propagate,
 )
-from justenough_jax.network.layers import Layer, Params
+from justenough_jax.network.layers import Batch, Layers, in_tree_of
 
-Sensitivities = tuple[Float[Array, "*batch _"], ...]
+
+class Backward(NamedTuple):
+    """Each layer's gradient, input and S, and ∂cost/∂x. Under jit, unused ones cost nothing."""
+
+    gradients: Any
+    a: tuple[Batch, ...]
+    s: tuple[Batch, ...]
+    input_slope: Batch
 
 
 def saws(
-    params: Params, seen: Pass, s_last: Float[Array, "*batch classes"], activation: str
-) -> Sensitivities:
-    """Line (2): carry the last layer's sensitivity back to the first."""
-    derivative = checks.choice("activation", activation, ACTIVATIONS).derivative
-    s = [s_last]
-    for i in reversed(range(1, len(params))):
-        slope = derivative(seen.n[i - 1])
-        if seen.masks:  # dropout multiplied the activation, so it multiplies the slope too
-            slope *= seen.masks[i - 1]
-        s.insert(0, slope * matmul(s[0], params[i].weights.T))
-    return tuple(s)
+    layers: Layers, sigmas: Sequence[Activation], cost: Cost, seen: Pass, t: Array
+) -> Backward:
+    """The backward pass of any network."""
+    a, n = seen
+    gradients: list[Any] = [None] * len(layers)
+    s: list[Any] = [None] * len(layers)
+
+    s[-1] = cost.sensitivity(n[-1], t)  # (1) S = y − t
+    for i in reversed(range(len(layers))):
+        gradients[i], back = layers[i].backward(a[i], s[i])  # (3, 4) a Sᵀ and S; and W S
+        if i > 0:
+            s[i - 1] = sigmas[i - 1].derivative(n[i - 1]) * back  # (2) S = A W S
+
+    return Backward(tuple(gradients), a, tuple(s), back)
 
 
-def layer_gradients(seen: Pass, s: Sensitivities) -> Params:
-    """Lines (3) and (4), summed over the batch."""
-    inputs, s = jax.tree.map(lambda each: each.reshape(-1, each.shape[-1]), (seen.a, s))  # as rows
-    return tuple(
-        Layer(weights=matmul(a.T, s_i), bias=s_i.sum(axis=0))
-        for a, s_i in zip(inputs, s, strict=True)
-    )
+def both_passes(
+    params: Layers,
+    x: Batch,
+    t: Array,
+    activation: Activations,
+    cost: str | Cost,
+    *,
+    row_weights: RowWeights | None = None,
+    masks: Masks = (),
+    mean: bool = True,
+) -> tuple[Array, Backward]:
+    """Forwards and then back through a batch, for its mean cost or else for each row's own."""
+    layers, sigmas = assemble(params, activation, masks)
+    seen = propagate(layers, sigmas, x)
+    cost = costs.suited(cost, seen.n[-1], t)
+    cost = costs.averaged(cost, row_weights) if mean else cost
+    found = saws(layers, sigmas, cost, seen, t)
+    gradients = in_tree_of(params, found.gradients)
+    return cost.value(seen.n[-1], t), found._replace(gradients=gradients)
+
+
+def pull_back(params: Layers, x: Batch, s_last: Batch, activation: Activations) -> Backward:
+    """SAWS from a given last S, which is the sensitivity of the cost Σ S n."""
+    linear = Cost(identity, lambda n, s: s * n, lambda n, s: jnp.broadcast_to(s, n.shape))
+    return both_passes(params, x, s_last, activation, linear, mean=False)[1]
 
 
 def loss_and_gradient(
-    params: Params,
+    params: Layers,
     x: Inputs,
     t: Targets,
     *,
-    activation: str = "relu",
-    cost: str = "xe",
+    activation: Activations = "relu",
+    cost: str | Cost = "xe",
     row_weights: RowWeights | None = None,
     masks: Masks = (),
-) -> tuple[Float[Array, ""], Params]:
+) -> tuple[Float[Array, ""], Any]:
     """The mean cost and its gradient, from one pass forward and one back."""
-    seen = forward_pass(params, x, activation=activation, masks=masks)
-    n, t = seen.n[-1], as_real(t)
-    value = mean_cost(n, t, cost, row_weights)
-    s_last = COSTS[cost].sensitivity(n, t) * weights_in_mean(n, row_weights)[..., None]  # line (1)
-    return value, layer_gradients(seen, saws(params, seen, s_last, activation))
+    x, t, row_weights, masks = as_batch(x, jnp.asarray(t), row_weights, masks)
+    value, found = both_passes(params, x, t, activation, cost, row_weights=row_weights, masks=masks)
+    return value, found.gradients
 
 
 @partial(jax.jit, static_argnames=("activation", "cost"))
 def backprop(
-    params: Params,
+    params: Layers,
     x: Inputs,
     t: Targets,
     *,
-    activation: str = "relu",
-    cost: str = "xe",
+    activation: Activations = "relu",
+    cost: str | Cost = "xe",
     row_weights: RowWeights | None = None,
     masks: Masks = (),
-) -> Params:
+) -> Any:
     """The gradient of `network.loss`, in the same tree as `params`."""
     return loss_and_gradient(
         params, x, t, activation=activation, cost=cost, row_weights=row_weights, masks=masks
@@ -96,9 +124,14 @@ def backprop(
 
 @partial(jax.jit, static_argnames=("activation", "cost"))
 def sensitivities(
-    params: Params, x: Inputs, t: Targets, *, activation: str = "relu", cost: str = "xe"
-) -> Sensitivities:
+    params: Layers,
+    x: Inputs,
+    t: Targets,
+    *,
+    activation: Activations = "relu",
+    cost: str | Cost = "xe",
+) -> tuple[Batch, ...]:
     """Each layer's S, first to last. A row holds the S of that example's own cost."""
-    seen = forward_pass(params, x, activation=activation)
-    s_last = checks.choice("cost", cost, COSTS).sensitivity(seen.n[-1], as_real(t))
-    return saws(params, seen, s_last, activation)
+    batch, t = as_batch(x, jnp.asarray(t))
+    _, found = both_passes(params, batch, t, activation, cost, mean=False)
+    return as_given(x, found.s)

@@ -4,6 +4,7 @@ Here n is the last layer's pre-activation, y the output, t the target and e = t 
 """
 
 from collections.abc import Callable
+from types import MappingProxyType
 from typing import NamedTuple
 
 import jax
@@ -11,10 +12,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Integer
 
 from justenough_jax._support import checks
+from justenough_jax._support.errors import InputError
 from justenough_jax.information import is_top, log_softmax, paired, softmax, softmax_cross_entropy
-from justenough_jax.network.activations import sigmoid, sigmoid_derivative
+from justenough_jax.network.activations import identity, sigmoid, sigmoid_derivative
 
 Outputs = Float[Array, "*batch classes"]
+RowWeights = Float[ArrayLike, "*rows"]
 
 
 def xe_sensitivity(n: Outputs, t: Outputs) -> Outputs:
@@ -45,19 +48,83 @@ def _sigmoid_error(n: Outputs, t: Outputs) -> Outputs:
     return t * sigmoid(-n) - (1 - t) * sigmoid(n)
 
 
+def squared(n: Outputs, t: Outputs) -> Float[Array, "*batch"]:
+    """A linear output, y = n, with squared error: Σ e². It suits a real-valued target."""
+    return jnp.sum(_linear_error(n, t) ** 2, axis=-1)
+
+
+def squared_sensitivity(n: Outputs, t: Outputs) -> Outputs:
+    """S = −2 e."""
+    return -2 * _linear_error(n, t)
+
+
+def _linear_error(n: Outputs, t: Outputs) -> Outputs:
+    t, n = paired(t, n)
+    return t - n
+
+
 class Cost(NamedTuple):
-    """y from n. From (n, t): each example's cost, its slope S in n, and its slope in t."""
+    """y from n. From (n, t): each example's cost, its slope S in n, and its slope in t.
+
+    Only `custom_vjp.loss` uses the last, and only when it is differentiated in t.
+    """
 
     output: Callable[[Array], Array]
     value: Callable[[Array, Array], Array]
     sensitivity: Callable[[Array, Array], Array]
-    target_slope: Callable[[Array, Array], Array]
+    target_slope: Callable[[Array, Array], Array] | None = None
 
 
-COSTS = {
-    "xe": Cost(softmax, softmax_cross_entropy, xe_sensitivity, lambda n, t: -log_softmax(n)),
-    "tse": Cost(sigmoid, tse, tse_sensitivity, lambda n, t: 2 * _sigmoid_error(n, t)),
-}
+COSTS = MappingProxyType(
+    {
+        "xe": Cost(softmax, softmax_cross_entropy, xe_sensitivity, lambda n, t: -log_softmax(n)),
+        "tse": Cost(sigmoid, tse, tse_sensitivity, lambda n, t: 2 * _sigmoid_error(n, t)),
+        "squared": Cost(identity, squared, squared_sensitivity, lambda n, t: 2 * (t - n)),
+    }
+)
+
+
+def suited(cost: str | Cost, n: Array, t: Array) -> Cost:
+    """The cost with this name, or itself, once it is known to fit these outputs and targets.
+
+    Your own cost may take targets of any shape, such as class numbers.
+    """
+    found = checks.option("cost", cost, Cost, COSTS)
+    if n.shape[:1] != t.shape[:1] or (found in COSTS.values() and n.shape != t.shape):
+        raise InputError(
+            f"Outputs of shape {n.shape} need targets of that shape, not {t.shape}. Put class "
+            "numbers through network.one_hot, and make real values a column: t[:, None]."
+        )
+    value, s = (jax.eval_shape(each, n, t).shape for each in (found.value, found.sensitivity))
+    if s != n.shape or not value or value != n.shape[: len(value)]:
+        raise InputError(
+            f"From outputs of shape {n.shape} and targets of shape {t.shape}, a cost must give a "
+            f"value for each example and a sensitivity for each output, not {value} and {s}."
+        )
+    return found
+
+
+def averaged(cost: Cost, row_weights: RowWeights | None = None) -> Cost:
+    """The batch's mean cost. Each example's S is scaled by its weight in that mean."""
+
+    def weights(n: Array, t: Array) -> Array:
+        shape = jax.eval_shape(cost.value, n, t).shape
+        given = jnp.ones(shape) if row_weights is None else jnp.asarray(row_weights)
+        if given.shape not in (shape, shape[:1]):
+            raise InputError(f"Give a weight for each of {shape[0]} rows, not {given.shape}.")
+        each = jnp.broadcast_to(by_row(given, len(shape)), shape).astype(n.dtype)
+        return each / jnp.where(each.sum() == 0, 1, each.sum())
+
+    return Cost(
+        cost.output,
+        lambda n, t: jnp.sum(weights(n, t) * cost.value(n, t)),
+        lambda n, t: by_row(weights(n, t), n.ndim) * cost.sensitivity(n, t),
+    )
+
+
+def by_row(factors: Array, ndim: int) -> Array:
+    """With axes added at the end, so that they scale the rows of an array of `ndim` axes."""
+    return jnp.expand_dims(factors, range(factors.ndim, ndim))
 
 
 def one_hot(

@@ -1,69 +1,76 @@
 """Our backward pass as a `jax.custom_vjp`: a network that can sit inside any other JAX code.
 
 `jax.grad` of a program that calls these uses the hand-derived rules for this part of it, and
-autodiff for the rest.
+autodiff for the rest. The backward rule repeats the forward pass, and under jit XLA merges the two.
 """
 
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.custom_derivatives import CustomVJPPrimal
 from jaxtyping import Array, Float
 
-from justenough_jax._support import checks
-from justenough_jax.devices import as_real, matmul
-from justenough_jax.information import paired
-from justenough_jax.network.backprop import layer_gradients, saws
-from justenough_jax.network.costs import COSTS, Cost, Outputs
-from justenough_jax.network.forward import Inputs, Pass, Targets, forward_pass
-from justenough_jax.network.layers import Params
+from justenough_jax._support.errors import InputError
+from justenough_jax.network import costs
+from justenough_jax.network.activations import Activations
+from justenough_jax.network.backprop import pull_back
+from justenough_jax.network.costs import Cost, by_row
+from justenough_jax.network.forward import Inputs, Targets, as_batch, as_given, forward_pass
+from justenough_jax.network.layers import Batch, Layers
 
 
-def logits(
-    params: Params, x: Inputs, *, activation: str = "relu"
-) -> Float[Array, "*batch classes"]:
+def logits(params: Layers, x: Inputs, *, activation: Activations = "relu") -> Batch:
     """`network.logits`, differentiated by hand in the parameters and in x."""
-    return _logits(activation, params, as_real(x))
+    return as_given(x, _logits(activation, params, *as_batch(x)))
 
 
 def loss(
-    params: Params, x: Inputs, t: Targets, *, activation: str = "relu", cost: str = "xe"
+    params: Layers,
+    x: Inputs,
+    t: Targets,
+    *,
+    activation: Activations = "relu",
+    cost: str | Cost = "xe",
 ) -> Float[Array, ""]:
     """`network.loss`, differentiated by hand in the parameters, in x and in t."""
+    x, t = as_batch(x, jnp.asarray(t))
     n = logits(params, x, activation=activation)
-    t, n = paired(t, n)
-    return jnp.mean(_cost(checks.choice("cost", cost, COSTS), n, t.astype(n.dtype)))
+    return jnp.mean(_cost(costs.suited(cost, n, t), n, t))
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _logits(activation: str, params: Params, x: Array) -> Array:
+def _logits(activation: Activations, params: Layers, x: Batch) -> Batch:
     return forward_pass(params, x, activation=activation).n[-1]
 
 
-def _logits_forward(activation: str, params: Params, x: Array) -> tuple[Array, tuple[Params, Pass]]:
-    seen = forward_pass(params, x, activation=activation)
-    return seen.n[-1], (params, seen)
-
-
-def _logits_backward(
-    activation: str, saved: tuple[Params, Pass], s_last: Array
-) -> tuple[Params, Array]:
+def _logits_backward(activation: Activations, inputs: tuple[Layers, Batch], s_last: Batch) -> Any:
     """Whatever comes back to the logits is the last S. One step past the first layer gives ∂x."""
-    params, seen = saved
-    s = saws(params, seen, s_last, activation)
-    slopes = layer_gradients(seen, s), matmul(s[0], params[0].weights.T)
-    return jax.tree.map(lambda slope, like: slope.astype(like.dtype), slopes, (params, seen.a[0]))
+    found = pull_back(*inputs, s_last, activation)
+    return _typed_like(inputs, (found.gradients, found.input_slope))
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _cost(cost: Cost, n: Outputs, t: Outputs) -> Array:
+def _cost(cost: Cost, n: Batch, t: Array) -> Array:
     return cost.value(n, t)
 
 
-def _cost_backward(cost: Cost, saved: tuple[Array, Array], weight: Array) -> tuple[Array, Array]:
-    weight = weight[..., None]
-    return weight * cost.sensitivity(*saved), weight * cost.target_slope(*saved)
+def _cost_forward(cost: Cost, n: CustomVJPPrimal, t: CustomVJPPrimal) -> tuple[Array, tuple]:
+    if t.perturbed and cost.target_slope is None:
+        raise InputError("To differentiate in the targets, give your Cost a target_slope.")
+    return cost.value(n.value, t.value), (n.value, t.value)
 
 
-_logits.defvjp(_logits_forward, _logits_backward)
-_cost.defvjp(lambda cost, n, t: (cost.value(n, t), (n, t)), _cost_backward)
+def _cost_backward(cost: Cost, inputs: tuple[Batch, Array], weight: Array) -> Any:
+    n, t = inputs
+    in_t = by_row(weight, t.ndim) * cost.target_slope(n, t) if cost.target_slope else 0 * t
+    return _typed_like(inputs, (by_row(weight, n.ndim) * cost.sensitivity(n, t), in_t))
+
+
+def _typed_like(inputs: Any, slopes: Any) -> Any:
+    return jax.tree.map(lambda like, slope: slope.astype(jnp.result_type(like)), inputs, slopes)
+
+
+_logits.defvjp(lambda activation, *inputs: (_logits(activation, *inputs), inputs), _logits_backward)
+_cost.defvjp(_cost_forward, _cost_backward, symbolic_zeros=True)

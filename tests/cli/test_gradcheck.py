@@ -18,12 +18,14 @@ def test_the_example_passes_until_it_is_broken(cli):
 
 
 def test_our_own_backprop_is_checked_and_could_fail(cli, monkeypatch):
-    assert len(own.cases()) == 4 * 2 * 3
+    assert len(own.cases()) == 5 * 3 * 3
     monkeypatch.setattr(own, "cases", lambda: [("tanh", "tse", 1)])
     assert cli("gradcheck", "--json")[1]["verdict"] == "pass"
-    tanh = network.ACTIVATIONS["tanh"]
-    monkeypatch.setitem(network.ACTIVATIONS, "broken", tanh._replace(derivative=tanh.function))
-    monkeypatch.setattr(own, "cases", lambda: [("broken", "tse", 1)])
+    tanh, backprop = network.ACTIVATIONS["tanh"], network.backprop
+    broken = tanh._replace(derivative=tanh.function)
+    monkeypatch.setattr(
+        network, "backprop", lambda *args, **_: backprop(*args, activation=broken, cost="tse")
+    )
     status, out, _ = cli("gradcheck")
     assert status == 1
     assert "at fault [0].weights, [0].bias" in out

@@ -62,9 +62,12 @@ def the_rest():
             network.loss,
             network.backprop,
             network.sensitivities,
-            attribution.self_influence,
+            network.per_example_norms,
         ):
             function(params, x, t)
+        network.clipped_gradient(params, x, t, 1.0)
+        images = network.Convolution.init(key, 2, 1, 2), network.MaxPool(), network.Flatten()
+        network.backprop(images, np.ones((4, 3, 3, 1), np.float32), t)
         network.forward(params, x), training.accuracy(params, x, np.arange(4) % 2, "relu")
         training.train(key, params, x, t, training.lecture_recipe(), 1)
         training.train(key, params, x, t, training.Recipe(optax.adam(1), bfloat16=True), 1)

@@ -56,11 +56,11 @@ def test_influence_equals_dot_products_of_per_example_gradients(params, cost):
 
 
 def test_dropout_by_hand_equals_autodiff(params):
-    options = {"masks": network.dropout_masks(KEY, params, 6, 0.4), "activation": "tanh"}
+    options = {"masks": network.dropout_masks(KEY, params, X, 0.4), "activation": "tanh"}
     wanted = ravel_pytree(jax.grad(network.loss)(params, X, T, **options))[0]
     assert_allclose(ravel_pytree(network.backprop(params, X, T, **options))[0], wanted, 1e-10)
     assert network.loss(params, X, T, **options) != network.loss(params, X, T, activation="tanh")
-    many = np.asarray(network.dropout_masks(KEY, params, 5000, 0.4)[0])
+    many = np.asarray(network.dropout_masks(KEY, params, np.tile(X, (800, 1)), 0.4)[0])
     assert abs(many.mean() - 1) < 4 * np.sqrt(0.4 / 0.6 / many.size)
 
 

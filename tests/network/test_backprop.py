@@ -11,12 +11,14 @@ from numpy.testing import assert_allclose
 
 from experiments import update_order
 from justenough_jax import InputError, information, network
+from tests.network.stacks import assert_same_gradient
 
 EXACT = {
     "sigmoid": lambda n: 1 / (1 + mpmath.exp(-n)),
     "tanh": mpmath.tanh,
     "relu": lambda n: max(n, 0),
     "gelu": lambda n: n * mpmath.ncdf(n),
+    "identity": lambda n: n,
 }
 
 
@@ -30,22 +32,17 @@ def problem(sizes, rows=7, seed=0):
     return params, rng.normal(size=(rows, sizes[0])), rng.dirichlet(np.ones(sizes[-1]), rows)
 
 
-def assert_same_gradient(got, wanted, tolerance=1e-10):
-    assert jax.tree.structure(got) == jax.tree.structure(wanted)
-    for a, b in zip(jax.tree.leaves(got), jax.tree.leaves(wanted), strict=True):
-        assert np.linalg.norm(np.asarray(a) - b) < tolerance * np.linalg.norm(b)
-
-
-@pytest.mark.parametrize("sizes", [(5, 3), (5, 6, 3), (5, 6, 4, 6, 5, 3)])
 @pytest.mark.parametrize("cost", network.COSTS)
 @pytest.mark.parametrize("activation", network.ACTIVATIONS)
-def test_backprop_equals_autodiff(float64, activation, cost, sizes):
+def test_backprop_equals_autodiff(float64, activation, cost):
     options = {"activation": activation, "cost": cost}
     ours, autodiff = (
         partial(network.backprop, **options),
         jax.grad(partial(network.loss, **options)),
     )
-    assert_same_gradient(*jax.jit(lambda *args: (ours(*args), autodiff(*args)))(*problem(sizes)))
+    problems = [problem(sizes) for sizes in ((5, 3), (5, 6, 4, 6, 5, 3))]
+    for both in jax.jit(lambda each: [(ours(*args), autodiff(*args)) for args in each])(problems):
+        assert_same_gradient(*both)
 
 
 def test_weighted_rows_and_targets_that_do_not_sum_to_one(float64):
@@ -60,7 +57,8 @@ def test_the_loss_is_the_textbook_one(float64, cost):
     params, x, t = problem((5, 6, 3))
     (w1, b1), (w2, b2) = jax.tree.map(np.asarray, params)
     n = np.tanh(x @ w1 + b1) @ w2 + b2
-    y = np.exp(n) / np.exp(n).sum(1, keepdims=True) if cost == "xe" else 1 / (1 + np.exp(-n))
+    softmax = np.exp(n) / np.exp(n).sum(1, keepdims=True)
+    y = {"xe": softmax, "tse": 1 / (1 + np.exp(-n)), "squared": n}[cost]
     each = -(t * np.log(y)).sum(1) if cost == "xe" else ((t - y) ** 2).sum(1)
     assert_allclose(network.forward(params, x, activation="tanh", cost=cost), y, rtol=1e-12)
     assert_allclose(network.loss(params, x, t, activation="tanh", cost=cost), each.mean(), 1e-12)
@@ -112,7 +110,7 @@ def test_the_output_sensitivity_does_not_cancel(cost, n, t, s):
     assert_allclose(network.COSTS[cost].sensitivity(jnp.float32(n), jnp.float32(t)), s, rtol=1e-5)
 
 
-def test_the_hand_derived_path_needs_no_autodiff(monkeypatch):
+def test_the_hand_derived_path_needs_no_autodiff():
     @jax.custom_jvp
     def opaque(n):
         return jnp.sin(n)
@@ -122,12 +120,10 @@ def test_the_hand_derived_path_needs_no_autodiff(monkeypatch):
         raise RuntimeError("autodiff was used")
 
     params, x, t = problem((5, 6, 3))
-    monkeypatch.setitem(
-        network.ACTIVATIONS, "sine", network.activations.Activation(opaque, jnp.cos)
-    )
-    assert np.isfinite(network.backprop(params, x, t, activation="sine")[0].weights).all()
+    sine = network.Activation(opaque, jnp.cos)
+    assert np.isfinite(network.backprop(params, x, t, activation=sine)[0].weights).all()
     with pytest.raises(RuntimeError, match="autodiff was used"):
-        jax.grad(network.loss)(params, x, t, activation="sine")
+        jax.grad(network.loss)(params, x, t, activation=sine)
 
 
 def test_the_printed_order_is_the_gradient_only_at_rate_zero(float64):

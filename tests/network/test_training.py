@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -7,9 +10,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from justenough_jax import InputError, network
-from justenough_jax.network import training
+from justenough_jax.network import descent, training
+from tests.network import stacks
 
-KEY = jax.random.key(0)
+KEY, SGD = jax.random.key(0), optax.sgd(0.1)
 X = np.random.default_rng(0).normal(size=(10, 3)).astype(np.float32)
 T = np.eye(2, dtype=np.float32)[(X[:, 0] > 0).astype(int)]
 
@@ -38,21 +42,25 @@ def test_an_epoch_is_the_plain_loop_with_its_short_last_batch(params, batch_size
 
 
 def test_shuffled_batches_use_each_row_once():
-    rows, weights = training.batches(KEY, 10, training.Recipe(optax.sgd(1), batch_size=4))
+    rows, weights = descent.batches(KEY, 10, training.Recipe(optax.sgd(1), batch_size=4))
     used = np.asarray(rows)[np.asarray(weights) == 1].tolist()
     assert sorted(used) == list(range(10)) != used
 
 
 @pytest.mark.parametrize(
     ("activation", "cost", "sizes", "steps"),
-    [("gelu", "xe", (3, 5, 4, 2), 275), ("tanh", "tse", (3, 2), 37)],
+    [
+        ("gelu", "xe", (3, 5, 4, 2), 275),
+        ("tanh", "tse", (3, 2), 37),
+        ((stacks.SINE, "relu"), stacks.LOG_COSH, (3, 5, 4, 2), 37),
+    ],
 )
 def test_the_tuned_single_steps_equal_the_plain_ones(float64, activation, cost, sizes, steps):
     params, options = network.init(KEY, sizes), (np.arange(steps) % 10, np.linspace(0, 2, 10))
     tuned = training.lecture_recipe(0.05, cost)._replace(activation=activation)
     both = [
         training.epoch(training.start(KEY, params, r), X, T, r, *options)
-        for r in (tuned, tuned._replace(optimiser=optax.sgd(0.05)))
+        for r in (tuned, tuned._replace(descent=descent.in_batches))
     ]
     chex.assert_tree_all_finite(both[0][0].params)
     chex.assert_trees_all_close(
@@ -125,3 +133,46 @@ def test_accuracy_needs_the_activation_and_one_label_for_each_row(params):
     for labels in (guesses[:, None], guesses[:1], T):
         with pytest.raises(InputError, match="one label for each row"):
             training.accuracy(params, X, labels, "sigmoid")
+
+
+def test_dropout_rates_and_seeds_at_once_equal_those_alone(params):
+    def trained(key, rate):
+        recipe = training.Recipe(SGD, 4, dropout=rate)
+        return training.train(key, params, X, T, recipe, epochs=2)[1]
+
+    keys = jax.random.split(KEY)
+    together = jax.vmap(jax.vmap(trained, (None, 0)), (0, None))(keys, jnp.array([0, 0.5]))
+    assert_allclose(together[1], [trained(keys[1], 0), trained(keys[1], (0.5,))], rtol=1e-5)
+    assert len(np.unique(together[..., -1])) == 4
+    with pytest.raises(InputError, match="below 1"):
+        trained(KEY, 1.0)
+
+
+def test_the_recipe_names_its_algorithm(params):
+    def never(state, data, recipe):
+        return state, jnp.float32(len(data.chosen))
+
+    same, costs = training.train(KEY, params, X, T, training.Recipe(SGD, descent=never), 2)
+    chex.assert_trees_all_equal((same, costs), (params, jnp.float32([10, 10])))
+
+
+@pytest.mark.parametrize(
+    "recipe", [training.lecture_recipe(0.03), training.Recipe(optax.adam(0.03), 5, bfloat16=True)]
+)
+def test_a_users_layer_and_activation_fit_a_real_valued_target(params, recipe):
+    params = (
+        params[0],
+        stacks.Gain(jnp.ones(4)),
+        network.Residual(network.init(KEY, (4, 4))),
+        params[1],
+    )
+    recipe = recipe._replace(activation=(stacks.SINE, "identity", "tanh"), cost="squared")
+    trained, costs = training.train(KEY, params, X, X[:, :2] * X[:, 2:], recipe, epochs=60)
+    assert costs[-1] < costs[0] / 10
+    assert np.abs(trained[1].gain - 1).max() > 0.01
+
+
+def test_the_attention_example_is_right_and_learns():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "attention.py"))
+    assert example["report"].verdict == "pass"
+    assert example["accuracy"] > 0.99

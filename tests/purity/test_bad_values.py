@@ -33,7 +33,17 @@ CASES = {  # a function of one array, a good value, and some bad ones
     "accuracy": (lambda y: training.accuracy(PARAMS, X, y, "relu"), Y, *BAD_LABELS),
     "a vote": (lambda y: neighbours.vote(y, 3), Y, *BAD_LABELS),
     "label smoothing": (lambda share: network.one_hot(Y, 3, share), 0.1, 1.5),
-    "dropout": (lambda rate: network.dropout_masks(KEY, PARAMS * 2, 3, rate)[0], 0.1, -0.5),
+    "dropout": (
+        lambda rate: network.dropout_masks(KEY, network.init(KEY, (2, 3, 3)), X, rate)[0],
+        0.1,
+        -0.5,
+        1.0,
+    ),
+    "a largest norm": (
+        lambda most: network.clipped_gradient(PARAMS, X, np.eye(3), most),
+        1.0,
+        -1.0,
+    ),
     "class numbers for XE": (
         lambda t: information.softmax_cross_entropy(np.eye(3), t),
         [0.2, 0.3, 0.5],

@@ -8,6 +8,7 @@ import inspect
 import pkgutil
 import tomllib
 from pathlib import Path
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
@@ -37,10 +38,21 @@ from justenough_jax.naive_bayes import (
     multinomial,
     posterior,
 )
-from justenough_jax.network import activations, attribution, augment, costs, custom_vjp, training
-from justenough_jax.network.backprop import layer_gradients, saws
-from justenough_jax.network.forward import mean_cost, weights_in_mean
-from justenough_jax.network.tuned import one_at_a_time
+from justenough_jax.network import (
+    activations,
+    attribution,
+    augment,
+    costs,
+    custom_vjp,
+    descent,
+    layers,
+    per_example,
+    training,
+)
+from justenough_jax.network.backprop import both_passes, pull_back, saws
+from justenough_jax.network.forward import as_batch, as_given, assemble, propagate
+from justenough_jax.network.layers import convolution, windows
+from justenough_jax.network.tuned import one_at_a_time, strips
 
 ON_THE_HOST = {"crowds", "partition", "pitman_yor", "population"}
 RNG, STEP = np.random.default_rng(0), 1e-6
@@ -71,7 +83,11 @@ def public_functions():
             if name.startswith("_") or not (is_own or name in getattr(module, "__all__", ())):
                 continue
             if inspect.isclass(value):
-                methods = inspect.getmembers(value, inspect.isfunction)
+                methods = (
+                    []
+                    if Protocol in value.__bases__
+                    else inspect.getmembers(value, inspect.isfunction)
+                )
                 found |= {method for name, method in methods if not name.startswith("_")}
             elif (
                 hasattr(value, "__qualname__")
@@ -157,13 +173,16 @@ case(montecarlo.outcomes_on_cores, KEY, via=trials, chunk_size=1)
 case(montecarlo.chunk_size_for, X, via=lambda f, x: x * f(x.size))
 
 PARAMS = network.Layer(normal(2, 5), normal(5)), network.Layer(normal(5, 3), normal(3))
-SEEN = importlib.import_module("justenough_jax.network.forward").Pass(
-    (X, normal(4, 5)), (normal(4, 5), N)
-)
 RECIPE = training.Recipe(optax.sgd(0.1, momentum=0.5), batch_size=3, activation="tanh", dropout=0.2)
 for each in (each for pair in activations.ACTIVATIONS.values() for each in pair):
     case(each, N)
-for each in (costs.xe_sensitivity, costs.tse, costs.tse_sensitivity):
+for each in (
+    costs.xe_sensitivity,
+    costs.tse,
+    costs.tse_sensitivity,
+    costs.squared,
+    costs.squared_sensitivity,
+):
     case(each, N, T)
 case(network.one_hot, LABELS, 0.1, via=lambda f, labels, smoothing: f(labels, 3, smoothing))
 for each in (network.init, network.lecture_init):
@@ -182,11 +201,62 @@ for each in (network.loss, network.backprop, network.loss_and_gradient):
     )
 for each in (network.sensitivities, custom_vjp.loss, attribution.self_influence):
     case(each, PARAMS, X, T, activation="sigmoid", cost="tse")
-case(network.dropout_masks, KEY, PARAMS, 0.3, via=lambda f, key, p, rate: keyed(f, key, p, 4, rate))
-case(mean_cost, N, T, WEIGHTS, via=lambda f, n, t, weights: f(n, t, "xe", weights))
-case(weights_in_mean, N, WEIGHTS)
-case(saws, PARAMS, SEEN, N, activation="tanh")
-case(layer_gradients, SEEN, SEEN.n)
+case(network.dropout_masks, KEY, PARAMS, X, 0.3, via=keyed)
+case(network.per_example_norms, PARAMS, X, T, activation="tanh")
+case(
+    network.clipped_gradient, (*PARAMS, network.LayerNorm(N[0], N[1])), X, T, 2.0, activation="tanh"
+)
+case(per_example.own_passes, PARAMS, X, T, activation="tanh", cost="xe")
+case(per_example.is_outer_product, PARAMS[0], X, via=lambda f, layer, a: a * f(layer, a))
+case(per_example.each_gradient, PARAMS[1], normal(4, 5), N, via=lambda f, *a: f(jnp.sum, *a))
+case(both_passes, PARAMS, X, T, activation="tanh", cost="xe")
+case(pull_back, PARAMS, X, N, activation="tanh")
+case(as_batch, X[0], T[0])
+case(as_given, X[0], T[:1])
+case(costs.by_row, WEIGHTS, ndim=3)
+case(costs.suited, N, T, via=lambda f, n, t: f("xe", n, t).value(n, t))
+case(costs.averaged, WEIGHTS, via=lambda f, w: f(costs.COSTS["xe"], w).sensitivity(N, T))
+case(activations.between, N, via=lambda f, n: f(2, "tanh")[0].function(n))
+case(layers.in_tree_of, PARAMS, list(PARAMS))
+case(layers.checked, PARAMS, X, via=lambda f, params, x: f(params)[0].forward(x))
+TANH = [network.ACTIVATIONS["tanh"]]
+case(propagate, PARAMS, X, via=lambda f, params, x: f(params, TANH, x))
+case(assemble, PARAMS, normal(4, 5), via=lambda f, p, mask: propagate(*f(p, "tanh", (mask,)), X))
+case(saws, PARAMS, T, via=lambda f, p, t: f(p, TANH, costs.COSTS["xe"], propagate(p, TANH, X), t))
+
+IMAGES, FILTERS, BIAS, STRIDE = normal(2, 4, 5, 2), normal(2, 3, 2, 3), normal(3), (1, 1)
+for layer, a, s in (
+    (PARAMS[0], X, normal(4, 5)),
+    (network.Convolution(FILTERS, BIAS, 2, 1), IMAGES, normal(2, 3, 3, 3)),
+    (network.MaxPool(), IMAGES, normal(2, 2, 2, 2)),
+    (network.Flatten(), IMAGES, normal(2, 40)),
+    (network.LayerNorm(N[0], N[1]), N, T),
+    (network.Residual((network.Layer(normal(3, 3), BIAS),)), N, T),
+):
+    case(type(layer).forward, layer, a)
+    case(type(layer).backward, layer, a, s)
+case(network.Convolution.init, KEY, via=keyed, size=2, channels=1, filters=2)
+case(network.LayerNorm.init, N, via=lambda f, n: f(3).forward(n))
+case(convolution.convolve, FILTERS, BIAS, IMAGES, stride=STRIDE)
+case(strips.forward, FILTERS, BIAS, IMAGES, via=lambda f, *a: f(convolution.convolve, *a, STRIDE))
+for each, first in (
+    (convolution.convolve_backward, ()),
+    (strips.backward, [convolution.convolve_backward]),
+):
+    case(
+        each,
+        FILTERS,
+        BIAS,
+        IMAGES,
+        normal(2, 3, 3, 3),
+        via=lambda f, *a, first=first: f(*first, *a[:3], STRIDE, a[3]),
+    )
+for each in (windows.unfold, windows.tile):
+    case(each, IMAGES, size=(2, 2), stride=(1, 2))
+for each, shape in ((windows.fold, (2, 3, 2, 8)), (windows.untile, (2, 3, 2, 2, 2, 2))):
+    case(each, normal(*shape), size=(2, 2), stride=(1, 2), image_size=(4, 5))
+case(windows.pair, N, via=lambda f, n: n * f("The stride", 2)[0])
+
 case(attribution.integrated_gradients, PARAMS, X[0], X[1], N[0], activation="tanh", steps=8)
 case(attribution.weight_contributions, PARAMS, X[0], N[0], activation="tanh")
 case(attribution.influence, PARAMS, X[0], N[0], X, T, activation="tanh")
@@ -194,7 +264,7 @@ case(augment.distort, KEY, normal(2, 4, 4, 1), via=keyed)
 case(augment.sample, normal(2, 4, 4, 1), positive(2, 4, 4), positive(2, 4, 4))
 case(one_at_a_time.descend, PARAMS, X, T, WEIGHTS / 9, activation="tanh", cost="xe")
 case(training.accuracy, PARAMS, X, LABELS, activation="tanh")
-case(training.batches, KEY, via=keyed, rows=4, recipe=RECIPE)
+case(descent.batches, KEY, via=keyed, rows=4, recipe=RECIPE)
 case(training.steps_per_epoch, np.array([7, 9]), 3)
 case(training.start, KEY, PARAMS, via=lambda f, *a: keyed(f, *a)[:2], recipe=RECIPE)
 case(training.train, KEY, PARAMS, X, T, via=keyed, recipe=RECIPE, epochs=2)
@@ -211,6 +281,26 @@ case(
     training.lecture_recipe,
     0.3,
     via=lambda f, rate: one_epoch(training.epoch, f(rate), PARAMS, X, T, WEIGHTS),
+)
+
+
+def with_data(function, recipe, params, x, t):
+    state = training.start(jax.random.key(0), params, recipe)
+    return function(state, descent.Data(*map(jnp.asarray, (x, t, np.arange(4))), None), recipe)[
+        0
+    ].params
+
+
+for each, recipe in (
+    (descent.in_batches, RECIPE),
+    (one_at_a_time.in_blocks, training.lecture_recipe()),
+):
+    case(each, PARAMS, X, T, via=lambda f, *a, recipe=recipe: with_data(f, recipe, *a))
+case(
+    descent.batch_of,
+    X,
+    T,
+    via=lambda f, x, t: f(None, descent.Data(x, t, None, None), LABELS, RECIPE),
 )
 
 

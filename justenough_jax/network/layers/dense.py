@@ -1,4 +1,8 @@
-"""The network's parameters, and two ways to draw them."""
+"""The lecture's layer, n = Wᵀa + b, and two ways to draw a network of them.
+
+W[j, k] reaches the cost only through n[k], where it is multiplied by a[j]. So ∂W = a Sᵀ and ∂b = S.
+The input a[j] feeds every n[k], so ∂a = W S. Each example is a row, which transposes each product.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,16 +16,37 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
+from justenough_jax.devices import matmul
 
 
 class Layer(NamedTuple):
-    """n = Wᵀa + b. A gradient has the same form as the parameters."""
+    """A dense layer, which acts on the last axis. Its gradient has the same form as it has."""
 
     weights: Float[Array, "fan_in fan_out"]
     bias: Float[Array, " fan_out"]
 
+    def forward(self, a: Float[Array, "*batch fan_in"]) -> Float[Array, "*batch fan_out"]:
+        n = matmul(self._rows(a), self.weights) + self.bias[None]
+        return n.reshape(*a.shape[:-1], len(self.bias))
 
-Params = tuple[Layer, ...]
+    def backward(
+        self, a: Float[Array, "*batch fan_in"], s: Float[Array, "*batch fan_out"]
+    ) -> tuple["Layer", Float[Array, "*batch fan_in"]]:
+        s = s.reshape(-1, len(self.bias))
+        gradient = Layer(matmul(self._rows(a).T, s), s.sum(axis=0))  # a Sᵀ and S
+        return gradient, matmul(s, self.weights.T).reshape(a.shape)  # W S
+
+    def _rows(self, a: Float[Array, "*batch fan_in"]) -> Float[Array, "rows fan_in"]:
+        """The input as a matrix. Weights in bfloat16 ask for every product to be in that."""
+        if a.shape[-1] != len(self.weights):
+            raise InputError(
+                f"A dense layer with {len(self.weights):,} inputs was given shape {a.shape}."
+            )
+        rows = a.reshape(-1, len(self.weights))
+        return rows.astype(jnp.bfloat16) if self.weights.dtype == jnp.bfloat16 else rows
+
+
+Params = tuple[Layer, ...]  # a network that is dense throughout
 
 
 def init(key: PRNGKeyArray, sizes: Sequence[int], dtype: DTypeLike = float) -> Params:

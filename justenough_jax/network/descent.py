@@ -1,0 +1,142 @@
+"""A recipe for training, and an epoch of it: one compiled `lax.scan` over the batches."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
+
+from justenough_jax import devices
+from justenough_jax._support import checks
+from justenough_jax.network.activations import Activations
+from justenough_jax.network.backprop import loss_and_gradient
+from justenough_jax.network.costs import Cost
+from justenough_jax.network.dropout import Rates, dropout_masks
+from justenough_jax.network.forward import loss
+from justenough_jax.network.layers import Layers
+from justenough_jax.network.layers.convolution import Convolution
+from justenough_jax.network.layers.dense import Layer
+
+
+class State(NamedTuple):
+    """All that training carries from one epoch to the next."""
+
+    params: Any
+    optimiser_state: Any
+    key: PRNGKeyArray
+
+
+class Data(NamedTuple):
+    """The stored rows, those of them that an epoch uses, and a factor for each one's cost."""
+
+    x: Real[Array, "rows ..."]
+    t: Real[Array, "rows ..."]
+    chosen: Int[Array, " chosen"]
+    importance: Float[Array, " rows"] | None
+
+
+def in_batches(state: State, data: Data, recipe: "Recipe") -> tuple[State, Float[Array, ""]]:
+    """One step of the optimiser for each batch. Also gives the mean cost met on the way."""
+    optimiser = optax.with_extra_args_support(recipe.optimiser)
+    shared = devices.split if recipe.split else lambda arrays: arrays
+
+    def step(carry: tuple[Layers, Any], batch: tuple[Array, Array, Array]) -> tuple[tuple, Array]:
+        (params, optimiser_state), (rows, wanted, key) = carry, batch
+        prepare_key, dropout_key = jax.random.split(key)
+        x, t = shared(batch_of(prepare_key, data, shared(rows), recipe))
+        weights = wanted if data.importance is None else wanted * data.importance[rows]
+        options: dict[str, Any] = {
+            "activation": recipe.activation,
+            "cost": recipe.cost,
+            "row_weights": weights,
+            "masks": dropout_masks(dropout_key, params, x, recipe.dropout),
+        }
+        value, gradient = loss_and_gradient(
+            _in_bfloat16(params) if recipe.bfloat16 else params, x, t, **options
+        )
+        if data.importance is not None:  # undo the weighted mean's division by the weights
+            value, gradient = optax.tree.scale(weights.sum() / wanted.sum(), (value, gradient))
+        # Optimisers that search along a line, or watch the cost, need the three extra arguments.
+        extras = {"value": value, "grad": gradient, "value_fn": lambda p: loss(p, x, t, **options)}
+        updates, optimiser_state = optimiser.update(gradient, optimiser_state, params, **extras)
+        return (optax.apply_updates(params, updates), optimiser_state), value * wanted.sum()
+
+    key, order_key, step_key = jax.random.split(state.key, 3)
+    places, wanted = batches(order_key, len(data.chosen), recipe)
+    steps = data.chosen[places], wanted, jax.random.split(step_key, len(places))
+    (params, optimiser_state), costs = jax.lax.scan(step, state[:2], steps)
+    return State(params, optimiser_state, key), costs.sum() / len(data.chosen)
+
+
+class Recipe(NamedTuple):
+    """How to train. Make it once and reuse it: the epoch is compiled for each new recipe.
+
+    `dropout` is one rate, or one for each layer but the last; an array is traced, and so can be
+    swept by `vmap`. `prepare(key, x, t)` makes a batch from the stored rows, so these can be bytes
+    and labels. With `bfloat16`, dense and convolutional layers round their products' inputs to
+    that. With `split`, each batch is shared among the devices of `devices.spread()`. `descent` is
+    the algorithm that takes an epoch's steps.
+    """
+
+    optimiser: Any
+    batch_size: int = 128
+    activation: Activations = "relu"
+    cost: str | Cost = "xe"
+    shuffle: bool = True
+    dropout: Rates = 0.0
+    prepare: Callable[[Array, Array, Array], tuple[Array, Array]] | None = None
+    bfloat16: bool = False
+    split: bool = False
+    descent: Callable[[State, Data, Any], tuple[State, Array]] = in_batches
+
+
+def _traced_and_static(recipe: Recipe) -> tuple[tuple, Any]:
+    if all(isinstance(rate, int | float) for rate in jax.tree.leaves(recipe.dropout)):
+        return (), recipe
+    return (recipe.dropout,), recipe._replace(dropout=0.0)
+
+
+jax.tree_util.register_pytree_node(
+    Recipe,
+    _traced_and_static,
+    lambda static, traced: static._replace(dropout=traced[0]) if traced else static,
+)
+
+
+def steps_per_epoch(rows: int, batch_size: int) -> int:
+    """The number of batches, counting a last short one."""
+    return -(-rows // batch_size)
+
+
+def batches(
+    key: PRNGKeyArray, rows: int, recipe: Recipe
+) -> tuple[Int[Array, "steps batch"], Float[Array, "steps batch"]]:
+    """Each step's rows and their weights. The last batch is filled up with rows of weight 0."""
+    size = min(checks.whole_number("The batch size", recipe.batch_size), rows)
+    order = jax.random.permutation(key, rows) if recipe.shuffle else jnp.arange(rows)
+    places = jnp.arange(steps_per_epoch(rows, size) * size).reshape(-1, size)
+    return order[places % rows], (places < rows).astype(jnp.float32)
+
+
+def batch_of(
+    key: PRNGKeyArray, data: Data, rows: Int[Array, " batch"], recipe: Recipe
+) -> tuple[Array, Array]:
+    """The inputs and targets that these stored rows give."""
+    x, t = data.x[rows], data.t[rows]
+    return recipe.prepare(key, x, t) if recipe.prepare else (x, t)
+
+
+def _in_bfloat16(params: Layers) -> Layers:
+    def has_products(node: Any) -> bool:
+        return isinstance(node, Layer | Convolution)
+
+    def rounded(leaf: Array) -> Array:
+        return leaf.astype(jnp.bfloat16) if leaf.ndim > 1 else leaf
+
+    return jax.tree.map(
+        lambda node: jax.tree.map(rounded, node) if has_products(node) else node,
+        params,
+        is_leaf=has_products,
+    )

@@ -1,0 +1,115 @@
+"""Each example's own gradient, measured and clipped without being formed.
+
+For one example a dense layer's gradient is (a Sᵀ, S), so its squared norm is (‖a‖² + 1)‖S‖², and
+the backward pass already holds every a and S (Goodfellow, 2015). Every gradient is linear in S, so
+to scale an example's gradient it is enough to scale its S. Any other layer is measured by `vmap`
+of its own `backward`.
+
+Clipping is one part of differentially private training. Nothing here adds noise or keeps an
+account, so nothing here gives a privacy guarantee.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, ArrayLike, Float
+
+from justenough_jax._support import checks
+from justenough_jax.geometry.distance import norm
+from justenough_jax.network.activations import Activations
+from justenough_jax.network.backprop import Backward, both_passes
+from justenough_jax.network.costs import Cost, by_row
+from justenough_jax.network.forward import Inputs, Targets, as_batch, as_given
+from justenough_jax.network.layers import AnyLayer, Batch, Layers, checked, in_tree_of
+from justenough_jax.network.layers.dense import Layer
+
+MOST_ENTRIES = 2**22  # of examples' gradients, held at one time
+
+
+@partial(jax.jit, static_argnames=("activation", "cost"))
+def per_example_norms(
+    params: Layers,
+    x: Inputs,
+    t: Targets,
+    *,
+    activation: Activations = "relu",
+    cost: str | Cost = "xe",
+) -> Float[Array, "*batch"]:
+    """The Euclidean norm of each example's own gradient, over all the parameters."""
+    return as_given(x, _norms(params, own_passes(params, x, t, activation, cost)))
+
+
+def clipped_gradient(
+    params: Layers,
+    x: Inputs,
+    t: Targets,
+    max_norm: ArrayLike,
+    *,
+    activation: Activations = "relu",
+    cost: str | Cost = "xe",
+) -> Any:
+    """The mean of the examples' gradients, after each is shrunk to a norm of at most `max_norm`."""
+    valid = checks.within("The largest norm", max_norm, 0)
+    return _clipped(params, x, t, valid * max_norm, activation, cost)
+
+
+@partial(jax.jit, static_argnames=("activation", "cost"))
+def _clipped(
+    params: Layers,
+    x: Inputs,
+    t: Targets,
+    max_norm: ArrayLike,
+    activation: Activations,
+    cost: str | Cost,
+) -> Any:
+    found = own_passes(params, x, t, activation, cost)
+    norms = _norms(params, found)
+    is_short = norms <= max_norm
+    factors = jnp.where(is_short, 1, max_norm / jnp.where(is_short, 1, norms)) / len(norms)
+    gradients = [
+        layer.backward(a, by_row(factors.astype(s.dtype), s.ndim) * s)[0]
+        for layer, a, s in zip(checked(params), found.a, found.s, strict=True)
+    ]
+    return in_tree_of(params, gradients)
+
+
+def own_passes(
+    params: Layers, x: Inputs, t: Targets, activation: Activations, cost: str | Cost
+) -> Backward:
+    """Both passes, with each row's S that of the `loss` of that example alone."""
+    x, t = as_batch(x, jnp.asarray(t))
+    _, found = both_passes(params, x, t, activation, cost)
+    return found._replace(s=tuple(len(x) * s for s in found.s))
+
+
+def is_outer_product(layer: AnyLayer, a: Batch) -> bool:
+    """Whether one example's gradient is (a Sᵀ, S). Along a sequence it is a sum of those."""
+    return type(layer) is Layer and a.ndim == 2
+
+
+def each_gradient(
+    measure: Callable[[Float[Array, " parameters"]], Array], layer: AnyLayer, a: Batch, s: Batch
+) -> Float[Array, " batch"]:
+    """A number from each example's gradient in this layer, which is given as one vector."""
+    size = sum(jnp.size(leaf) for leaf in jax.tree.leaves(layer))
+    if not size:
+        return jnp.zeros(len(a), s.dtype)
+
+    def one(example: tuple[Array, Array]) -> Array:
+        return measure(ravel_pytree(layer.backward(example[0][None], example[1][None])[0])[0])
+
+    return jax.lax.map(one, (a, s), batch_size=min(len(a), max(1, MOST_ENTRIES // size)))
+
+
+def _norms(params: Layers, found: Backward) -> Float[Array, " batch"]:
+    by_layer = [
+        jnp.hypot(norm(a), 1) * norm(s)
+        if is_outer_product(layer, a)
+        else each_gradient(norm, layer, a, s)
+        for layer, a, s in zip(params, found.a, found.s, strict=True)
+    ]
+    return norm(jnp.stack(by_layer, axis=-1))
