@@ -46,8 +46,8 @@ class Config(report.Settings):
     second_filters: int = setting(32, "in the second", 1, 256, full=64)
     units: int = setting(128, "in the dense hidden layer", 1, 4096, full=256)
     epochs: int = setting(40, "passes over the images", 1, 1000, full=20)
-    rate: float = setting(0.005, "the peak learning rate", 1e-8, 10)
-    weight_decay: float = setting(0.05, "AdamW's", 0, 10)
+    rate: float = setting(0.003, "the peak learning rate", 1e-8, 10)
+    weight_decay: float = setting(0.2, "AdamW's", 0, 10)
     smoothing: float = setting(0.1, "label smoothing", 0, 0.9)
     scored: str = setting(
         "test", "to choose settings, hold out a sixth", choices=("test", "validation")
@@ -156,7 +156,9 @@ def run(config: Config) -> Result:
     header = ["parameters", "training images", "epochs", f"{config.scored} images", "mistakes"]
     row = [optax.tree.size(params), len(train.x), config.epochs, len(guesses), mistakes]
     table = Table("Two convolutions, each pooled, and two dense layers", header, [row])
-    return Result(checked, draw(np.asarray(jax.tree.leaves(params)[0]), test, guesses), [table], data.credit)
+    return Result(
+        checked, draw(np.asarray(jax.tree.leaves(params)[0]), test, guesses), [table], data.credit
+    )
 
 
 if __name__ == "__main__":
