@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test lint wheel-check faults bench device-check
+.PHONY: run test lint wheel-check faults bench bench-gradcheck device-check
 
 run: $(READY)  ## Run every experiment and write results/report.html
 	$(BIN)/justenough reproduce $(ARGS)
@@ -26,6 +26,10 @@ bench: $(READY)  ## Race each hot path against its peers
 	$(BIN)/python -m pip install --quiet -r benchmarks/requirements.txt
 	$(BIN)/python -m pip install --quiet --no-deps pycanon  # its pins would replace our NumPy
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-gradcheck: $(READY)  ## Score the gradient checker beside its peers
+	$(BIN)/python -m pip install --quiet -r benchmarks/requirements.txt
+	$(BIN)/python -m benchmarks.gradients $(ARGS)
 
 DEVICE ?= gpu
 device-check:  ## On an accelerator's host, with its own Python: installs and downloads nothing

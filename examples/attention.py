@@ -5,7 +5,6 @@
 Each sequence holds eight digits, one of them marked. The network must say which digit that is.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -60,8 +59,7 @@ params = (
     *network.init(keys[4], (8 * 16, 10)),
 )
 
-loss, grad = (partial(each, activation="identity") for each in (network.loss, network.backprop))
-report = gradcheck.check(loss, grad, params, x[:4], t[:4])
+report = gradcheck.check_part(params[1], jax.random.normal(keys[0], (4, 8, 16)))
 print(report)
 
 recipe = training.Recipe(optax.adam(0.01), batch_size=50, activation="identity")

@@ -17,10 +17,11 @@ import numpy as np
 from jax.test_util import check_grads
 
 from justenough_jax import gradcheck, network, report
-from justenough_jax.gradcheck import zoo
 from justenough_jax.report import Claim, Lesson, Plot, Result, Table, claims, setting
 from justenough_jax.report.gradients import draw_taylor
 from justenough_jax.sampling import key_from_seed
+
+from . import _specimens as zoo
 
 LESSON = Lesson(
     45,

@@ -17,7 +17,7 @@ def gradcheck(
         typer.Argument(
             exists=True,
             dir_okay=False,
-            help="A Python file that defines loss, grad, params and perhaps args. It is run.",
+            help="A Python file, which is run. It defines loss, grad and params; or f and args.",
         ),
     ] = None,
     plot: Annotated[

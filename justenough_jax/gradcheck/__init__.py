@@ -11,6 +11,17 @@ fail ("['w']",) off by a constant factor, ½
 """
 
 from justenough_jax.gradcheck.checker import assert_correct, check
-from justenough_jax.gradcheck.findings import Leaf, Report
+from justenough_jax.gradcheck.findings import Leaf, Report, Rule
+from justenough_jax.gradcheck.functions import assert_function_correct, check_function
+from justenough_jax.gradcheck.parts import check_part
 
-__all__ = ["Leaf", "Report", "assert_correct", "check"]
+__all__ = [
+    "Leaf",
+    "Report",
+    "Rule",
+    "assert_correct",
+    "assert_function_correct",
+    "check",
+    "check_function",
+    "check_part",
+]

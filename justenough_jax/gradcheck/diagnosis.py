@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from justenough_jax.gradcheck.differences import size_of
-from justenough_jax.gradcheck.problem import Vector
+from justenough_jax.gradcheck.inputs import Inputs, Vector
 
 NO_PATTERN = "no simple pattern"
 
@@ -19,18 +19,18 @@ def cosine(a: Vector, b: Vector) -> float:
 
 
 def likely_cause(
-    gradient: np.ndarray,
-    parameter: Vector,
+    inputs: Inputs,
+    leaf: int,
+    vector: Vector,
     reference: Vector,
-    project: Projection,
     uncertainty: float,
-    batch_sizes: Collection[int],
+    project: Projection = lambda vector: vector,
 ) -> str:
-    """Name the slip. `project(vector)` makes a gradient comparable with the `reference`.
+    """Name the slip in a leaf's gradient. `project` makes one comparable with the `reference`.
 
     The reference is the true gradient or a few of its slopes, known to within `uncertainty`.
     """
-    claimed = project(gradient.ravel())
+    gradient, claimed = vector.reshape(inputs.shape(leaf)), project(vector)
     error = claimed - reference
 
     def explains(candidate: Vector) -> bool:
@@ -42,7 +42,10 @@ def likely_cause(
         return "zero, though the loss depends on this leaf"
     if size_of(reference) <= uncertainty:
         return "not zero, though the true gradient is"
-    if gradient.ndim >= 2:
+    if np.iscomplexobj(inputs.given[leaf]):
+        if explains(project(np.conj(vector.view(np.complex128)).view(np.float64))):
+            return "conjugated: JAX's gradient is ∂/∂x − i ∂/∂y, and PyTorch's is ∂/∂x + i ∂/∂y"
+    elif gradient.ndim >= 2:
         flipped = gradient.swapaxes(-1, -2)
         if any(
             explains(project(each.ravel()))
@@ -53,8 +56,8 @@ def likely_cause(
     if factor and size_of(claimed - factor * reference) <= abs(factor) * uncertainty + size_of(
         error
     ) / 100 * min(1, abs(factor)):
-        return _named_factor(factor, batch_sizes)
-    decay = project(parameter)
+        return _named_factor(factor, inputs.batch_sizes())
+    decay = project(inputs.point[leaf])
     if len(reference) > 2 and abs(cosine(error, decay)) > 0.9999:
         weight = cosine(error, decay) * size_of(error) / size_of(decay)
         return f"off by {weight:.3g} × the parameter: a weight decay term?"

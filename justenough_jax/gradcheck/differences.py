@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from justenough_jax.gradcheck.problem import EPS32, Problem, Vector
+from justenough_jax.gradcheck.inputs import EPS32, Point, Vector
+from justenough_jax.gradcheck.program import Loss
 
 STRIDE = 4.0
 MAX_STRIDES = 40
@@ -41,19 +42,30 @@ def scale_of(vector: Vector) -> float:
     return size_of(vector) / math.sqrt(vector.size) or 1.0
 
 
-def loss_noise(problem: Problem, rng: np.random.Generator) -> float:
+def random_signs(rng: np.random.Generator, size: int) -> Vector:
+    return rng.integers(0, 2, size, np.int8) * 2.0 - 1
+
+
+def nudged(point: Point, share: float, rng: np.random.Generator) -> Point:
+    """Each entry moved by up to this share of itself, or of its leaf's scale if it is zero."""
+    sizes = (np.where(p == 0, scale_of(p), p) * rng.uniform(0.5, 1, p.shape) for p in point)
+    moves = (share * size * random_signs(rng, size.size) for size in sizes)
+    return list(map(np.add, point, moves))
+
+
+def loss_noise(loss: Loss, rng: np.random.Generator) -> float:
     """The SD of the loss's rounding error, after Moré and Wild's ECnoise.
 
     Over tiny equal steps, sixth differences wipe out anything smooth and leave only the noise.
     """
-    sizes = [np.where(vector == 0, scale_of(vector), np.abs(vector)) for vector in problem.point]
+    sizes = [np.where(vector == 0, scale_of(vector), np.abs(vector)) for vector in loss.point]
     direction = [size * rng.uniform(-1, 1, size.shape) for size in sizes]
-    step = min(30 * problem.eps, 0.01) if problem.eps >= EPS32 else EPS32
-    floor = problem.eps * abs(problem.loss({})) / 2
+    step = min(30 * loss.eps, 0.01) if loss.eps >= EPS32 else EPS32
+    floor = loss.eps * abs(loss({})) / 2
     for _ in range(3):
         moves = (np.arange(1, 13) * step).tolist()
-        pairs = list(enumerate(zip(problem.point, direction, strict=True)))
-        values = np.array([problem.loss({i: p + t * v for i, (p, v) in pairs}) for t in moves])
+        pairs = list(enumerate(zip(loss.point, direction, strict=True)))
+        values = np.array([loss({i: p + t * v for i, (p, v) in pairs}) for t in moves])
         if not np.isfinite(values).all():
             return floor
         if len(set(values)) > 6 or step > 1e-4:
@@ -65,16 +77,16 @@ def loss_noise(problem: Problem, rng: np.random.Generator) -> float:
 class Differences:
     """Slopes of the loss along directions within one leaf."""
 
-    def __init__(self, problem: Problem, leaf: int, noise: float, good_enough: float) -> None:
-        self.problem, self.leaf, self.noise, self.good_enough = problem, leaf, noise, good_enough
-        scale, self.centre = scale_of(problem.point[leaf]), problem.loss({})
-        self.shortest, self.longest = 4 * problem.eps * scale, 0.05 * max(scale, 1)
-        self.step = max(scale * problem.eps ** (1 / 3) / 8, self.shortest)
+    def __init__(self, loss: Loss, leaf: int, noise: float, good_enough: float) -> None:
+        self.loss, self.leaf, self.noise, self.good_enough = loss, leaf, noise, good_enough
+        scale, self.centre = scale_of(loss.point[leaf]), loss({})
+        self.shortest, self.longest = 4 * loss.eps * scale, 0.05 * max(scale, 1)
+        self.step = max(scale * loss.eps ** (1 / 3) / 8, self.shortest)
 
     def along(self, direction: Vector) -> Callable[[float], float]:
         """The loss on a line through the point."""
-        point = self.problem.point[self.leaf]
-        return lambda t: self.problem.loss({self.leaf: point + t * direction})
+        point = self.loss.point[self.leaf]
+        return lambda t: self.loss({self.leaf: point + t * direction})
 
     def slope(self, direction: Vector) -> Slope:
         """The best estimate that any step gives. The next search starts from that step."""
@@ -89,6 +101,10 @@ class Differences:
         """Widen the error to cover two more steps, in case it was small by luck."""
         others = [self._at(self.along(direction), slope.step * share) for share in (0.37, 0.61)]
         gap = max(abs(other.value - slope.value) for other in others)
+        if not self.loss.program.traced:  # an unseen cast makes a staircase, flat on a short step
+            long = self._at(self.along(direction), 0.03 * scale_of(self.loss.point[self.leaf]))
+            if abs(long.value - slope.value) > max(long.error, abs(long.value) / 10):
+                gap = max(gap, abs(long.value - slope.value))
         return slope._replace(error=max(slope.error, gap))
 
     def has_kink(self, direction: Vector, slope: Slope) -> bool:

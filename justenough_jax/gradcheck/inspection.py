@@ -1,4 +1,4 @@
-"""Read a traced loss for whatever would spoil one of the two references."""
+"""Read a traced program for whatever would spoil one of the two references."""
 
 import os
 from itertools import pairwise
@@ -8,64 +8,82 @@ import jax
 import jax.numpy as jnp
 from jax.extend import core
 
+from justenough_jax.gradcheck.interpreter import CALLS, RULES, body_of, dtype_of
+
 _INSIDE_JAX = jax.__path__[0] + os.sep
-_SAME_INPUTS = {"jit", "pjit", "closed_call", "remat2", "custom_jvp_call", "custom_vjp_call"}
 
 
 class Inspection(NamedTuple):
-    """What happens to the parameters on their way to the loss.
+    """What happens to the parameters on their way to the result.
 
-    `eps` is the rounding of the coarsest float that they pass through. `overrides` are the places
-    where the user, not JAX, has decided what the derivative is. `draws` gives the width in bits of
-    each random draw.
+    `eps` is the rounding of the coarsest float that they pass through. `overrides` are the ways in
+    which the user, not JAX, has decided what the derivative is. `draws` gives the width in bits of
+    each random draw. `has_solver` says whether they enter a `while` loop. `work` counts the numbers
+    computed, if such a loop takes 100 steps.
     """
 
     eps: float
     overrides: frozenset[str]
     draws: tuple[int, ...]
+    has_solver: bool
+    work: int
 
 
 def inspect(jaxpr: core.Jaxpr, parameters: int) -> Inspection:
     """Follow the first `parameters` inputs through the program."""
     roundings: set[float] = {float(jnp.finfo(jnp.float64).eps)}
     overrides: set[str] = set()
+    entered: set[str] = set()
     draws: list[int] = []
+    work: list[int] = []
 
-    def follow(jaxpr: core.Jaxpr, sources: list[bool]) -> None:
+    def follow(jaxpr: core.Jaxpr, sources: list[bool], repeats: int) -> None:
         reached = {var for var, is_source in zip(jaxpr.invars, sources, strict=False) if is_source}
         for equation in jaxpr.eqns:
+            name = equation.primitive.name
             inputs = [isinstance(var, core.Var) and var in reached for var in equation.invars]
-            if equation.primitive.name == "random_bits":
+            work.extend(repeats * getattr(var.aval, "size", 0) for var in equation.outvars)
+            steps = equation.params["length"] if name == "scan" else 100 if name == "while" else 1
+            if name == "random_bits":
                 draws.append(equation.params["bit_width"])
             if any(inputs):
                 floats = [var for var in equation.outvars if _is_float(var)]
                 reached.update(floats)
-                roundings.update(float(jnp.finfo(_dtype(var)).eps) for var in floats)
+                roundings.update(float(jnp.finfo(dtype_of(var)).eps) for var in floats)
                 overrides.update(_override(equation))
+                entered.add(name)
             for inner in core.jaxprs_in_params(equation.params):
                 # In a loop or a branch, suppose that a parameter can reach any of the inputs.
                 anywhere = [any(inputs) and _is_float(var) for var in inner.invars]
-                follow(inner, inputs if equation.primitive.name in _SAME_INPUTS else anywhere)
+                follow(inner, inputs if name in CALLS else anywhere, repeats * steps)
 
-    follow(jaxpr, [True] * parameters)
-    return Inspection(max(roundings), frozenset(overrides), tuple(draws))
+    follow(jaxpr, [True] * parameters, 1)
+    return Inspection(
+        max(roundings),
+        frozenset(overrides),
+        tuple(draws),
+        "while" in entered,
+        sum(work),
+    )
 
 
-def _dtype(var: Any) -> Any:
-    return getattr(var.aval, "dtype", int)
+def users_rule(equation: core.JaxprEqn) -> str:
+    """A custom rule's function, as "name at file:line". JAX's own, like `relu`, do not count."""
+    if equation.primitive.name not in RULES:
+        return ""
+    source = body_of(equation).jaxpr.debug_info.func_src_info or "a custom rule"
+    return "" if _INSIDE_JAX in source else source
 
 
 def _is_float(var: Any) -> bool:
-    return jnp.issubdtype(_dtype(var), jnp.inexact)
+    return jnp.issubdtype(dtype_of(var), jnp.inexact)
 
 
 def _override(equation: Any) -> list[str]:
-    """JAX's own rules, such as those inside `relu` and `logsumexp`, do not count."""
     name = equation.primitive.name
-    if name in ("custom_vjp_call", "custom_jvp_call"):
-        source = equation.params["call_jaxpr"].jaxpr.debug_info.func_src_info or ""
-        return [] if _INSIDE_JAX in source else [name.removesuffix("_call")]
-    if name == "stop_gradient":
+    if users_rule(equation):
+        return [name.removesuffix("_call")]
+    if name in ("custom_linear_solve", "linear_call", "stop_gradient"):
         frames = getattr(equation.source_info.traceback, "frames", [])
         calls = pairwise(frames)
         caller = next(

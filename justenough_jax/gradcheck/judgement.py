@@ -7,13 +7,18 @@ from functools import cached_property
 import numpy as np
 
 from justenough_jax.gradcheck import diagnosis, probes
-from justenough_jax.gradcheck.differences import Differences, scale_of, size_of
+from justenough_jax.gradcheck.differences import Differences, random_signs, scale_of, size_of
 from justenough_jax.gradcheck.findings import Entry, Leaf, Verdict
+from justenough_jax.gradcheck.inputs import EPS64, Vector
 from justenough_jax.gradcheck.probes import Probes
-from justenough_jax.gradcheck.problem import EPS64, Vector
 
-COARSEST = 0.5  # a check that could not have seen an error of this size has shown nothing
+COARSEST = 0.04  # the worst resolution that can pass, so that a 5% error is seen with room to spare
 KINK = "on a kink, where the loss has no gradient"
+NAMES = {  # of what is on trial, and of the second witness
+    "gradient": ("the gradient", "autodiff"),
+    "forward": ("forward mode", "reverse mode"),
+    "reverse": ("reverse mode", ""),
+}
 
 
 @dataclass(frozen=True)
@@ -23,18 +28,19 @@ class Evidence:
     `tolerance` is the norm of the error that rounding excuses. `size_nearby` is the norm of the
     gradient a little way off, which gives a scale where it is zero here. `overrides` are the loss's
     `custom_vjp`s and the like: with any of those, autodiff is no better a witness than the user.
+    Nor is it when the `subject` is one of its own modes.
     """
 
     path: str
-    shape: tuple[int, ...]
+    subject: str
     gradient: Vector
     autodiff: Vector | None
     tolerance: float
+    rtol: float
     size_nearby: float
     overrides: frozenset[str]
     differences: Differences
     probes: Probes
-    batch_sizes: frozenset[int]
 
     @cached_property
     def matches_autodiff(self) -> bool:
@@ -53,13 +59,17 @@ class Evidence:
         return not self.probes.rejects(self.autodiff, self.tolerance)
 
     @property
+    def is_independent(self) -> bool:
+        return self.subject == "gradient" and not self.overrides
+
+    @property
     def autodiff_trusted(self) -> bool:
-        return self.autodiff_stands and not self.overrides
+        return self.autodiff_stands and self.is_independent
 
     @property
     def uncertainty(self) -> float:
         """The norm of the smallest error that a witness whom we can trust would see."""
-        return self.tolerance + (0 if self.autodiff_trusted else self.probes.uncertainty)
+        return self.tolerance if self.autodiff_trusted else self.probes.uncertainty(self.tolerance)
 
     @cached_property
     def size(self) -> float:
@@ -73,14 +83,17 @@ class Evidence:
         return self.size <= self.tolerance
 
 
-def judge(seen: Evidence, rng: np.random.Generator) -> Leaf:
+def judge(seen: Evidence, rng: np.random.Generator, with_taylor: bool) -> Leaf:
     """The verdict, the figures behind it, and the likely cause if it is not a pass."""
     verdict, cause = _verdict(seen)
     resolution = math.nan if seen.is_zero else seen.uncertainty / seen.size
     leaf = Leaf(seen.path, verdict, cause, _agreement(seen), resolution=resolution)
-    leaf = leaf._replace(taylor=_taylor(seen, rng))
+    leaf = leaf._replace(taylor=_taylor(seen, rng) if with_taylor else ())
+    is_settled = seen.autodiff_stands or (seen.autodiff is None and verdict == "pass")
+    leaf = leaf._replace(doubts_autodiff=verdict == "inconclusive" or not is_settled)
     diagnose = verdict != "pass" and not cause
-    if seen.autodiff is not None and seen.autodiff_stands:
+    is_itself = seen.subject == "reverse" and not seen.probes.kinked
+    if seen.autodiff is not None and seen.autodiff_stands and not is_itself:
         leaf = _against_full(seen, leaf, seen.autodiff, seen.tolerance, diagnose)
     else:
         leaf = _against_differences(seen, leaf, diagnose)
@@ -91,9 +104,9 @@ def judge(seen: Evidence, rng: np.random.Generator) -> Leaf:
 
 def _verdict(seen: Evidence) -> tuple[Verdict, str]:
     """The differences decide wherever they can. Autodiff settles what is too fine for them."""
-    in_float64 = seen.differences.problem.eps == EPS64
+    in_float64 = seen.differences.loss.eps == EPS64
     if seen.gradient_refuted:
-        may_be_noise = seen.matches_autodiff and not in_float64 and not seen.overrides
+        may_be_noise = seen.matches_autodiff and not in_float64 and seen.is_independent
         return "inconclusive" if may_be_noise else "fail", ""
     if seen.probes.kinked:
         return "inconclusive", KINK
@@ -101,10 +114,14 @@ def _verdict(seen: Evidence) -> tuple[Verdict, str]:
         return "fail" if seen.autodiff_trusted and _beyond_doubt(seen) else "inconclusive", ""
     if seen.is_zero:
         exactly = seen.size == 0 and (in_float64 or seen.autodiff_trusted)
-        sure = exactly or seen.uncertainty <= seen.size_nearby / 20
+        loss = seen.differences.loss
+        negligible = (
+            1e-9 * abs(seen.differences.centre) / scale_of(loss.point[seen.differences.leaf])
+        )
+        sure = exactly or seen.uncertainty <= max(seen.size_nearby / 20, negligible * in_float64)
     else:
-        sure = seen.uncertainty <= COARSEST * seen.size
-    return ("pass", "") if sure else ("inconclusive", "rounding could hide any error here")
+        sure = seen.uncertainty <= (COARSEST + probes.REACH * seen.rtol) * seen.size
+    return ("pass", "") if sure else ("inconclusive", "rounding could hide a 5% error here")
 
 
 def _beyond_doubt(seen: Evidence) -> bool:
@@ -116,30 +133,25 @@ def _beyond_doubt(seen: Evidence) -> bool:
 
 
 def _agreement(seen: Evidence) -> str:
-    gradient_refuted, autodiff_stands = seen.gradient_refuted, seen.autodiff_stands
-    suspects = " or ".join(sorted(seen.overrides))
-    hint = f" Look at the {suspects} in the loss." if suspects else ""
-    if seen.autodiff is None:
-        return (
-            f"The differences {'contradict' if gradient_refuted else 'agree with'} the gradient; "
-            "autodiff gives no answer."
-        )
-    if gradient_refuted and seen.matches_autodiff:
-        return (
-            "The gradient and autodiff agree with each other, but the differences contradict "
-            f"both.{hint}"
-        )
-    if gradient_refuted and autodiff_stands:
-        return "Autodiff and the differences agree with each other, and not with the gradient."
-    if gradient_refuted:
-        return f"No two of the gradient, autodiff and the differences agree.{hint}"
-    if not autodiff_stands:
-        return (
-            f"The gradient and the differences agree with each other, and not with autodiff.{hint}"
-        )
-    if seen.matches_autodiff:
-        return "The gradient, autodiff and the differences all agree."
-    return f"The gradient differs from autodiff, by less than the differences can see.{hint}"
+    refuted, suspects = seen.gradient_refuted, " or ".join(sorted(seen.overrides))
+    hint = f" Look at the {suspects} in it." if suspects and suspects != "untraced code" else ""
+    first, second = NAMES[seen.subject]
+    if seen.autodiff is None or not second:
+        text = f"the differences {'contradict' if refuted else 'agree with'} {first}."
+        text += hint * refuted
+    elif refuted and seen.matches_autodiff:
+        text = f"{first} and {second} agree, but the differences contradict both.{hint}"
+    elif refuted and seen.autodiff_stands:
+        text = f"{second} and the differences agree with each other, and not with {first}."
+    elif refuted:
+        text = f"no two of {first}, {second} and the differences agree.{hint}"
+    elif not seen.autodiff_stands:
+        text = f"{first} and the differences agree with each other, and not with {second}.{hint}"
+    elif seen.matches_autodiff:
+        text = f"{first}, {second} and the differences all agree."
+    else:
+        text = f"{first} differs from {second}, by less than the differences can see.{hint}"
+    return text[0].upper() + text[1:]
 
 
 def _against_full(
@@ -151,7 +163,7 @@ def _against_full(
     leaf = leaf._replace(worst=_entry(seen, worst, right[worst]))
     if not diagnose:
         return leaf
-    cause = _cause(seen, right, lambda vector: vector, uncertainty)
+    cause = _cause(seen, right, uncertainty)
     if cause == diagnosis.NO_PATTERN:
         cause = diagnosis.few_entries(error) or cause
     return leaf._replace(cause=cause)
@@ -159,7 +171,7 @@ def _against_full(
 
 def _against_differences(seen: Evidence, leaf: Leaf, diagnose: bool) -> Leaf:
     """In a large leaf only a few slopes are known, so the error and the cosine are estimates."""
-    found, uncertainty = seen.probes, seen.tolerance + seen.probes.uncertainty
+    found, uncertainty = seen.probes, seen.tolerance + seen.probes.noise
     if found.complete:
         return _against_full(seen, leaf, found.slopes, uncertainty, diagnose)
     leaf = _compared(leaf, found.project(seen.gradient), found.slopes)
@@ -167,7 +179,7 @@ def _against_differences(seen: Evidence, leaf: Leaf, diagnose: bool) -> Leaf:
         return leaf
     worst, right = probes.locate(seen.differences, found, seen.gradient)
     mended = np.where(np.arange(len(seen.gradient)) == worst, right, seen.gradient)
-    cause = _cause(seen, found.slopes, found.project, uncertainty)
+    cause = _cause(seen, found.slopes, uncertainty, found.project)
     if not found.rejects(mended, seen.tolerance):
         cause = diagnosis.few_entries(seen.gradient - mended) or cause
     return leaf._replace(cause=cause, worst=_entry(seen, worst, right))
@@ -178,23 +190,23 @@ def _compared(leaf: Leaf, claimed: Vector, right: Vector) -> Leaf:
     return leaf._replace(relative_error=error, cosine=diagnosis.cosine(claimed, right))
 
 
-def _cause(seen: Evidence, right: Vector, project: diagnosis.Projection, uncertainty: float) -> str:
-    parameter = seen.differences.problem.point[seen.differences.leaf]
-    gradient = seen.gradient.reshape(seen.shape)
-    return diagnosis.likely_cause(
-        gradient, parameter, right, project, uncertainty, seen.batch_sizes
-    )
+def _cause(
+    seen: Evidence, right: Vector, uncertainty: float, *project: diagnosis.Projection
+) -> str:
+    inputs, leaf = seen.differences.loss.program.inputs, seen.differences.leaf
+    return diagnosis.likely_cause(inputs, leaf, seen.gradient, right, uncertainty, *project)
 
 
 def _entry(seen: Evidence, index: int, right: float) -> Entry:
-    position = tuple(map(int, np.unravel_index(index, seen.shape)))
+    shape = seen.differences.loss.program.inputs.shape(seen.differences.leaf)
+    position = tuple(map(int, np.unravel_index(index, shape)))
     return Entry(position, float(seen.gradient[index]), float(right))
 
 
 def _taylor(seen: Evidence, rng: np.random.Generator) -> tuple[tuple[float, float], ...]:
     differences = seen.differences
-    scale = scale_of(differences.problem.point[differences.leaf])
-    direction = scale * probes.random_signs(rng, len(seen.gradient))
+    scale = scale_of(differences.loss.point[differences.leaf])
+    direction = scale * random_signs(rng, len(seen.gradient))
     f, slope = differences.along(direction), float(seen.gradient @ direction)
-    steps = np.geomspace(math.sqrt(differences.problem.eps), 0.1, 8).tolist()
+    steps = np.geomspace(math.sqrt(differences.loss.eps), 0.1, 8).tolist()
     return tuple((h, abs(f(h) - differences.centre - h * slope)) for h in steps)

@@ -3,73 +3,91 @@
 import math
 from collections.abc import Callable
 
+import jax
 import numpy as np
 
 from justenough_jax.gradcheck.differences import loss_noise, size_of
-from justenough_jax.gradcheck.problem import EPS32, EPS64, Point, Problem
+from justenough_jax.gradcheck.inputs import EPS32, EPS64, Point, as_vector
+from justenough_jax.gradcheck.program import Loss, Program
 
+Gradient = Callable[..., Point]
 TRIALS = 3
-MARGIN = 8
 
 
-def widest(given: Problem, rng: np.random.Generator) -> tuple[Problem, str]:
-    """The problem in float64 if it is still the same problem there. If not, why not."""
+def widest(given: Program, may_rerun: bool = True) -> tuple[Program, bool]:
+    """The program in float64 if it can be, and whether that is sure to take the same steps."""
     if given.eps == EPS64:
-        return given, ""
-    wide = Problem(given.user_loss, given.params, given.args, widened=True)
+        return given, True
+    same_steps = given.reinterpreted() if given.traced else given
+    if same_steps.wide and not (same_steps.traced and _runs(same_steps)):
+        same_steps = given
+    if same_steps.eps == EPS64 or not may_rerun:
+        return same_steps, True
+    rerun = given.rerun()
+    same_draws = not given.inspection or given.inspection.draws == getattr(
+        rerun.inspection, "draws", None
+    )
+    if same_draws and _runs(rerun) and rerun.eps < same_steps.eps:
+        return rerun, False
+    return same_steps, True
+
+
+def widest_loss(given: Program, rng: np.random.Generator) -> Loss:
+    """A rerun must give the same value, or it is another loss."""
+    point, (wide, is_same) = given.inputs.point, widest(given)
+    loss = Loss(wide, point)
+    if is_same:
+        return loss
+    narrow = Loss(given, point)
+    gap = abs(loss({}) - narrow({}))
+    if gap <= 100 * given.eps * max(abs(narrow({})), 0.1) or gap <= 100 * loss_noise(narrow, rng):
+        return loss
+    return narrow
+
+
+def _runs(program: Program) -> bool:
     try:
-        if given.inspection and not wide.inspection:
-            return given, "it cannot be traced in float64 (is a scan's carry fixed at float32?)"
-        value = wide.loss({})
-    except Exception as error:  # the user's code may refuse float64 in any way it likes
-        return given, f"it raises {type(error).__name__} in float64"
-    if wide.eps > EPS64:
-        return given, "it casts to a narrower type inside"
-    if given.inspection and wide.inspection and given.inspection.draws != wide.inspection.draws:
-        return given, "its random draws change in float64 (give them a dtype)"
-    gap = abs(value - given.loss({}))
-    if not gap <= 100 * given.eps * max(abs(value), 0.1) and not gap <= 100 * loss_noise(
-        given, rng
-    ):
-        return given, "its value changes in float64"
-    return wide, ""
+        found = jax.tree.leaves(program(program.inputs.point))
+    except Exception:  # the user's code may refuse float64 in any way it likes
+        return False
+    return all(np.isfinite(as_vector(leaf)).all() for leaf in found)
 
 
 def rounding_allowance(
-    gradient: Callable[..., Point], point: Point, centre: Point, eps: float, seed: int
-) -> list[float]:
+    gradient: Gradient, point: Point, centre: Point, eps: float, seed: int, trials: int = TRIALS
+) -> np.ndarray:
     """For each leaf, the norm of the error that rounding alone could put into this gradient.
 
-    The inputs are shaken in their last float32 bits, both ways. The odd part of the response shows
-    how much inputs of precision `eps` leave open. The even part is the gradient's own noise.
+    The inputs are shaken in their last bits, both ways. The odd part of the response shows how
+    much inputs of precision `eps` leave open. The even part is the gradient's own noise.
     """
     shake = 2 * max(eps, EPS32)
-    trials = []
-    for trial in range(TRIALS):
-        sides = []
-        for sign in (1, -1):
-            rng = np.random.default_rng([seed, trial])
 
-            def jitter(
-                vector: np.ndarray, rng: np.random.Generator = rng, sign: int = sign
-            ) -> np.ndarray:
-                return vector * (1 + sign * shake * rng.uniform(-1, 1, vector.shape))
+    def shaken(trial: int, sign: int) -> Point:
+        rng = np.random.default_rng([seed, trial])
 
-            sides.append(gradient([jitter(vector) for vector in point], jitter))
-        odd = [size_of(up - down) for up, down in zip(*sides, strict=True)]
-        even = [size_of(up + down - 2 * mid) for up, down, mid in zip(*sides, centre, strict=True)]
-        trials.append(np.array(odd) * eps / shake + even)
-    responses = np.nan_to_num(trials, nan=0, posinf=0)
+        def jitter(vector: np.ndarray) -> np.ndarray:
+            return vector * (1 + sign * shake * rng.uniform(-1, 1, vector.shape))
+
+        return gradient(list(map(jitter, point)), jitter)
+
+    def response(trial: int) -> list[float]:
+        sides = zip(shaken(trial, 1), shaken(trial, -1), centre, strict=True)
+        return [
+            size_of(up - down) * min(eps, EPS32) / shake + size_of(up + down - 2 * middle)
+            for up, down, middle in sides
+        ]
+
+    responses = np.nan_to_num(list(map(response, range(trials))), nan=0, posinf=0)
+    margin = 8 if eps <= EPS32 else 1.5  # half precision has no digits to spare
     # A kink that is crossed once should not count, but in a tiny leaf noise can vanish by luck.
-    return [
-        MARGIN * float(np.median(each) if len(leaf) > 16 else each.max())
-        for leaf, each in zip(point, responses.T, strict=True)
-    ]
+    is_large = np.array([len(leaf) > 16 for leaf in point])
+    return margin * np.where(is_large, np.median(responses, axis=0), responses.max(axis=0))
 
 
 def relative_floor(eps: float) -> float:
-    """Always allowed. Even float64 code has constants that were typed, or stored, as float32."""
-    return 3e-7 if eps < EPS32 else min(80 * eps, 4 * eps + 1e-5)
+    """Always allowed, for constants: even in float64 code, some were typed or stored as float32."""
+    return 3e-7 if eps < EPS32 else min(80 * eps, 1.5 * eps + 1e-5)
 
 
 def name_of(eps: float) -> str:

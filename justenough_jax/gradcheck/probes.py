@@ -8,13 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from justenough_jax.gradcheck.differences import Differences, Slope, size_of
-from justenough_jax.gradcheck.problem import Vector
+from justenough_jax.gradcheck.differences import Differences, Slope, random_signs, size_of
+from justenough_jax.gradcheck.inputs import Vector
 
 SMALL_LEAF = 12
 RANDOM_DIRECTIONS = 4
 SAMPLED_ENTRIES = 2
 SAFETY = 4
+REACH = 3.0  # of a random direction, in standard deviations
+FEW = 2  # entries or directions, for a slow loss
+COARSE = 1e-3  # with a resolution worse than this, a few directions could miss a 5% error
+MORE_DIRECTIONS = 12
 
 
 class Probe(NamedTuple):
@@ -32,61 +36,78 @@ class Probe(NamedTuple):
 
 
 class Probes(NamedTuple):
-    """One leaf's probes. The first `spanning` are its entries, or else random directions."""
+    """One leaf's probes. The first `spanning` are its entries if `complete`, and else random."""
 
     probes: list[Probe]
     spanning: int
+    complete: bool
     kinked: bool
-
-    @property
-    def complete(self) -> bool:
-        return len(self.probes[0].direction) <= SMALL_LEAF
 
     @property
     def slopes(self) -> Vector:
         return np.array([probe.slope.value for probe in self.probes[: self.spanning]])
 
     @property
-    def uncertainty(self) -> float:
-        """The norm of the smallest error that the probes would be likely to see."""
+    def noise(self) -> float:
+        """The norm of the smallest error that the slopes' own errors would not hide."""
         errors = [probe.slope.error for probe in self.probes[: self.spanning]]
-        return SAFETY * float(max(errors) if self.complete else np.median(errors))
+        return SAFETY * (size_of(np.array(errors)) if self.complete else float(np.median(errors)))
+
+    def uncertainty(self, tolerance: float) -> float:
+        """The same, when this much is excused as well."""
+        return self.noise + self.probes[0].reach * tolerance
 
     def project(self, gradient: Vector) -> Vector:
         """What this gradient says the `slopes` are."""
         return np.array([gradient @ probe.direction for probe in self.probes[: self.spanning]])
 
     def rejects(self, gradient: Vector, tolerance: float) -> bool:
+        if self.complete and size_of(gradient - self.slopes) > self.uncertainty(tolerance):
+            return True
         return any(probe.rejects(gradient, tolerance) for probe in self.probes)
 
 
 def probe_leaf(
-    differences: Differences, suspects: list[Vector], tolerance: float, rng: np.random.Generator
+    differences: Differences,
+    suspects: list[Vector],
+    tolerance: float,
+    rng: np.random.Generator,
+    is_slow: bool,
 ) -> Probes:
     """Probe a leaf. `suspects` are the gradient under test and, if there is one, autodiff's."""
     size = len(suspects[0])
-    if size <= SMALL_LEAF:
-        plan, spanning = [(entry, 1.0) for entry in np.eye(size)], size
+
+    def along(direction: Vector, reach: float) -> Probe:
+        probe = Probe(direction, differences.slope(direction), reach)
+        if any(probe.rejects(suspect, tolerance) for suspect in suspects):
+            return probe._replace(slope=differences.confirmed(direction, probe.slope))
+        return probe
+
+    def at_random(count: int) -> list[Probe]:
+        return [along(random_signs(rng, size), REACH) for _ in range(count)]
+
+    complete, aimed = size <= (2 * FEW if is_slow else SMALL_LEAF), []
+    if complete:
+        spanning = [along(entry, 1) for entry in np.eye(size)]
     else:
-        plan = [(random_signs(rng, size), 3.0) for _ in range(RANDOM_DIRECTIONS)]
-        spanning, dispute = RANDOM_DIRECTIONS, suspects[0] - suspects[-1]
+        spanning = at_random(FEW if is_slow else RANDOM_DIRECTIONS)
+        so_far = Probes(spanning, len(spanning), complete, kinked=False)
+        if so_far.uncertainty(tolerance) > COARSE * size_of(suspects[0]) > 0:
+            spanning = spanning + at_random(MORE_DIRECTIONS)
+        dispute = suspects[0] - suspects[-1]
         entries = {int(np.abs(dispute).argmax()), *rng.choice(size, SAMPLED_ENTRIES).tolist()}
-        plan += [(np.eye(1, size, entry)[0], 1.0) for entry in sorted(entries)]
+        aimed = [] if is_slow else [along(np.eye(1, size, i)[0], 1) for i in sorted(entries)]
         # Along the gradient itself a wrong factor shows most, and along a dispute, who is right.
         for vector in (suspects[0], dispute):
             if size_of(vector) > tolerance:
                 direction = vector / np.abs(vector).max()
-                plan.append((direction, size_of(direction)))
+                aimed.append(along(direction, size_of(direction)))
 
-    probes, kinked = [], False
-    for direction, reach in plan:
-        probe = Probe(direction, differences.slope(direction), reach)
-        if any(probe.rejects(suspect, tolerance) for suspect in suspects):
-            probe = probe._replace(slope=differences.confirmed(direction, probe.slope))
-        if not kinked and probe.slope.corner > reach * tolerance:
-            kinked = differences.has_kink(direction, probe.slope)
-        probes.append(probe)
-    return Probes(probes, spanning, kinked)
+    kinked = any(
+        slope.corner > reach * tolerance and differences.has_kink(direction, slope)
+        for direction, slope, reach in spanning + aimed
+    )
+    return Probes(spanning + aimed, len(spanning), complete, kinked)
 
 
 def locate(differences: Differences, found: Probes, gradient: Vector) -> tuple[int, float]:
@@ -102,7 +123,3 @@ def locate(differences: Differences, found: Probes, gradient: Vector) -> tuple[i
         else:
             start, miss = middle, miss - first
     return start, differences.slope(np.eye(1, len(gradient), start)[0]).value
-
-
-def random_signs(rng: np.random.Generator, size: int) -> Vector:
-    return rng.integers(0, 2, size, np.int8) * 2.0 - 1

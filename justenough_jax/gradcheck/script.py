@@ -1,14 +1,17 @@
-"""Check the gradient that a user's Python file defines."""
+"""Check what a user's Python file defines."""
 
 import runpy
 import sys
 import traceback
 from contextlib import redirect_stdout
 from pathlib import Path
+from typing import Any
 
 from justenough_jax._support.errors import InputError
 from justenough_jax.gradcheck.checker import check
 from justenough_jax.gradcheck.findings import Report
+from justenough_jax.gradcheck.functions import check_function
+from justenough_jax.gradcheck.parts import check_part
 
 
 def check_file(file: Path, seed: int) -> Report:
@@ -16,13 +19,7 @@ def check_file(file: Path, seed: int) -> Report:
     sys.path.insert(0, str(file.resolve().parent))  # as `python FILE` would
     try:
         with redirect_stdout(sys.stderr):
-            names = runpy.run_path(str(file))
-            if missing := [name for name in ("loss", "grad", "params") if name not in names]:
-                raise InputError(f"{file} must define {' and '.join(missing)}.")
-            args = names.get("args", ())
-            if not isinstance(args, tuple | list):
-                raise InputError(f"In {file}, args must be a tuple, such as (x, y) or (x,).")
-            return check(names["loss"], names["grad"], names["params"], *args, seed=seed)
+            return _check_defined(runpy.run_path(str(file)), file, seed)
     except InputError:
         raise
     except (Exception, SystemExit) as error:
@@ -33,3 +30,25 @@ def check_file(file: Path, seed: int) -> Report:
         raise InputError(f"{place}: {type(error).__name__}: {reason}") from error
     finally:
         sys.path.pop(0)
+
+
+def _check_defined(names: dict[str, Any], file: Path, seed: int) -> Report:
+    def options(*allowed: str) -> dict[str, Any]:
+        return {"seed": seed} | {x: names[x] for x in ("rtol", *allowed) if x in names}
+
+    args = names.get("args", ())
+    if not isinstance(args, tuple | list):
+        raise InputError(f"In {file}, args must be a tuple, such as (x, y) or (x,).")
+    missing = [name for name in ("loss", "grad", "params") if name not in names]
+    if not missing:
+        return check(names["loss"], names["grad"], names["params"], *args, **options("has_aux"))
+    if "part" in names:
+        return check_part(names["part"], *args, **options())
+    function = names.get("function", names.get("f"))
+    if callable(function) and args:
+        own = options("order", "argnums", "modes")
+        return check_function(function, *args, **own, **names.get("kwargs", {}))
+    raise InputError(
+        f"{file} must define {' and '.join(missing)}, to check a gradient; or f and args, to check "
+        "a function; or part and args, to check a layer, an activation or a cost."
+    )

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -73,6 +74,8 @@ def run_as_script() -> None:
 
 def _imported(name: str, path: Path) -> Experiment:
     qualified = f"justenough_jax._experiments.{name}"
+    package = sys.modules.setdefault("justenough_jax._experiments", ModuleType("_experiments"))
+    package.__path__ = [str(path.parent)]
     if getattr(sys.modules.get(qualified), "__file__", None) != str(path):
         spec = importlib.util.spec_from_file_location(qualified, path)
         assert spec is not None

@@ -31,6 +31,19 @@ def test_our_own_backprop_is_checked_and_could_fail(cli, monkeypatch):
     assert "at fault [0].weights, [0].bias" in out
 
 
+def test_a_file_with_a_function_or_a_part(cli):
+    example = Path(__file__).parents[2] / "examples" / "check_my_rule.py"
+    Path("mine.py").write_text(
+        example.read_text().replace("order = 2", "").replace("(g - y *", "(g + y *")
+    )
+    status, out, _ = cli("gradcheck", "mine.py", "--json")
+    assert (status, [x["name"] for x in out["rules"] if x["verdict"] == "fail"]) == (1, ["unit"])
+    Path("part.py").write_text(
+        "from justenough_jax import network\npart = network.ACTIVATIONS['tanh']"
+    )
+    assert cli("gradcheck", "part.py")[0] == 0
+
+
 @pytest.mark.parametrize(
     ("source", "message"),
     [

@@ -50,22 +50,18 @@ def unequal_scales(p, x):
 
 SQUARE = {"w": (8, 8), "u": (8,)}
 MODELS = {
-    attention: ({"embedding": (5, 6), "query": (6, 4), "key": (6, 4), "shift": (4,)}, "float64"),
-    convolution: ({"kernel": (3, 1, 3, 3), "dense": (3, 16)}, "float64"),
-    float32_scan: (SQUARE, "float32"),
-    inner_cast: (SQUARE, "float32"),
-    dropout: (SQUARE, "float32"),
-    gaussian_process: (SQUARE, "float64"),
-    unequal_scales: (SQUARE, "float64"),
+    attention: {"embedding": (5, 6), "query": (6, 4), "key": (6, 4), "shift": (4,)},
+    convolution: {"kernel": (3, 1, 3, 3), "dense": (3, 16)},
+    **dict.fromkeys([float32_scan, inner_cast, dropout, gaussian_process, unequal_scales], SQUARE),
 }
 
 
-def examine(loss, grad, shapes, precision, seed):
+def examine(loss, grad, shapes, seed):
     rng = np.random.default_rng(seed)
     params = {name: jnp.float32(rng.normal(0, 0.4, shape)) for name, shape in shapes.items()}
     params["tokens"], x = jnp.arange(8) % 5, jnp.float32(rng.normal(size=(8, 8)))
     report = gradcheck.check(loss, grad, params, x, seed=seed)
-    assert (report.verdict, report.precision) == ("pass", precision), report
+    assert (report.verdict, report.precision) == ("pass", "float64"), report
     for name in shapes.keys() - {"shift"}:
 
         def wrong(p, x, name=name):
@@ -79,4 +75,4 @@ def examine(loss, grad, shapes, precision, seed):
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: model.__name__)
 def test_a_model(model):
-    examine(jax.jit(model), jax.jit(jax.grad(model, allow_int=True)), *MODELS[model], seed=0)
+    examine(jax.jit(model), jax.jit(jax.grad(model, allow_int=True)), MODELS[model], seed=0)

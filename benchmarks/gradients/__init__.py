@@ -1,0 +1,1 @@
+"""The gradient checker beside its peers: on planted bugs, and on code that we did not write."""
