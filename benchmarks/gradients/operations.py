@@ -315,7 +315,7 @@ def log_sum_exp(bug: str) -> Built:
 
 @operation("set, not add")
 def embedding(bug: str) -> Built:
-    tokens = np.array([3, 41, 7, 3, 90, 12, 55, 8])
+    tokens = np.array([3, 41, 7, 3, 90, 12, 55, 8], np.int32)
 
     def backward(g: Array, table: Array) -> tuple:
         rows = jnp.zeros_like(table).at[tokens]

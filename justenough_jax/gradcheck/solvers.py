@@ -16,7 +16,7 @@ from justenough_jax.gradcheck.judgement import COARSEST
 from justenough_jax.gradcheck.witnesses import Witnesses
 
 USUAL_STEPS = 300
-MOST_STEPS = 3000
+MOST_STEPS = 1000
 UNMEASURED = 3e-6  # what is supposed of a `while` loop, if no larger jump is found
 POINTS = 41
 ORDER = 8  # of the differences, which must flatten a curve far below a solver's tolerance
@@ -40,10 +40,14 @@ def inexactness(witnesses: Witnesses, leaves: list[Leaf]) -> float:
         return lambda t: loss({i: start + t * (stop - start) for i, (start, stop) in line})
 
     shrunk = ([share * leaf for leaf in loss.point] for share in (0.3, 0.01))
-    for end in (*shrunk, nudged(loss.point, 0.3, rng)):
-        if 0 < (share := _jump(towards(end), least)) < 0.01:
-            return max(share, supposed)
-    return supposed
+    lines = [towards(end) for end in (*shrunk, *(nudged(loss.point, 0.3, rng) for _ in range(3)))]
+    try:
+        ends = np.array([line(1) for line in lines]) - loss({})
+        extent = np.abs(ends[np.isfinite(ends)]).max(initial=0)
+        jumps = (_jump(line, least) for line in lines[:3])
+        return max(supposed, next((x / extent for x in jumps if 0 < x < extent / 100), 0))
+    except Exception:  # far from the point, a solver may give up in any way it likes
+        return supposed
 
 
 def excused(inexactness: float) -> float:
@@ -61,18 +65,15 @@ def in_doubt(leaf: Leaf, inexactness: float) -> Leaf:
 
 def _jump(f: Callable[[float], float], least: float) -> float:
     """Zoom in on the roughest place in [0, 1]. A curve or a kink fades, and a jump does not."""
-    low, high, extent, last = 0.0, 1.0, 0.0, math.inf
+    low, high, last = 0.0, 1.0, math.inf
     for zoom in range(ZOOMS):
         places = np.linspace(low, high, POINTS)
-        try:
-            values = np.array([f(t) for t in places.tolist()])
-        except Exception:  # far from the point, a solver may give up in any way it likes
-            return 0
+        values = np.array([f(t) for t in places.tolist()])
         roughness = np.abs(np.diff(values, n=ORDER)) / math.comb(ORDER - 1, ORDER // 2)
-        worst, extent = int(roughness.argmax()), extent or np.ptp(values)
+        worst = int(roughness.argmax())
         if not least < roughness[worst] < math.inf:
             return 0
         if zoom >= 1 and 0.9 < roughness[worst] / last < 1.1:
-            return roughness[worst] / extent
+            return roughness[worst]
         low, high, last = places[worst], places[worst + ORDER], roughness[worst]
     return 0
