@@ -18,7 +18,7 @@ from matplotlib.patches import Patch
 from justenough_jax import montecarlo, report
 from justenough_jax.probability import Diagnosis, diagnostic_test
 from justenough_jax.report import Lesson, Plot, Result, claims, figures, setting
-from justenough_jax.sampling import key_from_seed
+from justenough_jax.sampling import bernoulli, key_from_seed
 
 LESSON = Lesson(
     90,
@@ -30,17 +30,16 @@ LESSON = Lesson(
 
 @dataclass(frozen=True)
 class Config(report.Settings):
-    prevalence: float = setting(0.01, "P(cancer)", 0.000001, 0.999999)
+    prevalence: float = setting(0.01, "P(cancer)", 1e-12, 0.999999)
     true_positive: float = setting(0.9, "P(positive | cancer)", 0.000001, 1)
     false_positive: float = setting(0.1, "P(positive | no cancer)", 0, 1)
-    trials: int = setting(1_000_000, "simulated patients", 100, 10**9)
+    trials: int = setting(1_000_000, "simulated patients", 100, 10**12)
 
 
 def patient(key: PRNGKeyArray, prevalence: Array, if_ill: Array, if_well: Array) -> Array:
     """Whether one patient tests positive, and whether they are positive and ill."""
-    illness, luck = jax.random.uniform(key, (2,), jnp.float32)
-    ill = illness < prevalence
-    positive = luck < jnp.where(ill, if_ill, if_well)
+    ill, flagged_if_ill, flagged_if_well = bernoulli(key, jnp.stack([prevalence, if_ill, if_well]))
+    positive = jnp.where(ill, flagged_if_ill, flagged_if_well)
     return jnp.stack([positive, positive & ill])
 
 

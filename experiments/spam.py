@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from justenough_jax import report
+from justenough_jax import report, sampling
 from justenough_jax.data import sources
 from justenough_jax.estimators.selection import Fixed
 from justenough_jax.model import bayes_training, evaluation, explanation, training
@@ -55,9 +55,9 @@ class Config(report.Settings):
 
 @partial(jax.jit, static_argnames="config")
 def learn(key: PRNGKeyArray, config: Config) -> dict[str, Array]:
-    noise = jax.random.uniform(key, (config.messages, 1 + len(WORDS)), jnp.float32)
-    labels = (noise[:, 0] < P_SPAM).astype(jnp.int32)
-    x = noise[:, 1:] < jnp.asarray(RATES)[labels]
+    label_key, word_key = jax.random.split(key)
+    labels = sampling.bernoulli(label_key, P_SPAM, (config.messages,)).astype(jnp.int32)
+    x = sampling.bernoulli(word_key, jnp.asarray(RATES)[labels])
     seen = bernoulli.statistics(x, labels, classes=2)
     few, bag = (
         kind.fit(kind.statistics(THREE_MESSAGES, np.zeros(3, int), classes=1), config.pseudocount)

@@ -1,7 +1,8 @@
 """Random draws that have exactly the distribution asked for.
 
 `jax.random.randint` has modulo bias for large bounds, and `jax.random.choice` cannot tell apart
-more buckets than a float32 has digits. Neither shows in small examples.
+more buckets than a float32 has digits. Nor can `jax.random.bernoulli` toss a coin whose chance is
+near 2⁻²³, the step of a float32 uniform. None of this shows in small examples.
 """
 
 from collections.abc import Callable
@@ -10,12 +11,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray, Real, UInt32
+from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray, Real, UInt32
 
 from justenough_jax import devices
 from justenough_jax._support import checks
 
 WORD = 2**32
+DIGITS = 4  # of a probability, in base 2³², which reach below the smallest float32
 Shape = tuple[int, ...]
 
 
@@ -32,6 +34,30 @@ def key_from_seed(seed: ArrayLike) -> PRNGKeyArray:
         return jax.random.key(seed, impl="threefry2x32")
     seed = checks.whole_number("The seed", seed, 0, WORD**2 - 1)
     return jax.random.wrap_key_data(jnp.array(divmod(seed, WORD), jnp.uint32), impl="threefry2x32")
+
+
+def bernoulli(key: PRNGKeyArray, p: ArrayLike, shape: Shape | None = None) -> Bool[Array, "..."]:
+    """True with probability p, exactly.
+
+    A uniform number is below p if its first digit that differs from p's is the smaller. The digits
+    are words, so a second is drawn only once in 2³² tosses.
+    """
+    checks.within("A probability", p, 0, 1)
+    rest = np.asarray(p, np.float64) if checks.is_known(p) else jnp.asarray(p, float)
+    shape, is_certain, digits = rest.shape if shape is None else shape, rest >= 1, []
+    for _ in range(DIGITS):
+        digit, rest = divmod(rest * float(WORD), 1)
+        digits.append(jnp.broadcast_to((digit * ~is_certain).astype(np.uint32), shape))
+
+    def compared(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        place, is_below, is_tied = state
+        word, digit = _words(jax.random.fold_in(key, place), shape), jnp.stack(digits)[place]
+        return place + 1, is_below | (is_tied & (word < digit)), is_tied & (word == digit)
+
+    word = _words(key, shape)
+    first = jnp.uint32(1), word < digits[0], word == digits[0]
+    _, is_below, _ = jax.lax.while_loop(lambda x: x[2].any() & (x[0] < DIGITS), compared, first)
+    return is_below | jnp.broadcast_to(is_certain, shape)
 
 
 def integers(key: PRNGKeyArray, shape: Shape, bound: int) -> UInt32[Array, "..."]:

@@ -103,7 +103,7 @@ PLANTED = {
             "-jnp.expm1(_log_inner_share(epsilon, d))",
             "1 - inner_share(2 * epsilon, d)",
         ),
-        ("simulate_shell_share", ".min() < epsilon", ".mean() < epsilon"),
+        ("simulate_shell_share", "words.min()", "words.mean()"),
         ("log_ball_volume", "gammaln(d / 2 + 1)", "gammaln(d / 2)"),
         ("neighbourhood_side", "(1 / as_real(d))", "(1.1 / as_real(d))"),
     ],
@@ -153,9 +153,10 @@ PLANTED = {
     ],
     "anonymity/pitman_yor": [("pitman_yor.fit", "gammaln(sizes - alpha)", "gammaln(sizes)")],
     "anonymity/population": [("population.uniqueness", "seen * survival.share\n", "seen\n")],
+    "sampling": [("bernoulli", "word < digits[0],", "word > digits[0],")],
     "montecarlo": [
-        ("estimate", "Estimate(origin + offset,", "Estimate(offset,"),
-        ("outcomes", "jax.random.fold_in(key, number)", "jax.random.fold_in(key, number % 16)"),
+        ("estimate", "Estimate(origin + unit * offset,", "Estimate(unit * offset,"),
+        ("outcomes", "high + (low < first), low", "high + (low < first), low % 16"),
     ],
 }
 FAULTS = {

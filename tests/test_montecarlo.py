@@ -56,7 +56,7 @@ def test_an_estimate_can_be_differentiated():
     assert_allclose(slope, 2, rtol=1e-5)
 
 
-@pytest.mark.parametrize("trials", [0, 1, -5, 2.5, 2**31, float("nan")])
+@pytest.mark.parametrize("trials", [0, 1, -5, 2.5, 2**40, float("nan")])
 def test_an_unusable_number_of_trials(trials):
     with pytest.raises(InputError, match="trials"):
         montecarlo.estimate(die, KEY, trials)
@@ -66,3 +66,51 @@ def test_a_compensated_sum_holds_what_float32_cannot():
     counts = np.random.default_rng(0).integers(0, 2**31, (500, 3), dtype=np.int32)
     value, remainder = jax.jit(summation.total)(counts)
     assert_array_equal(np.float64(value) + np.float64(remainder), counts.sum(0, dtype=np.int64))
+
+
+def test_a_trial_may_return_a_pytree():
+    def both(key):
+        return {"die": die(key), "pair": (noisy(key, 1.0),)}
+
+    found = montecarlo.estimate(both, KEY, 700)
+    assert_allclose([part["die"] for part in found], montecarlo.estimate(die, KEY, 700), rtol=1e-6)
+    assert montecarlo.outcomes(both, KEY, 700)["pair"][0].shape == (700, 2)
+
+
+@pytest.mark.parametrize("scale", [1e-24, 1e25])
+def test_a_standard_error_neither_vanishes_nor_overflows(scale):
+    def heavy_tailed(key, scale):
+        return scale * jnp.exp(2 * jax.random.normal(key))
+
+    results = np.float64(montecarlo.outcomes(heavy_tailed, KEY, 5000, scale))
+    found = montecarlo.estimate(heavy_tailed, KEY, 5000, scale, chunk_size=16)
+    assert_allclose(found[:2], [results.mean(), stats.sem(results)], rtol=1e-5)
+
+
+def test_an_event_never_seen_has_an_upper_bound():
+    found = montecarlo.estimate(lambda key: jnp.stack([die(key) > 9, die(key) < 9]), KEY, 10_000)
+    exact = stats.binomtest(0, 10_000, alternative="less").proportion_ci().high
+    assert_array_equal(found.mean, [0, 1])
+    assert_allclose(found.upper_bound - found.mean, exact, rtol=2e-3)
+
+
+def test_an_estimate_stops_at_the_first_chunk_that_is_exact_enough():
+    found, trials, reached = montecarlo.estimate_until(die, KEY, 0.02)
+    assert reached
+    assert_allclose(found, montecarlo.estimate(die, KEY, int(trials)), rtol=1e-6)
+    assert found.standard_error <= 0.02 < montecarlo.estimate(die, KEY, int(trials) - 256)[1]
+    never = montecarlo.estimate_until(
+        lambda key: die(key) > 9, KEY, 0.1, relative=True, most_trials=3000
+    )
+    assert (never.trials, never.reached) == (3000, False)
+
+
+@pytest.mark.parametrize("first", [0, 2**31 - 3, 2**32 - 3, 77 * 2**32 + 5])
+def test_late_trials_are_numbered_exactly_and_repeat_no_key(first):
+    simulation = montecarlo._simulation(jax.random.key_data, 2**39, 1000, {}, fewest=1)
+    chunk = first // 1000
+    high, low = np.uint64(montecarlo._numbers(jnp.uint32(chunk), 1000))
+    assert_array_equal(high * 2**32 + low, chunk * 1000 + np.arange(1000))
+    keys = montecarlo._run_chunk(simulation, KEY, (), jnp.uint32(chunk))
+    plain = jax.vmap(lambda i: jax.random.key_data(jax.random.fold_in(KEY, i)))(np.uint32(low))
+    assert_array_equal((keys == plain).all(axis=1), high == 0)

@@ -1,4 +1,7 @@
+from fractions import Fraction
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.extend.random import threefry_2x32
@@ -67,3 +70,23 @@ def test_draws_do_not_depend_on_x64():
     narrow = sampling.integers(KEY, (9,), 1000)
     with jax.enable_x64(True):
         np.testing.assert_array_equal(sampling.integers(KEY, (9,), 1000), narrow)
+
+
+@pytest.mark.parametrize("p", [1e-8, 1e-15, 0.3, 1 - 1e-12])
+def test_a_coin_turns_exactly_at_its_probability(monkeypatch, p):
+    """With the generator's words replaced by those of a number just either side of p."""
+    threshold = int(Fraction(p) * 2**128)
+    digits = np.uint32(
+        [[n >> 32 * (3 - i) & 2**32 - 1 for n in (threshold - 1, threshold)] for i in range(4)]
+    )
+    monkeypatch.setattr(jax.random, "fold_in", lambda key, place: place)
+    monkeypatch.setattr(sampling, "_words", lambda place, shape: jnp.asarray(digits)[place])
+    assert sampling.bernoulli(0, p, (2,)).tolist() == [True, False]
+
+
+def test_coins_of_traced_probabilities():
+    p, tosses = np.array([0, 0.001, 0.5, 1]), 200_000
+    heads = jax.jit(sampling.bernoulli, static_argnums=2)(jax.random.key(0), p, (tosses, 4))
+    assert (
+        np.abs(np.mean(np.asarray(heads), axis=0) - p) <= 4.5 * np.sqrt(p * (1 - p) / tosses)
+    ).all()

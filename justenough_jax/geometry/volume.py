@@ -60,5 +60,10 @@ def _log_inner_share(epsilon: ArrayLike, d: ArrayLike) -> Float[Array, "..."]:
 def _in_shell(
     key: PRNGKeyArray, epsilon: Float[Array, "*shells"], d: int
 ) -> Bool[Array, "*shells"]:
-    """A point is in the shell if any one of its coordinates is."""
-    return jax.random.uniform(key, (d,), jnp.float32).min() < epsilon
+    """A point is in the shell if its smallest coordinate is.
+
+    A float32 uniform has too few digits for a thin shell, so that coordinate is given 32 and more.
+    """
+    words, extra = jnp.split(jax.random.bits(key, (d + 1,), jnp.uint32), [d])
+    smallest = (words.min().astype(jnp.float32) + extra[0] / 2.0**32) / 2.0**32
+    return (smallest < epsilon) | (epsilon >= 1)  # the largest words round up to 1

@@ -7,6 +7,7 @@ import importlib
 import inspect
 import pkgutil
 import tomllib
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -170,6 +171,8 @@ def trials(function, key_data, *arrays):
 case(montecarlo.estimate, KEY, 2.0, via=trials, chunk_size=16)
 case(montecarlo.outcomes, KEY, 2.0, via=trials, chunk_size=16)
 case(montecarlo.outcomes_on_cores, KEY, via=trials, chunk_size=1)
+case(montecarlo.estimate_until, KEY, via=lambda f, key: keyed(partial(f, noisy), key, 0.5, 2.0))
+case(sampling.bernoulli, KEY, T, via=keyed)
 case(montecarlo.chunk_size_for, X, via=lambda f, x: x * f(x.size))
 
 PARAMS = network.Layer(normal(2, 5), normal(5)), network.Layer(normal(5, 3), normal(3))
