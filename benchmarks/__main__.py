@@ -13,6 +13,7 @@ RACES: dict[str, tuple] = {
     "lecture-sgd": ("networks", "lecture_sgd"),
     "adam": ("networks", "adam"),
     "seeds": ("networks", "seeds"),
+    "sweep": ("sweeps", "digits"),
     "clipping": ("layers", "clipping"),
     "convolution": ("layers", "convolution"),
     "gaussian-fit": ("classifiers", "bayes", "Gaussian", "fit", 6),

@@ -14,7 +14,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, PRNGKeyArray
 
-from justenough_jax import network, report
+from justenough_jax import network, report, sweep
 from justenough_jax.network import training
 from justenough_jax.report import Lesson, Plot, Result, claims, figures, setting
 from justenough_jax.sampling import key_from_seed
@@ -30,6 +30,8 @@ LESSON = Lesson(
 )
 SHAPES = ("circle", "xor", "spiral")
 AXIS = np.linspace(-3.4, 3.4, 90, dtype=np.float32)
+PLANE = np.stack(np.meshgrid(AXIS, AXIS), axis=-1)
+LINE = "no hidden layer"
 
 
 @dataclass(frozen=True)
@@ -60,45 +62,40 @@ def scatter(
     return x.astype(np.float32), labels
 
 
-@partial(jax.jit, static_argnames=("hidden", "activation", "config"))
-def fit_all(
-    key: PRNGKeyArray,
-    x: Array,
-    labels: Array,
-    hidden: tuple[int, ...],
-    activation: str,
-    config: Config,
-) -> tuple[Array, Array]:
-    """For each shape: the test accuracy, and P(class 1) all over the plane."""
-    n, plane = config.points, np.stack(np.meshgrid(AXIS, AXIS), axis=-1).reshape(-1, 2)
-    steps = config.epochs * training.steps_per_epoch(n, 50)
-    recipe = training.Recipe(
-        optax.adam(optax.cosine_decay_schedule(config.rate, steps)), 50, activation
+def trial(
+    key: PRNGKeyArray, x: Array, labels: Array, shape: Array, activation: str, config: Config
+) -> dict:
+    """The test accuracy on one of the shapes, and P(class 1) all over the plane."""
+    x, labels, n = x[shape], labels[shape], config.points
+    hidden, activation = ((), "identity") if activation == LINE else (config.hidden, activation)
+    schedule = optax.cosine_decay_schedule(
+        config.rate, config.epochs * training.steps_per_epoch(n, 50)
     )
-    init_key, order_key = jax.random.split(key)
+    recipe, (init_key, order_key) = (
+        training.Recipe(optax.adam(schedule), 50, activation),
+        jax.random.split(key),
+    )
+    params, t = network.init(init_key, (2, *hidden, 2)), network.one_hot(labels[:n], 2)
+    params, _ = training.train(order_key, params, x[:n], t, recipe, config.epochs)
+    return {
+        "accuracy": training.accuracy(params, x[n:], labels[n:], activation),
+        "belief": network.forward(params, PLANE, activation=activation)[..., 1],
+    }
 
-    def fit(x: Array, labels: Array) -> tuple[Array, Array]:
-        params, t = network.init(init_key, (2, *hidden, 2)), network.one_hot(labels[:n], 2)
-        params, _ = training.train(order_key, params, x[:n], t, recipe, config.epochs)
-        belief = network.forward(params, plane, activation=activation)[:, 1]
-        return training.accuracy(params, x[n:], labels[n:], activation), belief.reshape(
-            len(AXIS), -1
-        )
 
-    return jax.vmap(fit)(x, labels)
-
-
-def draw(x: np.ndarray, labels: np.ndarray, found: dict[str, tuple], config: Config) -> Plot:
-    figure, axes = report.panels(len(found), len(x), height=min(2.6, 9 / len(found)))
+def draw(x: np.ndarray, labels: np.ndarray, runs: sweep.Runs, config: Config) -> Plot:
+    columns, shown = len(runs.groups(["activation"])), slice(min(config.points, 400))
+    figure, axes = report.panels(columns, len(x), height=min(2.6, 9 / columns))
     colours, edges = np.array([figures.RED, figures.BLUE]), (AXIS[0], AXIS[-1]) * 2
-    for row, shape in enumerate(config.shapes):
-        for column, (name, (accuracy, belief)) in enumerate(found.items()):
-            panel, shown = axes[row * len(found) + column], slice(min(config.points, 400))
-            panel.imshow(belief[row], "RdBu", vmin=-0.8, vmax=1.8, extent=edges, origin="lower")
-            across, up = x[row, shown].T
-            panel.scatter(across, up, s=5, c=colours[labels[row, shown]], lw=0, rasterized=True)
-            panel.set_title(f"{shape}, {name}: {accuracy[row]:.0%}", size=9.5)
-            panel.set_axis_off()
+    for i, (_, row, name, _, accuracy) in enumerate(runs.table.rows):
+        panel = axes[row * columns + i // len(x)]
+        panel.imshow(
+            runs.table["belief"][i], "RdBu", vmin=-0.8, vmax=1.8, extent=edges, origin="lower"
+        )
+        across, up = x[row, shown].T
+        panel.scatter(across, up, s=5, c=colours[labels[row, shown]], lw=0, rasterized=True)
+        panel.set_title(f"{config.shapes[row]}, {name}: {accuracy:.0%}", size=9.5)
+        panel.set_axis_off()
     return Plot(
         figure,
         "Dots are training points, and the shading is the network's belief. The percentage is its "
@@ -110,18 +107,15 @@ def run(config: Config) -> Result:
     rng, key = np.random.default_rng(config.seed), key_from_seed(config.seed)
     drawn = [scatter(rng, shape, 2 * config.points, config.noise) for shape in config.shapes]
     x, labels = map(np.stack, zip(*drawn, strict=True))
-    found = {"no hidden layer": jax.device_get(fit_all(key, x, labels, (), "relu", config))}
-    for name in config.activations:
-        found[name] = jax.device_get(fit_all(key, x, labels, config.hidden, name, config))
-    checked = []
-    for row, shape in enumerate(config.shapes):
-        line = found["no hidden layer"][0][row]
-        checked.append(claims.between(f"A line fails on the {shape}: accuracy", line, high=0.8))
-        checked += [
-            claims.between(f"Hidden {name} layers learn the {shape}", found[name][0][row], 0.9)
-            for name in config.activations
-        ]
-    return Result(checked, [draw(x, labels, found, config)], data="simulated points")
+    grid = {"shape": range(len(x))}, {"activation": [LINE, *config.activations]}
+    runs = sweep.run(partial(trial, config=config), key, 1, *grid, args=(x, labels))
+    checked = [
+        claims.between(f"A line fails on the {config.shapes[row]}: accuracy", accuracy, high=0.8)
+        if name == LINE
+        else claims.between(f"Hidden {name} layers learn the {config.shapes[row]}", accuracy, 0.9)
+        for _, row, name, _, accuracy in runs.table.rows
+    ]
+    return Result(checked, [draw(x, labels, runs, config)], data="simulated points")
 
 
 if __name__ == "__main__":

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from functools import partial
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+import optax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, PRNGKeyArray
 
-from justenough_jax import network, report
+from justenough_jax import network, report, sweep
 from justenough_jax.data import examples
 from justenough_jax.data.examples import Examples
 from justenough_jax.devices import matmul
@@ -61,41 +61,38 @@ def direction(
     return tuple(reversed(moves))
 
 
-@partial(jax.jit, static_argnames="config")
-def learn(key: PRNGKeyArray, train: Examples, test: Examples, config: Config) -> dict[str, Array]:
-    """Test accuracy after each epoch in both orders, and how far the first step is off course."""
+def trial(
+    key: PRNGKeyArray, train: Examples, test: Examples, early_rate: Array, config: Config
+) -> dict:
+    """The test accuracy after each epoch, and how far the first step is off course at each rate."""
     start = network.lecture_init(key, (train.x.shape[1], *config.hidden, 10))
 
-    def accuracies(early_rate: Array) -> Array:
-        def step(params: Params, example: Examples) -> tuple[Params, None]:
-            move = direction(params, example.x, example.labels, early_rate)
-            return jax.tree.map(lambda p, m: p - config.rate * m, params, move), None
+    def step(params: Params, example: Examples) -> tuple[Params, None]:
+        move = direction(params, example.x, example.labels, early_rate)
+        return jax.tree.map(lambda p, m: p - config.rate * m, params, move), None
 
-        def epoch(params: Params, _: None) -> tuple[Params, Array]:
-            params, _ = jax.lax.scan(step, params, train)
-            return params, training.accuracy(params, *test, activation="sigmoid")
-
-        return jax.lax.scan(epoch, start, length=config.epochs)[1]
-
-    t = network.one_hot(train.labels[:1], 10)
-    gradient = ravel_pytree(network.backprop(start, train.x[:1], t, activation="sigmoid")[0])[0]
+    def epoch(params: Params, _: None) -> tuple[Params, Array]:
+        params, _ = jax.lax.scan(step, params, train)
+        return params, training.accuracy(params, *test, activation="sigmoid")
 
     def cosine(rate: Array) -> Array:
-        move = ravel_pytree(direction(start, train.x[0], train.labels[0], rate)[0])[0]
-        return jnp.sum(move * gradient) / jnp.linalg.norm(move) / jnp.linalg.norm(gradient)
+        t = network.one_hot(train.labels[0], 10)
+        gradient = network.backprop(start, train.x[0], t, activation="sigmoid")
+        move = direction(start, train.x[0], train.labels[0], rate)
+        return optax.cosine_similarity(*(ravel_pytree(each[0])[0] for each in (move, gradient)))
 
-    right, printed = jax.lax.map(accuracies, jnp.array([0, config.rate]))
-    return {"right": right, "printed": printed, "cosine": jax.lax.map(cosine, RATES)}
+    _, accuracy = jax.lax.scan(epoch, start, length=config.epochs)
+    return {"accuracy": accuracy, "cosine": jax.lax.map(cosine, RATES)}
 
 
-def draw(found: dict[str, np.ndarray], rate: float) -> Plot:
+def draw(accuracies: np.ndarray, cosines: np.ndarray, rate: float) -> Plot:
     figure, (left, right) = report.panels(2)
-    epochs = np.arange(1, len(found["right"]) + 1)
-    left.plot(epochs, found["right"], label="every S first")
-    left.plot(epochs, found["printed"], label="as printed")
+    left.plot(
+        np.arange(accuracies.shape[1]) + 1, accuracies.T, label=["every S first", "as printed"]
+    )
     left.set(title="Learning", xlabel="epoch", ylabel="test accuracy", ylim=(0, 1))
     left.legend(loc="center right")
-    right.semilogx(RATES, found["cosine"], "o-", color="C1")
+    right.semilogx(RATES, cosines, "o-", color="C1")
     right.axhline(0, color="k", linewidth=0.6)
     right.axvline(rate, color="k", linestyle="--", linewidth=1)
     right.set(title="The first layer's printed step", ylabel="cosine with the gradient")
@@ -109,21 +106,21 @@ def draw(found: dict[str, np.ndarray], rate: float) -> Plot:
 
 def run(config: Config) -> Result:
     data = examples.handwriting(config.full, config.seed)
-    train, test = data.train.take(slice(config.images)), data.test.take(slice(2000))
-    found = jax.device_get(learn(key_from_seed(config.seed), train, test, config))
+    parts = data.train.take(slice(config.images)), data.test.take(slice(2000))
+    key, orders = key_from_seed(config.seed), {"early_rate": [0, config.rate]}
+    found = sweep.run(partial(trial, config=config), key, 1, orders, args=parts).table
+    (right, printed), cosines = found["accuracy"][:, -1], found["cosine"][0]
     checked = [
-        claims.between("With every S found first, it learns: accuracy", found["right"][-1], 0.5),
+        claims.between("With every S found first, it learns: accuracy", right, 0.5),
         claims.between(
             "In the printed order it does not: accuracy",
-            found["printed"][-1],
+            printed,
             high=0.25,
             lecture="given as the algorithm",
         ),
-        claims.between(
-            "As α → 0 the printed step is the gradient: cosine", found["cosine"][0], 0.999
-        ),
+        claims.between("As α → 0 the printed step is the gradient: cosine", cosines[0], 0.999),
     ]
-    return Result(checked, [draw(found, config.rate)], data=data.credit)
+    return Result(checked, [draw(found["accuracy"], cosines, config.rate)], data=data.credit)
 
 
 if __name__ == "__main__":

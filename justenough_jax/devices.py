@@ -69,6 +69,11 @@ def spread() -> AbstractContextManager:
     )
 
 
+def apart() -> AbstractContextManager:
+    """Undo `spread`, for work that gives each device a task of its own."""
+    return jax.set_mesh(None) if _is_spread() else nullcontext()
+
+
 def count() -> int:
     """The number of devices that share the work."""
     return jax.sharding.get_abstract_mesh().shape.get(AXIS, 1)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from justenough_jax.report import runner
+from justenough_jax.report import scripts
 
 MATHEMATICS = "anonymity geometry information montecarlo naive_bayes network probability sampling"
 COMMAND = f"""
@@ -41,7 +41,7 @@ def claims(folder):
     return json.loads((folder / "results.json").read_text())["claims"]
 
 
-@pytest.mark.parametrize("name", runner.scripts())
+@pytest.mark.parametrize("name", scripts.ours())
 def test_every_claim_holds(claims, name):
     own = [c for c in claims if c["experiment"] == name and not c["name"].startswith("Timed")]
     assert own
@@ -68,7 +68,7 @@ def test_the_right_values_of_the_lectures_are_measured(claims, experiment, print
 def test_the_page_is_whole_and_needs_nothing_else(folder):
     page = (folder / "report.html").read_text()
     sections = page.split("<section")[1:]
-    assert len(sections) == len(runner.scripts())
+    assert len(sections) == len(scripts.ours())
     for section in sections:
         assert all(part in section for part in ("<figure>", "Seed 0", "compile time", "jax "))
     assert all(a.startswith(("data:", "#")) for a in re.findall(r'(?:src|href)="([^"]*)', page))

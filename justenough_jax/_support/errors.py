@@ -1,5 +1,8 @@
 """The exceptions that mean "the input is at fault, not the program"."""
 
+import traceback
+from os import PathLike
+
 
 class InputError(ValueError):
     """A value, setting or file that cannot be used. The message says why, in one paragraph."""
@@ -11,3 +14,15 @@ class Question(InputError):
 
 class Diverged(ArithmeticError):
     """Training blew up before it had made any model worth keeping."""
+
+
+def described(error: BaseException, file: PathLike) -> str:
+    """What went wrong in a user's file, in one line that says where."""
+    if isinstance(error, InputError):
+        return str(error)
+    lines = [
+        at.lineno for at in traceback.extract_tb(error.__traceback__) if at.filename == str(file)
+    ]
+    place = f"{file}, line {lines[-1]}" if lines else file
+    reason = str(error).strip().partition("\n")[0]
+    return f"{place}: {type(error).__name__}: {reason}"

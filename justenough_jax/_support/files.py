@@ -1,6 +1,7 @@
 """Writing outputs so that a failure never leaves half a file, or harms the one that was there."""
 
 import csv
+import json
 import os
 import re
 import secrets
@@ -8,7 +9,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from justenough_jax._support.errors import InputError
 
@@ -62,6 +63,28 @@ def fill_csv(scratch: Path, header: Sequence[str], rows: Iterable[Sequence[objec
         writer = csv.writer(file)
         writer.writerow(map(escape_formula, header))
         writer.writerows(rows)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A JSON object that we wrote."""
+    with suppress(ValueError):
+        if isinstance(found := json.loads(path.read_bytes()), dict):
+            return found
+    raise InputError(f"{path} is damaged: it is not a JSON object.")
+
+
+@contextmanager
+def exclusively(folder: Path) -> Iterator[None]:
+    """Make the folder, and refuse if another process is writing to it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / ".lock").open("ab") as held:
+        try:
+            _lock(held)
+        except BlockingIOError:
+            raise InputError(f"Another run is writing to {folder}. Give another --out.") from None
+        except OSError:  # some file systems have no locks
+            pass
+        yield
 
 
 def escape_formula(text: str) -> str:

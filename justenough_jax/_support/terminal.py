@@ -3,7 +3,9 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from rich import box
@@ -14,6 +16,7 @@ from rich.text import Text
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _PIPED_WIDTH = 160
+_QUIET_SECONDS = 5
 
 
 def plain(text: object) -> str:
@@ -64,6 +67,22 @@ def progress() -> Progress:
         disable=not target.is_terminal,
         redirect_stdout=False,
     )
+
+
+@contextmanager
+def counter(what: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Gives a function that counts work: with a bar on a terminal, and else a line now and then."""
+    with progress() as bar:
+        task, said = bar.add_task(what, total=total, completed=done), time.monotonic()
+
+        def advance(steps: int) -> None:
+            nonlocal said
+            bar.advance(task, steps)
+            if bar.disable and time.monotonic() - said > _QUIET_SECONDS:
+                note(f"{what}: {bar.tasks[task].completed:,.0f} of {total:,}")
+                said = time.monotonic()
+
+        yield advance
 
 
 def to_json(value: Any, indent: int | None = None) -> str:

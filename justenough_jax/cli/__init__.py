@@ -16,11 +16,13 @@ from justenough_jax import __version__
 from justenough_jax._support import terminal
 from justenough_jax._support.errors import Diverged, InputError
 from justenough_jax.cli.audit import audit
+from justenough_jax.cli.compare import compare
 from justenough_jax.cli.devices import devices
 from justenough_jax.cli.evaluate import evaluate
 from justenough_jax.cli.explain import explain
 from justenough_jax.cli.gradcheck import gradcheck
 from justenough_jax.cli.loners import loners
+from justenough_jax.cli.new import new
 from justenough_jax.cli.predict import predict
 from justenough_jax.cli.reproduce import reproduce
 from justenough_jax.cli.train import train
@@ -31,7 +33,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-COMMANDS = reproduce, gradcheck, train, evaluate, predict, explain, update, audit, loners, devices
+COMMANDS = (
+    new,
+    reproduce,
+    compare,
+    gradcheck,
+    train,
+    evaluate,
+    predict,
+    explain,
+    update,
+    audit,
+    loners,
+    devices,
+)
 for command in COMMANDS:
     app.command()(command)
 

@@ -2,12 +2,11 @@
 
 import runpy
 import sys
-import traceback
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from justenough_jax._support.errors import InputError
+from justenough_jax._support.errors import InputError, described
 from justenough_jax.gradcheck.checker import check
 from justenough_jax.gradcheck.findings import Report
 from justenough_jax.gradcheck.functions import check_function
@@ -23,11 +22,7 @@ def check_file(file: Path, seed: int) -> Report:
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [at.lineno for at in frames if at.filename == str(file)]
-        place = f"{file}, line {lines[-1]}" if lines else file
-        reason = str(error).partition("\n")[0]
-        raise InputError(f"{place}: {type(error).__name__}: {reason}") from error
+        raise InputError(described(error, file)) from error
     finally:
         sys.path.pop(0)
 

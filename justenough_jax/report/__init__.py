@@ -3,7 +3,7 @@
 from justenough_jax.report.claims import Claim
 from justenough_jax.report.experiment import Lesson, Result, Table
 from justenough_jax.report.figures import Plot, panels
-from justenough_jax.report.runner import run_as_script
+from justenough_jax.report.scripts import run_as_script
 from justenough_jax.report.settings import Settings, setting
 
 __all__ = [

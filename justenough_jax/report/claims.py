@@ -21,10 +21,12 @@ class Claim(NamedTuple):
     test: str
 
 
-def number(value: float | str, digits: int = 7) -> str:
-    """A value as people write it."""
-    if isinstance(value, str):
-        return value
+def number(value: float | str | None, digits: int = 7) -> str:
+    """A value as people write it. In stored results, None stands for NaN or infinity."""
+    if isinstance(value, str | bool):
+        return str(value)
+    if value is None or math.isnan(value):
+        return "–"
     if float(value).is_integer() and abs(value) < 1e13:
         return f"{int(value):,}"
     return f"{value:,.{digits}g}".replace("e-0", "e-").replace("e+0", "e+")

@@ -1,29 +1,38 @@
 """The contract that every experiment keeps, and one timed run of it.
 
-An experiment is a module with a docstring (its question, then the explanation), a `LESSON`, a
-frozen `Config` and `run(config) -> Result`.
+An experiment is a module with a docstring (its question, then the explanation), a `Config`, and
+`run(config)`, which returns a `Result`. It may have a `LESSON`.
 """
 
 import inspect
 import time
-from collections.abc import Callable, Sequence
-from types import ModuleType
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType, ModuleType
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
+from matplotlib.figure import Figure
 
-from justenough_jax.report import figures
+from justenough_jax._support.errors import InputError
+from justenough_jax.report import figures, page
 from justenough_jax.report.claims import Claim
-from justenough_jax.report.settings import Settings
+from justenough_jax.report.figures import Plot
+from justenough_jax.report.settings import Settings, as_settings
+from justenough_jax.sweep import Columns, Runs
+from justenough_jax.sweep.columns import short
+
+NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
 class Lesson(NamedTuple):
     """An experiment's place in the report. Formulas are LaTeX, as far as matplotlib knows it."""
 
-    position: int
-    title: str
-    source: str
-    formulas: Sequence[str]
+    position: int = 1000
+    title: str = ""
+    source: str = ""
+    formulas: Sequence[str] = ()
 
 
 class Table(NamedTuple):
@@ -33,38 +42,60 @@ class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
 
+    def _repr_html_(self) -> str:
+        return Result(tables=[self])._repr_html_()
+
 
 class Result(NamedTuple):
-    """What an experiment found. `data` says what it was found on."""
+    """What an experiment found. `data` says what it was found on.
 
-    claims: Sequence[Claim]
-    figures: Sequence[figures.Plot]
-    tables: Sequence[Table] = ()
+    Each metric is one number. `runs` is a sweep, whose every run becomes a row of `runs.csv`.
+    """
+
+    claims: Sequence[Claim] = ()
+    figures: Sequence[Plot | Figure] = ()
+    tables: Sequence[Table | Columns] = ()
     data: str = ""
+    metrics: Mapping[str, Any] = NOTHING
+    arrays: Mapping[str, Any] = NOTHING
+    runs: Runs | None = None
+
+    def _repr_html_(self) -> str:
+        return page.render("report", "result.html", result=tidied(self))
 
 
 class Experiment(NamedTuple):
-    """An experiment's module, taken apart."""
+    """An experiment's module, taken apart. `command` is what names it to `reproduce`."""
 
     name: str
+    file: Path
+    command: str
     question: str
     explanation: list[str]
     lesson: Lesson
     config: type[Settings]
-    run: Callable[[Any], Result]
+    run: Callable[[Any], Any]
 
     @classmethod
-    def from_module(cls, name: str, module: ModuleType) -> "Experiment":
-        text = inspect.cleandoc(module.__doc__ or name)
+    def from_module(cls, module: ModuleType, file: Path, command: str) -> "Experiment":
+        if missing := [
+            name for name in ("Config", "run") if not callable(getattr(module, name, 0))
+        ]:
+            raise InputError(
+                f"{file} must define {' and '.join(missing)}. `justenough new FILE.py` writes an "
+                "experiment to start from."
+            )
+        text = inspect.cleandoc(module.__doc__ or file.stem)
         question, *explanation = (" ".join(part.split()) for part in text.split("\n\n"))
-        return cls(name, question, explanation, module.LESSON, module.Config, module.run)
+        lesson = getattr(module, "LESSON", Lesson())
+        lesson = lesson._replace(title=lesson.title or file.stem)
+        config = as_settings(module.Config)
+        return cls(file.stem, file, command, question, explanation, lesson, config, module.run)
 
 
 class Record(NamedTuple):
     """One run. Compile time counts tracing, lowering and compiling; run time is all the rest."""
 
-    experiment: Experiment
-    config: Settings
     result: Result
     compile_seconds: float
     run_seconds: float
@@ -82,11 +113,42 @@ def perform(experiment: Experiment, config: Settings) -> Record:
     start = time.perf_counter()
     try:
         with figures.style():
-            result = experiment.run(config)
+            result = tidied(experiment.run(config))
     finally:
         jax.monitoring.unregister_event_time_span_listener(listen)
     compiling = _covered(spans)
-    return Record(experiment, config, result, compiling, time.perf_counter() - start - compiling)
+    return Record(result, compiling, time.perf_counter() - start - compiling)
+
+
+def tidied(found: Any) -> Result:
+    """A `Result` of plain numbers, arrays, plots and tables, from whatever `run` may return."""
+    if isinstance(found, Mapping | Runs):
+        found = Result(runs=found) if isinstance(found, Runs) else Result(metrics=found)
+    if not isinstance(found, Result):
+        raise InputError(
+            f"run must return a Result or a dict of metrics, not {type(found).__name__}."
+        )
+    values = {str(name): np.asarray(value) for name, value in found.metrics.items()}
+    is_metric = {name: x.ndim == 0 and x.dtype.kind not in "Oc" for name, x in values.items()}
+    return found._replace(
+        claims=list(found.claims),
+        figures=[each if isinstance(each, Plot) else Plot(each, "") for each in found.figures],
+        tables=[
+            Table(
+                each.title,
+                list(map(str, each.header)),
+                [list(map(_cell, row)) for row in each.rows],
+            )
+            for each in found.tables
+        ],
+        metrics={name: x.item() for name, x in values.items() if is_metric[name]},
+        arrays={name: x for name, x in values.items() if not is_metric[name]} | dict(found.arrays),
+    )
+
+
+def _cell(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return value if value is None or isinstance(value, int | float | str) else short(value)
 
 
 def _covered(spans: list[tuple[float, float]]) -> float:

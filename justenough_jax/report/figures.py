@@ -1,7 +1,9 @@
 """One look for every figure, and figures and formulas as images that a page can carry inside it."""
 
 import base64
+import html
 import io
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -33,6 +35,7 @@ _STYLE: Any = {
     "legend.frameon": False,
     "legend.fontsize": 8.5,
     "lines.markersize": 4,
+    "pdf.fonttype": 42,  # journals refuse the default, Type 3
     "svg.hashsalt": "justenough",
 }
 
@@ -42,6 +45,10 @@ class Plot(NamedTuple):
 
     figure: Figure
     caption: str
+
+    def _repr_html_(self) -> str:
+        caption = f"<figcaption>{html.escape(self.caption)}</figcaption>"
+        return f'<figure><img src="{embedded(self.figure)}">{caption}</figure>'
 
 
 def style() -> AbstractContextManager:
@@ -72,25 +79,29 @@ def drawable(text: str, most: int = 36) -> str:
 
 
 def rendered(figure: Figure, kind: str = "svg") -> bytes:
-    """The figure as an SVG or PNG file."""
+    """The figure as an SVG, PDF or PNG file, with no date in it."""
     buffer = io.BytesIO()
-    metadata = {"Date": None, "Creator": None} if kind == "svg" else None
+    metadata = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}.get(kind)
     with style():
         figure.savefig(buffer, format=kind, dpi=160, metadata=metadata)
     return buffer.getvalue()
 
 
-def embedded(figure: Figure) -> str:
-    """The figure as a `data:` address."""
-    return _address(rendered(figure))
+def embedded(figure: Figure | bytes) -> str:
+    """The figure, or its SVG file, as a `data:` address."""
+    return _address(figure if isinstance(figure, bytes) else rendered(figure))
 
 
 def formula(latex: str) -> str:
-    """The typeset formula as a `data:` address."""
+    """The typeset formula as a `data:` address, or "" if it is beyond matplotlib's LaTeX."""
     buffer = io.BytesIO()
     with style():
         font = FontProperties(size=14, math_fontfamily="cm")
-        mathtext.math_to_image(f"${latex}$", buffer, prop=font, format="svg")
+        try:
+            spelt_out = re.sub(r"\\(le|ge)(?![a-zA-Z])", r"\\\1q", latex.strip("$"))
+            mathtext.math_to_image(f"${spelt_out}$", buffer, prop=font, format="svg")
+        except ValueError:
+            return ""
     return _address(buffer.getvalue())
 
 

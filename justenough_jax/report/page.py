@@ -6,7 +6,6 @@ import jinja2
 
 from justenough_jax.report import figures
 from justenough_jax.report.claims import measurement, number
-from justenough_jax.report.settings import as_typed
 
 
 def render(package: str, template: str, **content: Any) -> str:
@@ -22,7 +21,6 @@ def render(package: str, template: str, **content: Any) -> str:
     environment.filters.update(
         number=number,
         measurement=measurement,
-        as_typed=as_typed,
         embedded=figures.embedded,
         formula=figures.formula,
     )

@@ -16,7 +16,7 @@ import optax
 import pytest
 
 import justenough_jax
-from justenough_jax import estimators, network
+from justenough_jax import estimators, montecarlo, network
 from justenough_jax.anonymity import crowds
 from justenough_jax.naive_bayes import bernoulli
 from justenough_jax.network import attribution, training
@@ -74,6 +74,7 @@ def the_rest():
         attribution.integrated_gradients(params, x[0], x[1], t[0])
         attribution.weight_contributions(params, x[0], t[0])
         attribution.influence(params, x[0], t[0], x, t)
+        montecarlo.estimate_until(jax.random.normal, key, 0.1)
         bernoulli.statistics(x, np.arange(4), 4)
 
     jax.eval_shape(traced_only)
@@ -98,12 +99,16 @@ def one_device():
     def abstract(x):
         return jax.ShapeDtypeStruct(x.shape, jax.typeof(x).dtype) if hasattr(x, "shape") else x
 
-    def recording(function):
+    def recording(function, method=None):
         def call(*args, **options):
             shapes = jax.tree.map(abstract, (args, options))
             calls[function].append((shapes, jax.config.read("jax_enable_x64")))
-            return function(*args, **options)
+            return (method or function)(*args, **options)
 
+        if method is None:
+            call.trace, call.lower = (
+                recording(function, x) for x in (function.trace, function.lower)
+            )
         return call
 
     jax.clear_caches()  # or functions called inside others would not be called again

@@ -7,11 +7,13 @@ import sys
 
 import jax
 import numpy as np
+import optax
 from scipy import sparse
 
-from justenough_jax import anonymity, devices, estimators, geometry
+from justenough_jax import anonymity, devices, estimators, geometry, sweep
 from justenough_jax.anonymity import crowds
 from justenough_jax.cli.runtime import computing_on
+from justenough_jax.network import init, one_hot, training
 
 
 def work():
@@ -24,6 +26,12 @@ def work():
             6, batch_size=13, max_iter=2, random_state=0, **options
         ).fit(x[:101], y[:101])
 
+    def trial(key, rate):
+        recipe, t = training.Recipe(optax.sgd(0.1), 8, dropout=rate), one_hot(y[:37], 2)
+        params, _ = training.train(key, init(key, (5, 3, 2)), few, t, recipe, 2)
+        return {"weights": params[0].weights}
+
+    runs = sweep.run(trial, key, seeds=3, traced={"rate": [0.01, 0.1, 0.2]})
     counts = estimators.MultinomialNB().fit(sparse.csr_array(x), y)
     return {
         "training": network(dropout=0.1).predict_proba(few),
@@ -33,6 +41,7 @@ def work():
         "multinomial": counts.predict_proba(sparse.csr_array(few)),
         "gaussian": estimators.GaussianNB().fit(x, y).predict_proba(few),
         "exact neighbours": estimators.KNeighborsClassifier(3).fit(x, y).kneighbors(few)[1],
+        "exact runs": runs.table["weights"],
         "exact trials": anonymity.simulate_loners(key, 30, 50, 1001, chunk_size=101),
         "exact crowds": crowds.simulate(0, 30, crowds.Buckets.of(50), 7),
         "estimate": geometry.simulate_shell_share(key, 0.1, 3, 1001).mean,

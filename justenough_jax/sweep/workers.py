@@ -1,0 +1,208 @@
+"""Compile a trial once for each static setting, and share its runs among the cores or devices.
+
+The compiled program is a loop over as many runs as it is told to take. Its shapes depend on the
+trial alone, so a run is the same arithmetic in any grid, on any number of workers.
+"""
+
+import math
+import os
+import re
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import jaxprs_in_params
+from jaxtyping import Array, PRNGKeyArray
+
+from justenough_jax import devices
+from justenough_jax._support import checks
+from justenough_jax._support.errors import InputError
+
+MOST_STEPS = 1024  # of one call's loop
+RESULT_BYTES = 2**22  # for one call, unless one step's results are larger
+MOST_AT_ONCE = 64
+PATIENCE = 0.2  # seconds: a call that is quicker than this is given more runs next time
+
+Results = dict[str, np.ndarray]
+Inputs = tuple[np.ndarray, dict[str, np.ndarray]]  # each run's seed, and its traced settings
+
+
+class Trial(NamedTuple):
+    """The function with its static settings. An equal one reuses the compiled code."""
+
+    function: Callable
+    static: tuple[tuple[str, Any], ...]
+    types: tuple[type, ...]  # because 1, 1.0 and True are equal
+
+
+class Program(NamedTuple):
+    """A trial, lowered for each device. A call takes up to `steps` × `at_once` runs."""
+
+    static: dict[str, Any]
+    result_names: list[str]
+    steps: int
+    at_once: int
+    lowered: dict[jax.Device, jax.stages.Lowered]
+    shared: dict[jax.Device, tuple]
+
+
+def prepare(
+    function: Callable,
+    combinations: Sequence[dict[str, Any]],
+    key: PRNGKeyArray,
+    args: tuple,
+    inputs: Inputs,
+    at_once: int | None,
+) -> list[Program]:
+    """Trace every combination now, so that a slip in any is found before the work begins."""
+
+    def program(static: dict[str, Any]) -> Program:
+        trial = Trial(function, tuple(static.items()), tuple(map(type, static.values())))
+        one = jax.tree.map(lambda column: column[0], inputs)
+        traced = _one_run.trace(trial, *shared[everyone[0]], one)
+        width = _width(traced.jaxpr) if at_once is None else checks.whole_number("at_once", at_once)
+        size = width * sum(x.size * x.dtype.itemsize for x in traced.out_info.values())
+        steps = min(MOST_STEPS, max(1, RESULT_BYTES // max(size, 1)))
+        lowered = {
+            device: _many_runs.lower(
+                trial, *shared[device], *_call(inputs, [0], steps, width, device)
+            )
+            for device in everyone
+        }
+        return Program(static, list(traced.out_info), steps, width, lowered, shared)
+
+    everyone = jax.local_devices(backend=devices.current().platform)
+    with devices.apart():
+        shared = {
+            device: jax.device_put(jax.tree.map(_local, (key, args)), device) for device in everyone
+        }
+        programs = list(map(program, combinations))
+    if any(each.result_names != programs[0].result_names for each in programs):
+        raise InputError("The trial must return the same names, in one order, for every setting.")
+    return programs
+
+
+def finished(
+    programs: Sequence[Program], missing: Sequence[list[int]], inputs: Inputs
+) -> Iterator[tuple[int, list[int], Results]]:
+    """Yields a program's number, some of its missing rows, and their results, until the end."""
+    everyone = list(programs[0].lowered)
+    is_lone_cpu = len(everyone) == 1 and everyone[0].platform == "cpu"
+    idle = everyone * (min(os.cpu_count() or 1, devices.MOST_THREADS) if is_lone_cpu else 1)
+    workers, lengths = len(idle), [1] * len(programs)
+    waiting = {i: list(rows) for i, rows in enumerate(missing) if rows}
+    running: dict[Future, tuple[int, list[int], jax.Device]] = {}
+    pool = ThreadPoolExecutor(workers)
+    try:
+        compiled = {
+            (i, x): pool.submit(programs[i].lowered[x].compile) for i in waiting for x in everyone
+        }
+        while waiting or running:
+            while waiting and idle:
+                i, device = min(waiting), idle.pop()
+                program, share = programs[i], math.ceil(len(waiting[i]) / workers)
+                count = program.at_once * min(
+                    lengths[i], program.steps, math.ceil(share / program.at_once)
+                )
+                rows, waiting[i] = waiting[i][:count], waiting[i][count:]
+                waiting = {j: rest for j, rest in waiting.items() if rest}
+                with devices.apart():
+                    call = _call(inputs, rows, program.steps, program.at_once, device)
+                task = pool.submit(_timed, compiled[i, device], *program.shared[device], *call)
+                running[task] = i, rows, device
+            for task in wait(running, return_when=FIRST_COMPLETED).done:
+                (i, rows, device), (results, seconds) = running.pop(task), task.result()
+                lengths[i] = math.ceil(len(rows) / programs[i].at_once * PATIENCE / seconds)
+                idle.append(device)
+                yield (
+                    i,
+                    rows,
+                    {
+                        x: y.reshape(-1, *y.shape[2:])[: len(rows)].copy()
+                        for x, y in results.items()
+                    },
+                )
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _local(leaf: Any) -> Any:
+    """This host's copy of an array that every host holds."""
+    is_shared = isinstance(leaf, jax.Array) and leaf.is_fully_replicated
+    return leaf.addressable_data(0) if is_shared else leaf
+
+
+def _timed(compiled: Future, *arguments: Any) -> tuple[Results, float]:
+    function, start = compiled.result(), time.perf_counter()
+    return jax.device_get(function(*arguments)), time.perf_counter() - start
+
+
+def _call(inputs: Inputs, rows: list[int], steps: int, at_once: int, device: jax.Device) -> tuple:
+    """These runs' inputs, repeated to fill the program's shape, and how many steps hold them."""
+    filled = np.resize(rows, (steps, at_once))
+    count = np.int32(math.ceil(len(rows) / at_once))
+    return jax.device_put((jax.tree.map(lambda column: column[filled], inputs), count), device)
+
+
+def _width(program: Any) -> int:
+    """On a CPU, runs are quickest one to a core. An accelerator takes as many as surely fit."""
+
+    def size(jaxpr: Any) -> int:
+        own = (getattr(x.aval, "size", 0) for step in jaxpr.eqns for x in step.outvars)
+        inner = (size(each) for step in jaxpr.eqns for each in jaxprs_in_params(step.params))
+        return sum(own) + sum(inner)
+
+    if devices.current().platform == "cpu":
+        return 1
+    return int(max(1, min(MOST_AT_ONCE, devices.memory_budget() / max(1, 4 * size(program.jaxpr)))))
+
+
+@partial(jax.jit, static_argnums=0)
+def _one_run(trial: Trial, key: PRNGKeyArray, args: tuple, own: tuple) -> Mapping[str, Array]:
+    seed, traced = own
+    try:
+        found = trial.function(jax.random.fold_in(key, seed), *args, **traced, **dict(trial.static))
+    except TypeError as error:
+        if not traced or not re.search("[Tt]race|[Cc]oncrete", str(error)):
+            raise
+        reason = str(error).partition("\n")[0]
+        raise InputError(
+            f"If the trial must know {' or '.join(traced)}, make that static. {reason}"
+        ) from error
+    if not isinstance(found, Mapping) or not found or not all(isinstance(x, str) for x in found):
+        raise InputError('A trial must return a dict of arrays, such as {"loss": loss}.')
+    return OrderedDict((name, _storable(name, value)) for name, value in found.items())
+
+
+def _storable(name: str, value: Any) -> Array:
+    try:
+        array = jnp.asarray(value)
+    except (TypeError, ValueError):
+        raise InputError(f"The trial's result {name!r} must be an array or a number.") from None
+    is_narrow = jnp.issubdtype(array.dtype, jnp.floating) and array.dtype.itemsize < 4
+    return array.astype(jnp.float32) if is_narrow else array
+
+
+@partial(jax.jit, static_argnums=0)
+def _many_runs(trial: Trial, key: PRNGKeyArray, args: tuple, own: tuple, count: Array) -> Any:
+    steps, at_once = own[0].shape
+    one = partial(_one_run, trial, key, args)
+
+    def results(step: Array | int) -> Any:
+        these = jax.tree.map(lambda column: column[step], own)
+        if at_once > 1:
+            return jax.vmap(one)(these)
+        return jax.tree.map(lambda x: x[None], one(jax.tree.map(lambda x: x[0], these)))
+
+    def filled(step: Array, so_far: Any) -> Any:
+        return jax.tree.map(lambda rows, row: rows.at[step].set(row), so_far, results(step))
+
+    shapes = jax.eval_shape(partial(results, 0))
+    empty = jax.tree.map(lambda x: jnp.zeros((steps, *x.shape), x.dtype), shapes)
+    return jax.lax.fori_loop(0, count, filled, empty)
