@@ -2,10 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test lint wheel-check faults bench bench-gradcheck device-check
+.PHONY: run playground test-browser test lint wheel-check faults bench bench-gradcheck device-check
 
 run: $(READY)  ## Run every experiment and write results/report.html
 	$(BIN)/justenough reproduce $(ARGS)
+
+playground: $(READY)  ## Install the playground's extra, and open it
+	$(BIN)/uv sync --frozen --inexact --extra playground --python $(BIN)/python
+	$(BIN)/justenough playground $(ARGS)
+
+test-browser: $(READY)  ## Drive the playground in Chromium, and run the notebook
+	$(BIN)/uv sync --frozen --inexact --group browser --python $(BIN)/python
+	$(BIN)/pytest tests/playground/test_browser.py $(ARGS)
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter execute examples/tour.ipynb
 
 test: $(READY)  ## Run the tests
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)

@@ -18,20 +18,28 @@ from jaxtyping import Array
 
 from justenough_jax import network, report
 from justenough_jax.network import ACTIVATIONS, Layer, Params
-from justenough_jax.report import Lesson, Plot, Result, claims, setting
+from justenough_jax.network.activations import sigmoid_derivative
+from justenough_jax.network.backprop import saws
+from justenough_jax.report import Lesson, Plot, Result, Table, claims, figures, setting
+from justenough_jax.report.worked import Worked, worked, written
 
 LESSON = Lesson(
     30,
     "Backpropagation by hand",
     "Shaw",
     [
-        r"S_{i-1} = A_{i-1} W_i S_i",
-        r"\partial W_i = a_{i-1} S_i^{\mathsf{T}}",
-        r"\partial b_i = S_i",
-        r"A_i = \mathrm{diag}\ \sigma^{\prime}(n_i)",
+        (r"S_{i-1} = A_{i-1} W_i S_i", saws),
+        (r"\partial W_i = a_{i-1} S_i^{\mathsf{T}}", Layer.backward),
+        (r"\partial b_i = S_i", Layer.backward),
+        (r"A_i = \mathrm{diag}\ \sigma^{\prime}(n_i)", sigmoid_derivative),
     ],
 )
 CASES = (*product(("sigmoid", "tanh", "relu", "gelu"), ("xe", "tse")), ("identity", "squared"))
+RATE = 0.5
+TINY: Any = (
+    Layer(*map(np.float32, ([[0.5, -1.0], [1.5, 0.5]], [0.0, 0.5]))),  # type: ignore[arg-type]
+    Layer(*map(np.float32, ([[1.0, -0.5], [-1.5, 2.0]], [0.0, 0.0]))),  # type: ignore[arg-type]
+)
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,46 @@ def compare(params: Params, x: Array, t: Array, activation: str, cost: str) -> t
         errors(backwards, (gradient, [layer.bias for layer in gradient])),
         errors(forwards, (value, y)),
         jnp.stack([size(layer) for layer in s]),
+    )
+
+
+def diagram(one: Worked) -> Plot:
+    """The tiny network twice: with its n and a, and with its S and ΔW."""
+    figure, panels = report.panels(2, height=3.2)
+    values = {step.symbol: step.values for step in one.steps}
+    forwards = "Forwards", ["a₀", "n₁ a₁", "n₂ y"], [layer.weights for layer in TINY], figures.BLUE
+    backwards = "Back", ["a₀", "S₁", "e S₂"], [values["ΔW₁"], values["ΔW₂"]], figures.RED
+    for axes, (title, units, edges, colour) in zip(panels, (forwards, backwards), strict=True):
+        arrow = {
+            "arrowstyle": "->" if title == "Forwards" else "<-",
+            "shrinkA": 29,
+            "shrinkB": 29,
+            "color": colour,
+        }
+        for layer, source, target in np.ndindex(2, 2, 2):
+            axes.annotate("", (layer + 1, -target), (layer, -source), arrowprops=arrow)
+            along = 0.5 if source == target else 0.33
+            place = layer + along, -source - along * (target - source)
+            box = {"fc": "w", "ec": "w", "pad": 1}
+            axes.text(
+                *place,
+                written(edges[layer][source, target])[1:-1],
+                ha="center",
+                va="center",
+                color=colour,
+                size=8.5,
+                bbox=box,
+            )
+        for layer, unit in np.ndindex(3, 2):
+            lines = [f"{x} {written(values[x][unit])[1:-1]}" for x in units[layer].split()]
+            axes.plot(layer, -unit, "o", ms=56, mfc="#F5F7F9", mec=figures.GREY)
+            axes.text(layer, -unit, "\n".join(lines), ha="center", va="center", size=8.5)
+        axes.set(title=title, xlim=(-0.3, 2.3), ylim=(-1.3, 0.3))
+        axes.set_axis_off()
+    return Plot(
+        figure,
+        "One example goes forwards along the weights W. Its sensitivity S comes back along the "
+        "same ones, and each arrow then shows that weight's change ΔW. The table has every line.",
     )
 
 
@@ -121,7 +169,25 @@ def run(config: Config) -> Result:
     ]
     worst = np.max([forwards for _, forwards, _ in found.values()])
     name = "The outputs and costs are the textbook's: worst relative error"
-    return Result([claims.between(name, worst, high=1e-10), *checked], [draw(found)])
+    one = worked(TINY, np.array([1, -0.5]), np.array([1.0, 0]), RATE, "sigmoid", "xe")
+    rows = [[step.line, written(step.values), step.meaning] for step in one.steps]
+    table = Table(f"One pass, with t = (1, 0) and α = {RATE}", ["line", "value", "meaning"], rows)
+    checked.append(
+        claims.between("The worked pass equals jax.grad, in float32", one.gap, high=1e-5)
+    )
+    answer = (
+        f"{'Yes' if all(claim.holds for claim in checked) else 'No'}. In {len(found)} networks, "
+        "the largest relative gap to autodiff is "
+        f"{max(claim.measured for claim in checked[:-1]):.0e}, where rounding alone gives about "
+        f"1e-16. In the small pass worked below, one step lowers the cost from {one.cost:.3f} to "
+        f"{one.cost_after:.3f}."
+    )
+    return Result(
+        [claims.between(name, worst, high=1e-10), *checked],
+        [diagram(one), draw(found)],
+        [table],
+        answer=answer,
+    )
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ import numpy as np
 from jax.test_util import check_grads
 
 from justenough_jax import gradcheck, network, report
+from justenough_jax.gradcheck.differences import Differences
 from justenough_jax.report import Claim, Lesson, Plot, Result, Table, claims, setting
 from justenough_jax.report.gradients import draw_taylor
 from justenough_jax.sampling import key_from_seed
@@ -28,7 +29,7 @@ LESSON = Lesson(
     "Finding bugs in gradients",
     "Beyond the lectures",
     [
-        r"g \cdot v \approx \dfrac{f(p + hv) - f(p - hv)}{2h}",
+        (r"g \cdot v \approx \dfrac{f(p + hv) - f(p - hv)}{2h}", Differences._at),
         r"f(p + hv) - f(p) - h\, g \cdot v = O(h^2)",
     ],
 )
@@ -130,7 +131,15 @@ def run(config: Config) -> Result:
         (ours, peer), total = part.sum(axis=(0, 1)), part[..., 0].size * len(seeds)
         checked.append(claims.equal(f"{name} (check_grads got {peer})", ours, total, tolerance=0))
     checked += lecture_network(config.seed) if config.full else []
-    return Result(checked, [draw(reports)], [table], "random networks and inputs")
+    found, passed = (part.sum(axis=(0, 1)) for part in np.split(scores, [len(zoo.BUGS)]))
+    bugs, sound = (
+        len(each) * len(config.networks) * len(seeds) for each in (zoo.BUGS, zoo.CORRECT)
+    )
+    answer = (
+        f"Ours named the faulty leaves in {found[0]} of {bugs} runs with a bug, and passed "
+        f"{passed[0]} of {sound} correct ones. JAX's own checker got {found[1]} and {passed[1]}."
+    )
+    return Result(checked, [draw(reports)], [table], "random networks and inputs", answer=answer)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
 from justenough_jax import montecarlo, report
-from justenough_jax.probability import Diagnosis, diagnostic_test
+from justenough_jax.probability import Diagnosis, bayes, diagnostic_test
 from justenough_jax.report import Lesson, Plot, Result, claims, figures, setting
 from justenough_jax.sampling import bernoulli, key_from_seed
 
@@ -24,7 +24,13 @@ LESSON = Lesson(
     90,
     "The cancer test",
     "Pearson",
-    [r"P(C \mid T) = \dfrac{P(T \mid C)\,P(C)}{P(T \mid C)\,P(C) + P(T \mid \bar{C})\,P(\bar{C})}"],
+    [
+        (
+            r"P(C \mid T) = \dfrac{P(T \mid C)\,P(C)}"
+            r"{P(T \mid C)\,P(C) + P(T \mid \bar{C})\,P(\bar{C})}",
+            bayes,
+        ),
+    ],
 )
 
 
@@ -99,7 +105,13 @@ def run(config: Config) -> Result:
             "P(cancer | positive), simulated", both * trials / positives, positives, posterior
         ),
     ]
-    return Result(checked, [draw(found, priors, np.asarray(curve), config.prevalence)])
+    answer = (
+        f"About {found.ill_if_positive:.1%}. Of 1,000 patients, {found.true_positives:.3g} are ill "
+        f"and test positive, but {found.false_positives:.3g} are well and test positive too."
+    )
+    return Result(
+        checked, [draw(found, priors, np.asarray(curve), config.prevalence)], answer=answer
+    )
 
 
 if __name__ == "__main__":

@@ -23,9 +23,9 @@ LESSON = Lesson(
     "Coins, dice and poker",
     "Pearson",
     [
-        r"P(A \cup B) = P(A) + P(B) - P(A \cap B)",
-        r"P(A \mid B) = \dfrac{P(A \cap B)}{P(B)}",
-        r"P(k) = \binom{n}{k}\, 2^{-n}",
+        (r"P(A \cup B) = P(A) + P(B) - P(A \cap B)", pr.probability),
+        (r"P(A \mid B) = \dfrac{P(A \cap B)}{P(B)}", pr.conditional),
+        (r"P(k) = \binom{n}{k}\, 2^{-n}", pr.binomial),
     ],
 )
 BMI_MEAN = 25.0  # for illustration: the lecture gives no distribution
@@ -161,7 +161,12 @@ def run(config: Config) -> Result:
         claims.equal("P(four of a kind): 624 of them", four, p_four, "0.000240"),
         claims.simulated_share("The same, by dealing", dealt.mean, config.hands, p_four),
     ]
-    return Result(checked, [draw(found["totals"], heads, exact)])
+    answer = (
+        f"It is a share of the outcomes. Of the {hands:,.0f} poker hands, {hands * four:,.0f} are "
+        f"four of a kind, a share of {four:.6f}. Dealing {config.hands:,} hands gave "
+        f"{dealt.mean:.6f}, give or take {2 * dealt.standard_error:.6f}."
+    )
+    return Result(checked, [draw(found["totals"], heads, exact)], answer=answer)
 
 
 if __name__ == "__main__":

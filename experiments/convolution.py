@@ -22,6 +22,7 @@ from justenough_jax import network, report
 from justenough_jax.data import examples
 from justenough_jax.data.examples import Dataset, Examples
 from justenough_jax.network import Convolution, Flatten, Layers, MaxPool, augment, training
+from justenough_jax.network.layers.convolution import convolve, convolve_backward
 from justenough_jax.report import Lesson, Plot, Result, Table, claims, figures, setting
 from justenough_jax.sampling import key_from_seed
 
@@ -30,8 +31,8 @@ LESSON = Lesson(
     "A convolutional network",
     "beyond Shaw",
     [
-        r"n_{yx} = W^{\mathsf{T}}\, \mathrm{window}_{yx} + b",
-        r"\partial W = \sum_{yx} \mathrm{window}_{yx}\, S_{yx}^{\mathsf{T}}",
+        (r"n_{yx} = W^{\mathsf{T}}\, \mathrm{window}_{yx} + b", convolve),
+        (r"\partial W = \sum_{yx} \mathrm{window}_{yx}\, S_{yx}^{\mathsf{T}}", convolve_backward),
     ],
 )
 # ReLU and max pooling commute, and after the pooling ReLU has a quarter of the entries to do.
@@ -156,8 +157,17 @@ def run(config: Config) -> Result:
     header = ["parameters", "training images", "epochs", f"{config.scored} images", "mistakes"]
     row = [optax.tree.size(params), len(train.x), config.epochs, len(guesses), mistakes]
     table = Table("Two convolutions, each pooled, and two dense layers", header, [row])
+    answer = (
+        f"{'Yes' if checked[1].holds else 'Not well'}. It reads {accuracy:.2%} of the "
+        f"{len(guesses):,} {config.scored} images rightly, and its gradient differs from "
+        f"autodiff's by {error:.0e}."
+    )
     return Result(
-        checked, draw(np.asarray(jax.tree.leaves(params)[0]), test, guesses), [table], data.credit
+        checked,
+        draw(np.asarray(jax.tree.leaves(params)[0]), test, guesses),
+        [table],
+        data.credit,
+        answer=answer,
     )
 
 

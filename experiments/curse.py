@@ -26,8 +26,12 @@ LESSON = Lesson(
     "The curse of dimensionality",
     "Shaw",
     [
-        r"\dfrac{\mathrm{SD}}{\mathrm{mean}}\ \mathrm{distance} \approx \sqrt{\dfrac{7}{20\,d}}",
-        r"\mathrm{side} = \mathrm{share}^{1/d}",
+        (
+            r"\dfrac{\mathrm{SD}}{\mathrm{mean}}\ \mathrm{distance}"
+            r" \approx \sqrt{\dfrac{7}{20\,d}}",
+            geometry.relative_spread,
+        ),
+        (r"\mathrm{side} = \mathrm{share}^{1/d}", geometry.neighbourhood_side),
         r"\mathrm{time} = \Theta(N d)",
     ],
 )
@@ -174,7 +178,13 @@ def run(config: Config) -> Result:
             "Timed: the cost's exponent in d is near 1, not 2", slopes["d"], 0.5, 1.5, "2"
         ),
     ]
-    return Result(checked, [draw(contrast, scores, times, config)], data=data.credit)
+    answer = (
+        f"In {DIMENSIONS[0]} dimensions the nearest of {CLOUD} points is {contrast[0]:.0%} as far "
+        f"away as the farthest. In {far:,} it is {contrast[-1]:.0%}. Adding "
+        f"{max(config.noise_dimensions):,} columns of noise takes the accuracy on wines from "
+        f"{scores[0]:.0%} to {scores[-1]:.0%}."
+    )
+    return Result(checked, [draw(contrast, scores, times, config)], data=data.credit, answer=answer)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from justenough_jax import network, report
 from justenough_jax.data import examples
 from justenough_jax.data.examples import Dataset
 from justenough_jax.network import Params, training
+from justenough_jax.network.forward import propagate
 from justenough_jax.report import Lesson, Plot, Result, Table, claims, figures, setting
 from justenough_jax.sampling import key_from_seed
 
@@ -27,8 +28,8 @@ LESSON = Lesson(
     "Reading digits",
     "Shaw",
     [
-        r"a_i = \sigma(W_i^{\mathsf{T}} a_{i-1} + b_i)",
-        r"W_i \leftarrow W_i - \alpha\, a_{i-1} S_i^{\mathsf{T}}",
+        (r"a_i = \sigma(W_i^{\mathsf{T}} a_{i-1} + b_i)", propagate),
+        (r"W_i \leftarrow W_i - \alpha\, a_{i-1} S_i^{\mathsf{T}}", network.Layer.backward),
     ],
 )
 
@@ -118,7 +119,11 @@ def run(config: Config) -> Result:
             checked.append(claims.between(title, score, 0.5, lecture=lecture))
     header = ["recipe", "cost", "training images", "epochs", "test accuracy"]
     table = Table(f"The same {name} network, trained in different ways", header, rows)
-    return Result(checked, draw(data, costs, guesses), [table], data.credit)
+    answer = (
+        f"With the modern recipe it reads {accuracy:.1%} of {len(guesses):,} new digits rightly. "
+        f"With the lecture's, on {rows[1][2]:,} training images, it reads {rows[1][4]:.0%}."
+    )
+    return Result(checked, draw(data, costs, guesses), [table], data.credit, answer=answer)
 
 
 if __name__ == "__main__":

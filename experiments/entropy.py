@@ -25,8 +25,11 @@ LESSON = Lesson(
     "Entropy and cross-entropy",
     "Shaw",
     [
-        r"H(t) = -\sum_i t_i \log t_i",
-        r"\mathrm{XE}(t, y) = -\sum_i t_i \log y_i = H(t) + \mathrm{KL}(t \Vert y)",
+        (r"H(t) = -\sum_i t_i \log t_i", entropy),
+        (
+            r"\mathrm{XE}(t, y) = -\sum_i t_i \log y_i = H(t) + \mathrm{KL}(t \Vert y)",
+            cross_entropy,
+        ),
     ],
 )
 TRUTH = (0.2, 0.1, 0.6, 0.1)
@@ -108,7 +111,12 @@ def run(config: Config) -> Result:
         claims.equal("Its second part, KL(t ‖ y)", found["kl"], 0.090604, tolerance=1e-5),
         claims.equal("XE of t = (0, 0, 1, 0) and the same y", found["xe one-hot"], 0.430783),
     ]
-    return Result(checked, [draw(heads, found)])
+    answer = (
+        f"If the true chances are {TRUTH}, we should expect {found['h']:.3f} nats of surprise. "
+        f"Believing {BELIEF} instead raises that to {found['xe']:.3f}, so the wrong belief costs "
+        f"{found['kl']:.3f}."
+    )
+    return Result(checked, [draw(heads, found)], answer=answer)
 
 
 if __name__ == "__main__":

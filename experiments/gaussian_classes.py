@@ -21,6 +21,7 @@ from justenough_jax.data.examples import Dataset, Examples
 from justenough_jax.estimators.selection import Fixed
 from justenough_jax.model import bayes_training, evaluation, training
 from justenough_jax.naive_bayes import gaussian
+from justenough_jax.naive_bayes.posterior import log_joint
 from justenough_jax.report import Lesson, Plot, Result, claims, figures, setting
 
 LESSON = Lesson(
@@ -28,8 +29,11 @@ LESSON = Lesson(
     "Gaussian classes",
     "Pearson",
     [
-        r"p(x \mid c) = \dfrac{1}{\sqrt{2\pi\sigma_c^2}}\, e^{-(x - \mu_c)^2 / 2\sigma_c^2}",
-        r"P(c \mid x) \propto P(c) \prod_i p(x_i \mid c)",
+        (
+            r"p(x \mid c) = \dfrac{1}{\sqrt{2\pi\sigma_c^2}}\, e^{-(x - \mu_c)^2 / 2\sigma_c^2}",
+            gaussian.log_likelihoods,
+        ),
+        (r"P(c \mid x) \propto P(c) \prod_i p(x_i \mid c)", log_joint),
     ],
 )
 GRID = 120
@@ -116,10 +120,15 @@ def run(config: Config) -> Result:
         claims.between("Accuracy on held-out wines", accuracy, 0.85),
     ]
     figure = draw(data, [config.across, config.up])
+    answer = (
+        f"With a bell curve for each class and measurement. From {data.train.x.shape[1]} "
+        f"measurements it names the right cultivar for {accuracy:.0%} of {len(data.test.x)} new "
+        f"wines. The highest density that it met was {density.max():.1f}."
+    )
     if not config.full:
-        return Result(checked, [figure], data=data.credit)
+        return Result(checked, [figure], data=data.credit, answer=answer)
     credit = f"{data.credit}; and Adult (Becker and Kohavi)"
-    return Result([*checked, census(config.seed)], [figure], data=credit)
+    return Result([*checked, census(config.seed)], [figure], data=credit, answer=answer)
 
 
 if __name__ == "__main__":

@@ -25,8 +25,8 @@ LESSON = Lesson(
     "Loners",
     "Shaw",
     [
-        r"P(\mathrm{loner}) = (1 - 1/d)^{N-1} \approx e^{-N/d}",
-        r"\mathrm{Var} = m + N(N-1)(1 - 1/d)(1 - 2/d)^{N-2} - m^2",
+        (r"P(\mathrm{loner}) = (1 - 1/d)^{N-1} \approx e^{-N/d}", anonymity.loner_probability),
+        (r"\mathrm{Var} = m + N(N-1)(1 - 1/d)(1 - 2/d)^{N-2} - m^2", anonymity.loners_variance),
     ],
 )
 LARGEST_GROUP = 4
@@ -186,7 +186,14 @@ def run(config: Config) -> Result:
     lectured = (n, d) == (Config.people, Config.buckets)
     checked = law_claims(exact, config) + simulation_claims(loners, np.asarray(holding.mean), exact)
     checked += lecture_claims(loners, exact, config) if lectured else []
-    return Result(checked, [draw(loners, exact, config, lectured)], data="simulated cohorts")
+    answer = (
+        f"Among {n:,} students in {d:,} buckets, {exact['q']:.0%} are alone in theirs, and so can "
+        f"be named. That is {exact['mean']:,.0f} of them, give or take {exact['sd']:,.0f}; the "
+        f"simulated cohorts had {loners.mean():,.0f} on average."
+    )
+    return Result(
+        checked, [draw(loners, exact, config, lectured)], data="simulated cohorts", answer=answer
+    )
 
 
 if __name__ == "__main__":

@@ -2,8 +2,8 @@
 
 With no hidden layer the boundary is a straight line, and no line separates a disc from the ring
 around it, the quadrants of XOR, or two spirals. Hidden layers bend it, each activation in its own
-way: ReLU folds the plane along straight creases, and the smooth ones curve it. Try other layers and
-activations with the settings below.
+way: ReLU folds the plane along straight creases, and the smooth ones curve it. To try others, and
+watch them learn, run the command justenough playground.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,10 @@ import optax
 from jaxtyping import Array, PRNGKeyArray
 
 from justenough_jax import network, report, sweep
+from justenough_jax.data import toy
+from justenough_jax.information import softmax
 from justenough_jax.network import training
+from justenough_jax.network.forward import propagate
 from justenough_jax.report import Lesson, Plot, Result, claims, figures, setting
 from justenough_jax.sampling import key_from_seed
 
@@ -24,8 +27,8 @@ LESSON = Lesson(
     "A playground",
     "Shaw",
     [
-        r"a_i = \sigma(W_i^{\mathsf{T}} a_{i-1} + b_i)",
-        r"y = \mathrm{softmax}(n_{\mathrm{last}})",
+        (r"a_i = \sigma(W_i^{\mathsf{T}} a_{i-1} + b_i)", propagate),
+        (r"y = \mathrm{softmax}(n_{\mathrm{last}})", softmax),
     ],
 )
 SHAPES = ("circle", "xor", "spiral")
@@ -36,7 +39,7 @@ LINE = "no hidden layer"
 
 @dataclass(frozen=True)
 class Config(report.Settings):
-    shapes: tuple[str, ...] = setting(SHAPES, "the data sets", choices=SHAPES)
+    shapes: tuple[str, ...] = setting(SHAPES, "the data sets", choices=toy.CLASSES)
     hidden: tuple[int, ...] = setting((24, 24), "the hidden layers' sizes", 1, 512)
     activations: tuple[str, ...] = setting(
         ("tanh", "relu"), "one column each", choices=network.ACTIVATIONS
@@ -45,21 +48,6 @@ class Config(report.Settings):
     noise: float = setting(0.08, "the SD of the jitter on each point", 0, 3)
     epochs: int = setting(600, "passes over the points", 1, 10_000)
     rate: float = setting(0.03, "Adam's first learning rate", 1e-8, 10)
-
-
-def scatter(
-    rng: np.random.Generator, shape: str, n: int, noise: float
-) -> tuple[np.ndarray, np.ndarray]:
-    labels, u, v = rng.integers(0, 2, n), rng.random(n), rng.random(n)
-    if shape == "circle":
-        radius, angle = np.where(labels, 2 + u, 1.4 * np.sqrt(u)), 2 * np.pi * v
-    elif shape == "spiral":
-        radius, angle = 0.3 + 2.7 * u, np.pi * (3 * u + labels)
-    else:
-        quadrant = labels + 2 * rng.integers(0, 2, n)
-        radius, angle = 0.5 + 2.5 * np.sqrt(u), np.pi / 2 * (quadrant + 0.08 + 0.84 * v)
-    x = radius[:, None] * np.c_[np.cos(angle), np.sin(angle)] + rng.normal(0, noise, (n, 2))
-    return x.astype(np.float32), labels
 
 
 def trial(
@@ -105,7 +93,7 @@ def draw(x: np.ndarray, labels: np.ndarray, runs: sweep.Runs, config: Config) ->
 
 def run(config: Config) -> Result:
     rng, key = np.random.default_rng(config.seed), key_from_seed(config.seed)
-    drawn = [scatter(rng, shape, 2 * config.points, config.noise) for shape in config.shapes]
+    drawn = [toy.points(rng, shape, 2 * config.points, config.noise) for shape in config.shapes]
     x, labels = map(np.stack, zip(*drawn, strict=True))
     grid = {"shape": range(len(x))}, {"activation": [LINE, *config.activations]}
     runs = sweep.run(partial(trial, config=config), key, 1, *grid, args=(x, labels))
@@ -115,7 +103,14 @@ def run(config: Config) -> Result:
         else claims.between(f"Hidden {name} layers learn the {config.shapes[row]}", accuracy, 0.9)
         for _, row, name, _, accuracy in runs.table.rows
     ]
-    return Result(checked, [draw(x, labels, runs, config)], data="simulated points")
+    answer = " ".join(
+        f"On the {shape}, a line gets {scores[0]:.0%} of new points right, and hidden layers "
+        f"{scores[1:].max():.0%}."
+        for shape, scores in zip(
+            config.shapes, runs.table["accuracy"].reshape(-1, len(x)).T, strict=True
+        )
+    )
+    return Result(checked, [draw(x, labels, runs, config)], data="simulated points", answer=answer)
 
 
 if __name__ == "__main__":

@@ -21,9 +21,12 @@ LESSON = Lesson(
     "From a sample to the population",
     "Beyond the lectures",
     [
-        r"P(\mathrm{unique}) = "
-        r"\dfrac{\Gamma(\theta + \alpha + N - 1)\,\Gamma(\theta + 1)}"
-        r"{\Gamma(\theta + \alpha)\,\Gamma(\theta + N)}"
+        (
+            r"P(\mathrm{unique}) = "
+            r"\dfrac{\Gamma(\theta + \alpha + N - 1)\,\Gamma(\theta + 1)}"
+            r"{\Gamma(\theta + \alpha)\,\Gamma(\theta + N)}",
+            pitman_yor.PitmanYor.uniqueness,
+        ),
     ],
 )
 TARGETS = {0.01: 0.06, 0.05: 0.04, 0.1: 0.02}
@@ -125,7 +128,15 @@ def run(config: Config) -> Result:
     ]
     header = ["sample", "our error", "Pitman–Yor's error", "coverage", "interval's width"]
     table = Table(f"Means over {config.column_sets} sets of columns", header, rows)
-    return Result(checked, [draw(found)], [table], name or "a simulated census of 30,000")
+    answer = (
+        f"Not always, but the share who are can be estimated. From a {rows[-1][0]} sample our "
+        f"estimate is off by {100 * errors[-1].mean():.1f} percentage points on average, and from "
+        f"a {rows[0][0]} sample by {100 * errors[0].mean():.1f}. Its interval held the truth "
+        f"{covered.mean():.0%} of the time."
+    )
+    return Result(
+        checked, [draw(found)], [table], name or "a simulated census of 30,000", answer=answer
+    )
 
 
 if __name__ == "__main__":

@@ -26,8 +26,11 @@ LESSON = Lesson(
     "Shell volume and distance",
     "Shaw",
     [
-        r"(1 - \epsilon)^d \leq e^{-\epsilon d}",
-        r"\Vert(\epsilon, \ldots, \epsilon)\Vert_p = \epsilon\, d^{1/p}",
+        (r"(1 - \epsilon)^d \leq e^{-\epsilon d}", geometry.inner_share),
+        (
+            r"\Vert(\epsilon, \ldots, \epsilon)\Vert_p = \epsilon\, d^{1/p}",
+            geometry.corner_distance,
+        ),
         r"(1 + x/n)^n \rightarrow e^x",
     ],
 )
@@ -134,7 +137,12 @@ def run(config: Config) -> Result:
         ),
         claims.equal("As p → ∞ it tends to ε", found["norm"][-1], epsilons[0], "ε"),
     ]
-    return Result(checked, [draw(found, in_shell, config)])
+    answer = (
+        f"In {d} dimensions, shorten each side by {epsilons[-1]:.0%}: the shell that is cut off "
+        f"holds {found['shell'][-1, d - 1]:.3%} of the volume. Of {config.trials:,} random "
+        f"points, {in_shell[-1]:.3%} landed there."
+    )
+    return Result(checked, [draw(found, in_shell, config)], answer=answer)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,9 @@ from justenough_jax.information import (
     total_squared_error,
 )
 from justenough_jax.network import COSTS
+from justenough_jax.network.costs import xe_sensitivity
 from justenough_jax.report import Lesson, Plot, Result, claims, setting
+from justenough_jax.report.worked import written
 from justenough_jax.sampling import key_from_seed
 
 LESSON = Lesson(
@@ -30,9 +32,9 @@ LESSON = Lesson(
     "Softmax",
     "Shaw",
     [
-        r"y_c = \dfrac{e^{n_c}}{\sum_j e^{n_j}}",
-        r"\dfrac{\partial y_c}{\partial n_j} = y_c(\delta_{cj} - y_j)",
-        r"\dfrac{\partial\,\mathrm{XE}}{\partial n} = y - t = -e",
+        (r"y_c = \dfrac{e^{n_c}}{\sum_j e^{n_j}}", softmax),
+        (r"\dfrac{\partial y_c}{\partial n_j} = y_c(\delta_{cj} - y_j)", softmax_jacobian),
+        (r"\dfrac{\partial\,\mathrm{XE}}{\partial n} = y - t = -e", xe_sensitivity),
     ],
 )
 OUTPUTS = (0.13, 0.25, 0.75, 0.31)
@@ -100,7 +102,12 @@ def run(config: Config) -> Result:
         agrees("Sigmoid with TSE has S = −2Ae", "tse gap", "−2Ae"),
         claims.equal("XE of logits (20, 0) in float32 is not 0", found["confident"], 2.06115362e-9),
     ]
-    return Result(checked, [draw(found["y"], found["jacobian"])])
+    answer = (
+        f"By softmax. The outputs {OUTPUTS} add up to {sum(OUTPUTS):.2f}, so they are not "
+        f"probabilities. Softmax makes them {written(found['y'])}, which keep their order and add "
+        f"up to {found['y'].sum():.0f}."
+    )
+    return Result(checked, [draw(found["y"], found["jacobian"])], answer=answer)
 
 
 if __name__ == "__main__":

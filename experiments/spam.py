@@ -22,6 +22,8 @@ from justenough_jax.data import sources
 from justenough_jax.estimators.selection import Fixed
 from justenough_jax.model import bayes_training, evaluation, explanation, training
 from justenough_jax.naive_bayes import bernoulli, multinomial
+from justenough_jax.naive_bayes.counting import log_frequencies
+from justenough_jax.naive_bayes.posterior import log_joint
 from justenough_jax.report import Claim, Lesson, Plot, Result, Table, claims, setting
 from justenough_jax.sampling import key_from_seed
 
@@ -30,8 +32,8 @@ LESSON = Lesson(
     "Spam and naive Bayes",
     "Pearson",
     [
-        r"\log P(c \mid x) = \log P(c) + \sum_i \log P(x_i \mid c) - \log P(x)",
-        r"P(\mathrm{word} \mid c) = \dfrac{n_{c,\mathrm{word}} + 1}{n_c + 2}",
+        (r"\log P(c \mid x) = \log P(c) + \sum_i \log P(x_i \mid c) - \log P(x)", log_joint),
+        (r"P(\mathrm{word} \mid c) = \dfrac{n_{c,\mathrm{word}} + 1}{n_c + 2}", log_frequencies),
     ],
 )
 WORDS = ("Prince", "Viagra", "Linear", "zaphod")
@@ -257,7 +259,15 @@ def run(config: Config) -> Result:
         more_claims, more_tables = real_messages(config)
         checked, tables = checked + more_claims, tables + more_tables
         data += "; and the SMS Spam Collection (Almeida and Gómez Hidalgo)"
-    return Result(checked, [draw(found["steps"], products, log_sum)], tables, data)
+    prior, prince, no_viagra, linear = np.exp(found["steps"])
+    chance = 1 / (1 + np.exp(-found["log odds"]))
+    answer = (
+        f"{'Yes' if chance > 0.5 else 'No'}, it is probably "
+        f"{'spam' if chance > 0.5 else 'good mail'}: the chance of spam is {chance:.0%}. Before "
+        f"reading it, the odds of spam are {prior:.2f} to 1. “Prince” multiplies them by "
+        f"{prince:.1f}, the lack of “Viagra” by {no_viagra:.2f}, and “Linear” by {linear:.2f}."
+    )
+    return Result(checked, [draw(found["steps"], products, log_sum)], tables, data, answer=answer)
 
 
 if __name__ == "__main__":

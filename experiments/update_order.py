@@ -20,18 +20,10 @@ from justenough_jax.data import examples
 from justenough_jax.data.examples import Examples
 from justenough_jax.devices import matmul
 from justenough_jax.network import Params, training
+from justenough_jax.network.backprop import saws
 from justenough_jax.report import Lesson, Plot, Result, claims, setting
 from justenough_jax.sampling import key_from_seed
 
-LESSON = Lesson(
-    40,
-    "The order of the updates",
-    "Shaw (an erratum)",
-    [
-        r"\mathrm{right:}\ \ S_2 = A_2 W_3 S_3",
-        r"\mathrm{printed:}\ \ S_2 = A_2 (W_3 - \alpha\, a_2 S_3^{\mathsf{T}})\, S_3",
-    ],
-)
 RATES = np.logspace(-5, 0, 21, dtype=np.float32)
 
 
@@ -59,6 +51,17 @@ def direction(
             updated_too_soon = params[i].weights - early_rate * move.weights
             s = network.ACTIVATIONS["sigmoid"].derivative(n[i - 1]) * matmul(s, updated_too_soon.T)
     return tuple(reversed(moves))
+
+
+LESSON = Lesson(
+    40,
+    "The order of the updates",
+    "Shaw (an erratum)",
+    [
+        (r"\mathrm{right:}\ \ S_2 = A_2 W_3 S_3", saws),
+        (r"\mathrm{printed:}\ \ S_2 = A_2 (W_3 - \alpha\, a_2 S_3^{\mathsf{T}})\, S_3", direction),
+    ],
+)
 
 
 def trial(
@@ -120,7 +123,14 @@ def run(config: Config) -> Result:
         ),
         claims.between("As α → 0 the printed step is the gradient: cosine", cosines[0], 0.999),
     ]
-    return Result(checked, [draw(found["accuracy"], cosines, config.rate)], data=data.credit)
+    answer = (
+        f"With every S found first, the network reads {right:.0%} of new digits rightly. In the "
+        f"printed order, from the same start and with α = {config.rate:g}, it reads {printed:.0%}; "
+        "guessing would get 10%."
+    )
+    return Result(
+        checked, [draw(found["accuracy"], cosines, config.rate)], data=data.credit, answer=answer
+    )
 
 
 if __name__ == "__main__":

@@ -25,14 +25,20 @@ from justenough_jax.network import Params, attribution
 from justenough_jax.report import Claim, Lesson, Plot, Result, Table, claims, setting
 
 LESSON = Lesson(
-    65,
+    67,
     "Why was it wrong?",
     "Shaw",
     [
-        r"\mathrm{share}_j = x_j \int_0^1 \dfrac{\partial\,\mathrm{margin}}{\partial x_j}(u "
-        r"x)\, du",
-        r"\nabla F \cdot \nabla F^{\prime} = \sum_i (a_{i-1} \cdot a^{\prime}_{i-1} + 1)(S_i "
-        r"\cdot S^{\prime}_i)",
+        (
+            r"\mathrm{share}_j = x_j \int_0^1 \dfrac{\partial\,\mathrm{margin}}{\partial x_j}(u "
+            r"x)\, du",
+            attribution.integrated_gradients,
+        ),
+        (
+            r"\nabla F \cdot \nabla F^{\prime} = \sum_i (a_{i-1} \cdot a^{\prime}_{i-1} + 1)(S_i "
+            r"\cdot S^{\prime}_i)",
+            attribution.influence,
+        ),
     ],
 )
 
@@ -138,8 +144,18 @@ def run(config: Config) -> Result:
         ["from", "to", "weight", "share"],
         rows,
     )
+    answer = (
+        f"The network read a {truth[row]} as a {found['label']}, by a margin of "
+        f"{found['margin']:.1f} in log odds. The weight that did most, from {rows[0][0]} to "
+        f"{rows[0][1]}, gave {rows[0][3]:.1f} of that. Looking for training images at odds with "
+        f"the rest found {checked[-1].measured:.0%} of the spoilt labels."
+    )
     return Result(
-        checked, [plot], [table], "MNIST" if config.full else "scikit-learn's 8 × 8 digits"
+        checked,
+        [plot],
+        [table],
+        "MNIST" if config.full else "scikit-learn's 8 × 8 digits",
+        answer=answer,
     )
 
 

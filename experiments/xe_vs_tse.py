@@ -17,6 +17,7 @@ from justenough_jax import network, report, sweep
 from justenough_jax.data import examples
 from justenough_jax.data.examples import Examples
 from justenough_jax.network import training
+from justenough_jax.network.costs import tse_sensitivity, xe_sensitivity
 from justenough_jax.report import Lesson, Plot, Result, claims, setting
 from justenough_jax.sampling import key_from_seed
 
@@ -24,7 +25,10 @@ LESSON = Lesson(
     50,
     "Cross-entropy against squared error",
     "Shaw",
-    [r"\mathrm{XE:}\ \ S = -e", r"\mathrm{TSE:}\ \ S = -2\,\mathrm{diag}\,\sigma^{\prime}(n)\ e"],
+    [
+        (r"\mathrm{XE:}\ \ S = -e", xe_sensitivity),
+        (r"\mathrm{TSE:}\ \ S = -2\,\mathrm{diag}\,\sigma^{\prime}(n)\ e", tse_sensitivity),
+    ],
 )
 
 
@@ -91,7 +95,16 @@ def run(config: Config) -> Result:
             lecture="XE is sometimes claimed as superior",
         ),
     ]
-    return Result(checked, [Plot(figure, caption)], [final, lead], data.credit, runs=runs)
+    early = tuned.summary("test accuracy")["mean"][:, 0]
+    answer = (
+        f"Each at its own best rate, cross-entropy reads {early[0]:.0%} of new digits after one "
+        f"epoch, and squared error {early[1]:.0%}. After {config.epochs} they read "
+        f"{final['mean'][0]:.1%} and {final['mean'][1]:.1%}, a gap of {abs(lead['mean'][0]):.1%} "
+        f"give or take {(lead['high'] - lead['mean'])[0]:.1%}."
+    )
+    return Result(
+        checked, [Plot(figure, caption)], [final, lead], data.credit, runs=runs, answer=answer
+    )
 
 
 if __name__ == "__main__":

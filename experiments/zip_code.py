@@ -22,7 +22,9 @@ LESSON = Lesson(
     150,
     "ZIP code, sex and birth date",
     "Shaw",
-    [r"P(\mathrm{loner}) = \sum_z w_z\, (1 - w_z / d)^{N-1}"],
+    [
+        (r"P(\mathrm{loner}) = \sum_z w_z\, (1 - w_z / d)^{N-1}", crowds.laws),
+    ],
 )
 SWEENEY = 0.87
 GOLLE = 0.63
@@ -103,7 +105,14 @@ def run(config: Config) -> Result:
         ["ZIP codes", "P(loner) in the model", "published"],
         [["equal", even, f"{SWEENEY} (Sweeney)"], ["uneven", uneven, f"{GOLLE} (Golle)"]],
     )
-    return Result(checked, [draw(config, births)], [beside, table], "a model, not a census")
+    answer = (
+        f"In this model they single out {uneven:.0%} of people, or {even:.0%} if all ZIP codes "
+        "were of one size. With only the year of birth, it is "
+        f"{unique(births['year'], sizes):.1%}."
+    )
+    return Result(
+        checked, [draw(config, births)], [beside, table], "a model, not a census", answer=answer
+    )
 
 
 if __name__ == "__main__":

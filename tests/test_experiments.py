@@ -1,5 +1,7 @@
 """One whole run of `reproduce`, with every shape annotation of the mathematics enforced."""
 
+import html
+import inspect
 import json
 import re
 import subprocess
@@ -8,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from justenough_jax.network.backprop import saws
 from justenough_jax.report import scripts
 
 MATHEMATICS = "anonymity geometry information montecarlo naive_bayes network probability sampling"
@@ -71,5 +74,12 @@ def test_the_page_is_whole_and_needs_nothing_else(folder):
     assert len(sections) == len(scripts.ours())
     for section in sections:
         assert all(part in section for part in ("<figure>", "Seed 0", "compile time", "jax "))
+        order = [
+            section.index(x)
+            for x in ('"question"', '"answer"', "<math", "def ", "<figure>", "claims hold")
+        ]
+        assert order == sorted(order)
+        assert re.search(r'class="answer">[^<]*\d', section)
+    assert html.escape(inspect.getsource(saws).splitlines()[-3]) in page
     assert all(a.startswith(("data:", "#")) for a in re.findall(r'(?:src|href)="([^"]*)', page))
     assert "<script" not in page

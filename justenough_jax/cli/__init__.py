@@ -21,8 +21,10 @@ from justenough_jax.cli.devices import devices
 from justenough_jax.cli.evaluate import evaluate
 from justenough_jax.cli.explain import explain
 from justenough_jax.cli.gradcheck import gradcheck
+from justenough_jax.cli.homework import homework
 from justenough_jax.cli.loners import loners
 from justenough_jax.cli.new import new
+from justenough_jax.cli.playground import playground
 from justenough_jax.cli.predict import predict
 from justenough_jax.cli.reproduce import reproduce
 from justenough_jax.cli.train import train
@@ -34,6 +36,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 COMMANDS = (
+    playground,
+    homework,
     new,
     reproduce,
     compare,

@@ -89,6 +89,8 @@ def _show(summary: dict[str, Any], out: Path) -> None:
             title = ""
         if claims:
             _show_claims(title, claims)
+        if run["answer"] and not repeated:
+            terminal.say(run["answer"] + "\n")
     for failure in summary["errors"]:
         terminal.say(f"{failure['experiment']} failed: {failure['error']}", style="bold red")
     if summary["claims"]:

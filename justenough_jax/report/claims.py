@@ -37,6 +37,24 @@ def measurement(measured: float, expected: float | str) -> str:
     return number(measured, 4 if isinstance(expected, str) else 7)
 
 
+def in_words(claim: Claim | dict[str, Any]) -> str:
+    """What was found, what is right, and how close they had to be, as a student would say it."""
+    _, lecture, expected, measured, holds, test = (
+        claim if isinstance(claim, Claim) else Claim(*(claim[name] for name in Claim._fields))
+    )
+    found = f"We get {measurement(measured, expected)}"
+    if isinstance(expected, str):
+        wanted = expected.replace("≥", "at least").replace("≤", "at most")
+        text = f"{found}, and it should be {'from ' * (wanted == expected)}{wanted}."
+    elif holds and measurement(measured, expected) == number(expected):
+        text = f"{found}, which is right."
+    else:
+        noise = "within the noise of the simulation" if " SE " in test else "close enough"
+        verdict = noise if holds else f"not {noise}"
+        text = f"{found}. The right value is {number(expected)}, so that is {verdict}."
+    return text + (f" In the lecture: {lecture}." if lecture else "")
+
+
 def equal(
     name: str, measured: Any, expected: Any, lecture: str = "", tolerance: float = 1e-6
 ) -> Claim:

@@ -96,7 +96,7 @@ def _are_same(a: Sample, b: Sample) -> bool:
     pair: Any = (
         ([a[x] for x in a], [b[x] for x in a]) if a.keys() == b.keys() else (values, values[0])
     )
-    return bool(a and b) and np.allclose(*pair, rtol=ROUNDING, atol=0, equal_nan=True)
+    return bool(a and b) and np.allclose(pair[0], pair[1], rtol=ROUNDING, atol=0, equal_nan=True)
 
 
 def _judged(a: Sample, b: Sample, level: float) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from justenough_jax._support.errors import InputError
 from justenough_jax.report import figures, page
 from justenough_jax.report.claims import Claim
 from justenough_jax.report.figures import Plot
+from justenough_jax.report.formulas import Formula
 from justenough_jax.report.settings import Settings, as_settings
 from justenough_jax.sweep import Columns, Runs
 from justenough_jax.sweep.columns import short
@@ -27,12 +28,12 @@ NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
 class Lesson(NamedTuple):
-    """An experiment's place in the report. Formulas are LaTeX, as far as matplotlib knows it."""
+    """An experiment's place in the report. A formula is LaTeX, or that and its function."""
 
     position: int = 1000
     title: str = ""
     source: str = ""
-    formulas: Sequence[str] = ()
+    formulas: Sequence[Formula] = ()
 
 
 class Table(NamedTuple):
@@ -47,7 +48,7 @@ class Table(NamedTuple):
 
 
 class Result(NamedTuple):
-    """What an experiment found. `data` says what it was found on.
+    """What an experiment found. `answer` says it in words, and `data` what it was found on.
 
     Each metric is one number. `runs` is a sweep, whose every run becomes a row of `runs.csv`.
     """
@@ -59,6 +60,7 @@ class Result(NamedTuple):
     metrics: Mapping[str, Any] = NOTHING
     arrays: Mapping[str, Any] = NOTHING
     runs: Runs | None = None
+    answer: str = ""
 
     def _repr_html_(self) -> str:
         return page.render("report", "result.html", result=tidied(self))

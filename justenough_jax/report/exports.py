@@ -56,6 +56,13 @@ def write_figure(figure: Figure, stem: Path) -> None:
     files.write(stem.with_suffix(".pdf"), figures.rendered(figure, "pdf"))
 
 
+def described(file: str, plot: figures.Plot) -> dict[str, Any]:
+    """What a page needs to know of a figure that has been written."""
+    width, height = plot.figure.get_size_inches()
+    shape = {"aspect": round(height / width, 3), "columns": figures.columns(plot.figure)}
+    return {"file": file, "caption": plot.caption, **shape}
+
+
 def write_arrays(arrays: Mapping[str, Any], path: Path) -> None:
     """An `.npz` file that needs no pickle. A pytree, or a ragged column, is stored leaf by leaf."""
     with files.replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:

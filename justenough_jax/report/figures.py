@@ -1,9 +1,8 @@
-"""One look for every figure, and figures and formulas as images that a page can carry inside it."""
+"""One look for every figure, and figures as images that a page can carry inside it."""
 
 import base64
 import html
 import io
-import re
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -12,10 +11,9 @@ from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
-from matplotlib import mathtext, rcsetup
+from matplotlib import rcsetup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
 
 from justenough_jax._support import files
 
@@ -92,17 +90,21 @@ def embedded(figure: Figure | bytes) -> str:
     return _address(figure if isinstance(figure, bytes) else rendered(figure))
 
 
-def formula(latex: str) -> str:
-    """The typeset formula as a `data:` address, or "" if it is beyond matplotlib's LaTeX."""
-    buffer = io.BytesIO()
-    with style():
-        font = FontProperties(size=14, math_fontfamily="cm")
-        try:
-            spelt_out = re.sub(r"\\(le|ge)(?![a-zA-Z])", r"\\\1q", latex.strip("$"))
-            mathtext.math_to_image(f"${spelt_out}$", buffer, prop=font, format="svg")
-        except ValueError:
-            return ""
-    return _address(buffer.getvalue())
+def columns(figure: Figure) -> list[tuple[float, float]]:
+    """Where a drawn figure can be cut into panels, as shares of its width, to stack on a phone."""
+    artists = [*figure.axes, *figure.legends, *figure.texts]
+    boxes = filter(None, (artist.get_tightbbox() for artist in artists))
+    spans: list[tuple[float, float]] = []
+    for left, right in sorted(
+        (box.x0 / figure.bbox.width, box.x1 / figure.bbox.width) for box in boxes
+    ):
+        if spans and (
+            left < spans[-1][1] or right - left < 0.15
+        ):  # it overlaps, or is a colour bar
+            left, end = spans.pop()
+            right = max(right, end)
+        spans.append((left, right))
+    return [(round(left - 0.004, 3), round(right + 0.004, 3)) for left, right in spans]
 
 
 def _address(svg: bytes) -> str:

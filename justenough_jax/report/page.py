@@ -4,8 +4,8 @@ from typing import Any
 
 import jinja2
 
-from justenough_jax.report import figures
-from justenough_jax.report.claims import measurement, number
+from justenough_jax.report import figures, formulas
+from justenough_jax.report.claims import in_words, number
 
 
 def render(package: str, template: str, **content: Any) -> str:
@@ -20,8 +20,8 @@ def render(package: str, template: str, **content: Any) -> str:
     )
     environment.filters.update(
         number=number,
-        measurement=measurement,
         embedded=figures.embedded,
-        formula=figures.formula,
+        listings=formulas.listings,
+        in_words=in_words,
     )
     return environment.get_template(template).render(**content)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from justenough_jax.report import exports, page, rows
+from justenough_jax.report.figures import Plot
 from justenough_jax.report.settings import as_typed
 from justenough_jax.report.store import Job, Stored
 
@@ -46,7 +47,12 @@ def _section(out: Path, jobs: Sequence[Job], summary: Stored) -> dict[str, Any]:
         found, path = rows.as_runs(having, metric), stem.with_name(f"{stem.name}-{number}")
         figure, caption = found.plot(found.results[0])
         exports.write_figure(figure, path)
-        plots.append(_shown(path.with_suffix(".svg"), f"{metric}. {caption}"))
+        plots.append(
+            _shown(
+                path.parent,
+                exports.described(f"{path.name}.svg", Plot(figure, f"{metric}. {caption}")),
+            )
+        )
     first: Stored = runs[0] if runs else {"figures": [], "folder": ""}
     return {
         "experiment": experiment,
@@ -56,15 +62,15 @@ def _section(out: Path, jobs: Sequence[Job], summary: Stored) -> dict[str, Any]:
         "errors": [x for x in summary["errors"] if x["experiment"] == experiment.name],
         "summary_table": table,
         "summary_figures": plots,
-        "figures": [
-            _shown(out / first["folder"] / x["file"], x["caption"]) for x in first["figures"]
-        ],
+        "figures": [_shown(out / first["folder"], x) for x in first["figures"]],
         "command": _command(jobs),
     }
 
 
-def _shown(path: Path, caption: str) -> dict[str, Any]:
-    return {"figure": path.read_bytes() if path.exists() else b"", "caption": caption}
+def _shown(folder: Path, figure: dict[str, Any]) -> dict[str, Any]:
+    path = folder / figure["file"]
+    content = path.read_bytes() if path.exists() else b""
+    return figure | {"figure": content, "id": f"{folder.name}-{path.stem}"}
 
 
 def _command(jobs: Sequence[Job]) -> str:

@@ -129,6 +129,7 @@ def save(out: Path, job: Job, record: Record) -> Stored:
     run = {
         "name": job.experiment.name,
         "question": job.experiment.question,
+        "answer": result.answer,
         "data": result.data,
         "settings": job.settings,
         "tables": [table._asdict() for table in result.tables],  # type: ignore[union-attr]
@@ -141,9 +142,7 @@ def save(out: Path, job: Job, record: Record) -> Stored:
         "metrics": result.metrics,
         "sweep": sweep and exports.sweep_as_json(sweep),
         "figures": [
-            {"file": f"{x}.svg", "caption": y.caption}
-            for x, y in zip(names, plots, strict=True)
-            if x
+            exports.described(f"{x}.svg", y) for x, y in zip(names, plots, strict=True) if x
         ],
         "problems": problems,
         "claims": [claim._asdict() for claim in result.claims],

@@ -169,7 +169,7 @@ def test_a_different_run_is_kept_and_a_repeated_one_is_not(study):
 def test_a_formula_or_figure_that_cannot_be_drawn_loses_nothing(cli):
     Path("odd.py").write_text(r'''"""<script>?"""
 from justenough_jax import report
-LESSON = report.Lesson(formulas=[r"a \le b", r"\nonsense{"])
+LESSON = report.Lesson(formulas=[r"a \le b", r"\text{<script>}", r"\left( a^"])
 class Config: pass
 def run(config):
     figure, (axes,) = report.panels()
@@ -184,7 +184,7 @@ def run(config):
         Path("results", out["experiments"][0]["folder"]),
     )
     assert (status, "<script" in page) == (0, False)
-    assert all(x in page for x in (r'alt="a \le b"', r"<code>\nonsense{", "figure-1 could not be"))
+    assert all(x in page for x in ("<mo>≤</mo>", r"<code>\left( a^", "figure-1 could not be"))
     assert [table("results/runs.csv")[0][x] for x in ("kept", "lost", "diverged")] == [
         "1",
         "nan",

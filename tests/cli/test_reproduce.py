@@ -24,7 +24,14 @@ def test_help_does_not_import_jax():
 
 
 def test_an_experiment_runs_as_a_script_without_the_readers_libraries(tmp_path):
-    blocked = "pooch", "pyarrow", "filelock", "charset_normalizer", "python_calamine"
+    blocked = (
+        "pooch",
+        "pyarrow",
+        "filelock",
+        "charset_normalizer",
+        "python_calamine",
+        "latex2mathml",
+    )
     done = python(
         "-c",
         f"import runpy, sys; sys.modules.update(dict.fromkeys({blocked}));"

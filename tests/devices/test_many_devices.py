@@ -18,8 +18,10 @@ import pytest
 import justenough_jax
 from justenough_jax import estimators, montecarlo, network
 from justenough_jax.anonymity import crowds
+from justenough_jax.homework import answers
 from justenough_jax.naive_bayes import bernoulli
 from justenough_jax.network import attribution, training
+from justenough_jax.playground import choices, points, session
 
 WORKLOAD = Path(__file__).with_name("workload.py")
 
@@ -78,6 +80,9 @@ def the_rest():
         bernoulli.statistics(x, np.arange(4), 4)
 
     jax.eval_shape(traced_only)
+    answers.problem(np.random.default_rng(0), (2, 2))
+    shown = session.Session(choices.Setup(), points.simulated(choices.Setup()))
+    shown.advance(), shown.frame(), shown.worked(0)
     wide = np.arange(2.0**20).reshape(-1, 256)
     for model in (
         estimators.GaussianNB(),

@@ -1,0 +1,1 @@
+"""The lecture's homework: write backprop yourself, and have it marked a step at a time."""

@@ -1,0 +1,1 @@
+"""A live page on which a small network trains, by our own backward pass. It needs Bokeh."""
