@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from pathlib import Path
@@ -10,10 +11,16 @@ from justenough_jax.cli import main
 
 # Nearly all of the tests' time goes on compiling small programs, so ask for less optimisation.
 # `make wheel-check` runs every experiment as users get it.
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+os.environ["XLA_FLAGS"] = (
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+    " --xla_cpu_parallel_codegen_split_count=1"
+)
 if jax.__version__.startswith("0.10."):
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 os.environ["JAX_COMPILATION_CACHE_DIR"] = ""  # leave the user's cache alone
+os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
+jax.config.update("jax_traceback_in_locations_limit", 0)
+gc.set_threshold(100_000)  # as the command does: tracing makes many objects, and little garbage
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

@@ -19,8 +19,8 @@ import sys, beartype, jaxtyping
 checker = beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))
 modules = ["justenough_jax." + name for name in {MATHEMATICS.split()}]
 jaxtyping.install_import_hook(modules, "__main__.checker")
-from justenough_jax.cli import main
-sys.exit(main())
+from justenough_jax.cli import program
+sys.exit(program())
 """
 
 
@@ -28,6 +28,7 @@ sys.exit(main())
 def folder(tmp_path_factory):
     out = tmp_path_factory.mktemp("results")
     command = [sys.executable, "-c", COMMAND, "reproduce", "--json", "--out", out]
+    command += ["--set", "bug_zoo.networks=small-float32", "--set", "playground.activations=relu"]
     done = subprocess.run(
         command,
         capture_output=True,

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 from subprocess import PIPE
+from unittest.mock import patch
 
 import jax
 import numpy as np
@@ -23,6 +24,7 @@ from justenough_jax.naive_bayes import bernoulli
 from justenough_jax.network import attribution, training
 from justenough_jax.playground import choices, points, session
 
+EPOCH = training.epoch
 WORKLOAD = Path(__file__).with_name("workload.py")
 
 
@@ -82,7 +84,8 @@ def the_rest():
     jax.eval_shape(traced_only)
     answers.problem(np.random.default_rng(0), (2, 2))
     shown = session.Session(choices.Setup(), points.simulated(choices.Setup()))
-    shown.advance(), shown.frame(), shown.worked(0)
+    with patch.object(training, "epoch", EPOCH):  # its recipe holds tracers, so is lowered in place
+        shown.advance(), shown.frame(), shown.worked(0)
     wide = np.arange(2.0**20).reshape(-1, 256)
     for model in (
         estimators.GaussianNB(),

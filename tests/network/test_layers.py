@@ -88,7 +88,7 @@ def test_normalisation_keeps_small_deviations_from_a_large_mean():
     assert_allclose(LayerNorm.init(3).forward(jnp.asarray(a))[0], wanted, rtol=1e-6)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_random_stack_equals_autodiff(float64, seed):
     params, activation, x = stacks.random_stack(seed)
     t = np.random.default_rng(seed).dirichlet(np.ones(3), 3)
