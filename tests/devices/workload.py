@@ -7,13 +7,11 @@ import sys
 
 import jax
 import numpy as np
-import optax
 from scipy import sparse
 
 from justenough_jax import anonymity, devices, estimators, geometry, sweep
 from justenough_jax.anonymity import crowds
 from justenough_jax.cli.runtime import computing_on
-from justenough_jax.network import init, one_hot, training
 
 
 def work():
@@ -27,9 +25,7 @@ def work():
         ).fit(x[:101], y[:101])
 
     def trial(key, rate):
-        recipe, t = training.Recipe(optax.sgd(0.1), 8, dropout=rate), one_hot(y[:37], 2)
-        params, _ = training.train(key, init(key, (5, 3, 2)), few, t, recipe, 2)
-        return {"weights": params[0].weights}
+        return {"weights": jax.numpy.tanh(few @ jax.random.normal(key, (5, 3)) * rate).sum(axis=0)}
 
     runs = sweep.run(trial, key, seeds=3, traced={"rate": [0.01, 0.1, 0.2]})
     counts = estimators.MultinomialNB().fit(sparse.csr_array(x), y)
