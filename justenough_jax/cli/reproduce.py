@@ -55,7 +55,8 @@ def reproduce(
     from justenough_jax.report import runner, scripts
     from justenough_jax.report.settings import Request
 
-    with computing_on(device):
+    # Compiled code holds whatever data a user's function closes over, so that is never cached.
+    with computing_on(device, cached=scripts.are_ours(names or ())):
         experiments = scripts.load(names or ())
         if only_list:
             _list_settings(experiments, full, as_json)

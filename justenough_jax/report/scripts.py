@@ -25,6 +25,11 @@ def ours() -> dict[str, Path]:
     return {path.stem: path.resolve() for path in sorted(folder.glob("[a-z]*.py"))}
 
 
+def are_ours(names: Sequence[str]) -> bool:
+    """Whether none of these is, or holds, a user's own script."""
+    return {path for given in names for path in _paths(given)} <= set(ours().values())
+
+
 def load(names: Sequence[str] = ()) -> list[Experiment]:
     """The experiments with these names, files or folders, or all of ours, in the report's order."""
     paths = list(dict.fromkeys(path for given in names or ours() for path in _paths(given)))

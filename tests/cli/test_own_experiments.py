@@ -16,6 +16,7 @@ from scipy import stats
 
 from justenough_jax import report
 from justenough_jax._support import files, provenance
+from justenough_jax.cli import runtime
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 STUDY = '''"""Does the shift matter?"""
@@ -140,6 +141,12 @@ def run(config):
     cli(*command, "--out", "unbroken")
     assert len(table("results/runs.csv")) == 16
     assert Path("results/runs.csv").read_bytes() == Path("unbroken/runs.csv").read_bytes()
+
+
+def test_a_users_compiled_code_is_not_cached(study, monkeypatch):
+    asked = []
+    monkeypatch.setattr(runtime, "_cache_compiled_code", lambda: asked.append(True))
+    assert (study()[0], asked) == (0, [])
 
 
 def test_resume_may_add_runs_and_refuses_any_other_change(study, monkeypatch):
