@@ -25,7 +25,11 @@ def work():
         ).fit(x[:101], y[:101])
 
     def trial(key, rate):
-        return {"weights": jax.numpy.tanh(few @ jax.random.normal(key, (5, 3)) * rate).sum(axis=0)}
+        return {
+            "weights": jax.numpy.tanh(
+                devices.matmul(few, jax.random.normal(key, (5, 3))) * rate
+            ).sum(axis=0)
+        }
 
     runs = sweep.run(trial, key, seeds=3, traced={"rate": [0.01, 0.1, 0.2]})
     counts = estimators.MultinomialNB().fit(sparse.csr_array(x), y)
