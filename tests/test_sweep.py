@@ -131,10 +131,12 @@ def test_a_broken_sweep_resumes_and_does_only_what_is_missing(tmp_path, monkeypa
         attempt(lambda key, shift, size: noisy(key, shift + 1, size))
 
 
-def test_data_that_a_trial_closes_over_counts_as_its_code(tmp_path):
+@pytest.mark.parametrize("kind", [np.asarray, jnp.asarray])
+def test_data_that_a_trial_closes_over_counts_as_its_code(tmp_path, kind):
     def attempt(data):
+        data = kind(data)
         sweep.run(
-            lambda key: {"sum": jnp.sin(jnp.asarray(data)).sum()}, KEY, 1, checkpoint=tmp_path
+            lambda key: {"sum": jax.jit(lambda: jnp.sin(data).sum())()}, KEY, 1, checkpoint=tmp_path
         )
 
     data = np.arange(50_000, dtype=np.float32)

@@ -6,7 +6,7 @@ The folder holds `sweep.json`, which says what was run, and an `.npz` file for e
 import hashlib
 import json
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import count
@@ -17,6 +17,7 @@ from zipfile import BadZipFile
 
 import jax
 import numpy as np
+from jax.extend import core
 
 from justenough_jax._support import files, provenance
 from justenough_jax._support.errors import InputError
@@ -57,14 +58,11 @@ def opened(folder: str | PathLike | None, programs: Sequence[Program], inputs: A
     folder = folder or next(_folders.get() or iter(()), None)
     if not folder:
         return Journal(None, [])
-    path, data = Path(folder, "sweep.json"), hashlib.sha256()
-    for leaf in jax.tree.leaves(inputs):
-        is_key = jax.dtypes.issubdtype(jax.typeof(leaf).dtype, jax.dtypes.prng_key)
-        data.update(np.asarray(jax.random.key_data(leaf) if is_key else leaf).tobytes())
+    path = Path(folder, "sweep.json")
     prints = [_fingerprint(program) for program in programs]
     names = [short([f"{x}={short(y)}" for x, y in each.static.items()]) for each in programs]
     now = {
-        "the key or the data": data.hexdigest(),
+        "the key or the data": _digest(jax.tree.leaves(inputs)),
         **provenance.versions(),
         "the device": provenance.device_kind(),
         **{f"the trial's code {name}".strip(): prints[i] for i, name in enumerate(names)},
@@ -90,6 +88,25 @@ def kept_in(folder: Path) -> Iterator[None]:
 
 
 def _fingerprint(program: Program) -> str:
-    """Of the lowered program, which holds all that the trial computes and closes over."""
-    lowered = next(iter(program.lowered.values()))
-    return hashlib.sha256(lowered.as_text().encode()).hexdigest()[:16]
+    """Of all that the trial computes, and the arrays that it closes over."""
+    text = next(iter(program.lowered.values())).as_text()
+    return _digest(_constants(program.jaxpr), text)
+
+
+def _constants(program: Any) -> Iterator[Any]:
+    """JAX 0.12 passes these to the lowered program, so they are not in its text."""
+    jaxpr = getattr(program, "jaxpr", program)
+    yield from getattr(program, "consts", ())
+    atoms = [*jaxpr.outvars, *(atom for equation in jaxpr.eqns for atom in equation.invars)]
+    yield from (atom.val for atom in atoms if isinstance(atom, core.Literal))
+    for equation in jaxpr.eqns:
+        for inner in core.jaxprs_in_params(equation.params):
+            yield from _constants(inner)
+
+
+def _digest(arrays: Iterable[Any], text: str = "") -> str:
+    digest = hashlib.sha256(text.encode())
+    for array in arrays:
+        is_key = jax.dtypes.issubdtype(jax.typeof(array).dtype, jax.dtypes.prng_key)
+        digest.update(np.asarray(jax.random.key_data(array) if is_key else array).tobytes())
+    return digest.hexdigest()[:16]

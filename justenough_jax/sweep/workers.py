@@ -45,6 +45,7 @@ class Program(NamedTuple):
     """A trial, lowered for each device. A call takes up to `steps` × `at_once` runs."""
 
     static: dict[str, Any]
+    jaxpr: Any
     result_names: list[str]
     steps: int
     at_once: int
@@ -75,7 +76,7 @@ def prepare(
             )
             for device in everyone
         }
-        return Program(static, list(traced.out_info), steps, width, lowered, shared)
+        return Program(static, traced.jaxpr, list(traced.out_info), steps, width, lowered, shared)
 
     everyone = jax.local_devices(backend=devices.current().platform)
     with devices.apart():
