@@ -79,7 +79,7 @@ class Diagram:
             background_fill_color="white",
             background_fill_alpha=1,
             border_line_color=GREY,
-            padding=1,
+            padding=(2, 3),
             **centred,
         )
 
