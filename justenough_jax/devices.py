@@ -137,11 +137,18 @@ def put(arrays: Any) -> Any:
     return jax.device_put(arrays, everywhere)
 
 
+def namespace(*arrays: Any) -> Any:
+    """`jax.numpy` if any of these is JAX's, and otherwise NumPy, which needs no compiling."""
+    return jnp if any(isinstance(x, jax.Array) for x in arrays) else np
+
+
 def matmul(a: Array, b: Array) -> Array:
     """a @ b with every bit of the inputs. By default, GPUs and TPUs round float32 inputs first.
 
     To opt out, make either one bfloat16: then both are, and only the sums are kept in float32.
     """
+    if namespace(a, b) is np:
+        return a @ b
     if jnp.bfloat16 in (a.dtype, b.dtype):
         return jnp.matmul(
             a.astype(jnp.bfloat16), b.astype(jnp.bfloat16), preferred_element_type=jnp.float32

@@ -4,16 +4,26 @@ Distributions lie along the last axis. `t` is the true distribution and `y` the 
 
 Wherever 0 · log 0 can occur, the *argument* of the logarithm is masked. Masking only the result
 gives the right value, but a NaN gradient.
+
+Softmax's slopes cancel at a class whose probability is near 1, so they have rules of their own.
 """
 
 import math
+from functools import partial, reduce
+from typing import Any
 
+import jax
 import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, ArrayLike, Bool, Float, Real
 
-from justenough_jax._support import checks
+from justenough_jax._support import checks, summation
 from justenough_jax._support.errors import InputError
-from justenough_jax.devices import as_real
+from justenough_jax.devices import as_real, namespace
+
+DOMINANT = 0.75
+
+Logits = Float[Array, "*batch n"]
 
 
 def surprisal(p: Real[ArrayLike, "*events"], base: ArrayLike = math.e) -> Float[Array, "*events"]:
@@ -62,14 +72,12 @@ def softmax(logits: Real[ArrayLike, "*batch n"]) -> Float[Array, "*batch n"]:
     >>> print(softmax([1000, 1000, -math.inf]))
     [0.5 0.5 0. ]
     """
-    gaps, others = _gaps_below_top(as_real(logits))
-    return jnp.exp(gaps) / (1 + others)
+    return _jit_softmax(as_real(logits))
 
 
 def log_softmax(logits: Real[ArrayLike, "*batch n"]) -> Float[Array, "*batch n"]:
     """log yᵢ = nᵢ − log Σⱼ exp(nⱼ), right even where yᵢ rounds to 0 or to 1."""
-    gaps, others = _gaps_below_top(as_real(logits))
-    return gaps - jnp.log1p(others)
+    return _jit_log_softmax(as_real(logits))
 
 
 def softmax_jacobian(logits: Real[ArrayLike, "*batch n"]) -> Float[Array, "*batch n n"]:
@@ -94,14 +102,20 @@ def softmax_cross_entropy(
     >>> print(f"{softmax_cross_entropy([20, 0], [1, 0]):.4e}")
     2.0612e-09
     """
-    t, log_y = paired(targets, log_softmax(logits))
-    return jnp.sum(t * jnp.where((t == 0) & jnp.isneginf(log_y), 0, -log_y), axis=-1)
+    return _loss(*paired(targets, logits))
 
 
-def is_top(values: Float[Array, "*batch n"]) -> Bool[Array, "*batch n"]:
-    """True at the largest entry: the first one, if several tie."""
-    positions = jnp.broadcast_to(jnp.arange(values.shape[-1]), values.shape)
-    return positions == jnp.argmax(values, axis=-1, keepdims=True)
+def is_dominant(y: Float[Array, "*batch n"]) -> Bool[Array, "*batch n"]:
+    """True at the one class, if there is one, whose probability is so high that 1 − y cancels."""
+    return y > DOMINANT
+
+
+def log_normalised(n: Float[ArrayLike, "*batch n"]) -> Float[ArrayLike, "*batch n"]:
+    """The arithmetic of `log_softmax`, in NumPy for a NumPy array."""
+    xp, gaps = namespace(n), _gaps_below_top(n)
+    e = xp.exp(gaps)
+    e_sum, e_rest = (x.sum(axis=-1, keepdims=True) for x in (e, e - xp.floor(e)))
+    return gaps - xp.log1p(_others(e_sum, e_rest))
 
 
 def paired(
@@ -111,29 +125,105 @@ def paired(
 
     One target may serve a whole batch, but not if it could be the batch's class numbers.
     """
-    given, y = checks.array(t), as_real(y)
+    given, t, y = t, as_real(t), as_real(y)
     message = (
-        f"Targets of shape {given.shape} are not distributions for outputs of shape {y.shape}. Put "
+        f"Targets of shape {t.shape} are not distributions for outputs of shape {y.shape}. Put "
         "class numbers through network.one_hot, and give a target that is shared an axis: t[None]."
     )
-    if given.shape[-1:] != y.shape[-1:]:
+    if t.shape[-1:] != y.shape[-1:]:
         raise InputError(message)
-    t = as_real(t)
-    if given.shape == y.shape[:-1]:
-        t = checks.masked(checks.require((given % 1 != 0).any(), message), t)
+    if t.shape == y.shape[:-1]:
+        t = checks.masked(checks.require((checks.array(given) % 1 != 0).any(), message), t)
+    if t.shape == y.shape:
+        return t, y
     shape = jnp.broadcast_shapes(t.shape, y.shape)
     return jnp.broadcast_to(t, shape), jnp.broadcast_to(y, shape)
 
 
-def _gaps_below_top(
-    logits: Float[Array, "*batch n"],
-) -> tuple[Float[Array, "*batch n"], Float[Array, "*batch 1"]]:
-    """nᵢ − max n, and the sum of the exponentials of those gaps, leaving out the top one.
+def _gaps_below_top(n: Any) -> Any:
+    """nᵢ − max n, whose exponentials cannot overflow. A logit of +∞ takes all the probability."""
+    n = namespace(n).minimum(n, jnp.finfo(n.dtype).max)
+    return n - n.max(axis=-1, keepdims=True)
 
-    Subtracting the largest logit prevents overflow. Its own exponential is exactly 1, and keeping
-    that 1 out of the sum stops it from swallowing the small terms, in values and in gradients.
+
+def _others(e_sum: Any, e_rest: Any) -> Any:
+    """Σe − 1, from Σe and Σ(e − ⌊e⌋).
+
+    The largest exponential is exactly 1, and would swallow the small ones. ⌊e⌋ takes it out, and
+    any that tie with it, but then the sum is too large to cancel.
     """
-    top = is_top(logits)
-    largest = jnp.where(top, logits, 0).sum(axis=-1, keepdims=True)
-    gaps = jnp.where(top, 0, logits - largest)
-    return gaps, jnp.where(top, 0, jnp.exp(gaps)).sum(axis=-1, keepdims=True)
+    return namespace(e_sum).where(e_sum < 1.5, e_rest, e_sum - 1)
+
+
+@jax.custom_jvp
+def _softmax(n: Logits) -> Logits:
+    e = jnp.exp(_gaps_below_top(n))
+    return e * (1 / e.sum(axis=-1, keepdims=True))
+
+
+@jax.custom_jvp
+def _log_softmax(n: Logits) -> Logits:
+    return jnp.asarray(log_normalised(n))
+
+
+@jax.custom_jvp
+def _loss_and_slope(t: Logits, n: Logits) -> tuple[Float[Array, "*batch"], Logits]:
+    """XE = Σ t (log Σe − gap), and its slope in n, y Σt − t.
+
+    Both would cancel at a dominant class, so e and t are also summed without their whole parts.
+    """
+    dtype = jnp.result_type(t, n)
+    t, n = (x.astype(jnp.promote_types(dtype, jnp.float32)) for x in (t, n))
+    gaps = _gaps_below_top(n)
+    e = jnp.exp(gaps)
+    e_sum, e_rest, t_sum, t_rest, mean_gap = summation.of_rows(
+        e, e - jnp.floor(e), t, t - jnp.round(t), jnp.where(t == 0, 0, t * gaps)
+    )
+    others, scale = _others(e_sum, e_rest), t_sum / e_sum
+    loss = t_sum * jnp.log1p(others) - mean_gap
+    at_top = (jnp.round(t_sum - t_rest) - t) + (t_rest - others * scale)
+    slope = jnp.where(e > DOMINANT * e_sum, at_top, e * scale - t)
+    return loss[..., 0].astype(dtype), slope.astype(dtype)
+
+
+def _log_softmax_change(y: Logits, dn: Logits) -> Logits:
+    """d log yᵢ = dnᵢ − Σ yⱼ dnⱼ.
+
+    Moving all the logits alike changes nothing, so the dominant one is first held still.
+    """
+    dominant = is_dominant(y)
+    dn = jnp.where(dominant, 0, dn - jnp.where(dominant, dn, 0).sum(axis=-1, keepdims=True))
+    return dn - (y * dn).sum(axis=-1, keepdims=True)
+
+
+@_softmax.defjvp
+def _softmax_rule(primals: tuple[Logits], tangents: tuple[Logits]) -> tuple[Logits, Logits]:
+    y = _softmax(*primals)
+    return y, y * _log_softmax_change(y, *tangents)
+
+
+@_log_softmax.defjvp
+def _log_softmax_rule(primals: tuple[Logits], tangents: tuple[Logits]) -> tuple[Logits, Logits]:
+    log_y = _log_softmax(*primals)
+    return log_y, _log_softmax_change(jnp.exp(log_y), *tangents)
+
+
+@partial(_loss_and_slope.defjvp, symbolic_zeros=True)
+def _loss_and_slope_rule(primals: tuple[Logits, Logits], tangents: tuple[Any, Any]) -> tuple:
+    (t, n), (dt, dn) = primals, tangents
+    loss, slope = _loss_and_slope(t, n)
+    y, changes = _softmax(n), []
+    if not isinstance(dn, SymbolicZero):
+        dy = y * _log_softmax_change(y, dn)
+        changes.append((slope * dn, dy * t.sum(axis=-1, keepdims=True)))
+    if not isinstance(dt, SymbolicZero):
+        log_y = _log_softmax(n)
+        surprisals = jnp.where((t == 0) & jnp.isneginf(log_y), 0, -log_y)
+        changes.append((dt * surprisals, y * dt.sum(axis=-1, keepdims=True) - dt))
+    terms, change_of_slope = (reduce(jnp.add, each) for each in zip(*changes, strict=True))
+    return (loss, slope), (terms.sum(axis=-1), change_of_slope)
+
+
+_jit_softmax = jax.jit(_softmax)
+_jit_log_softmax = jax.jit(_log_softmax)
+_loss = jax.jit(lambda t, n: _loss_and_slope(t, n)[0])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jax
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 from justenough_jax.cli import main
 
@@ -22,7 +22,14 @@ os.environ["JAX_TRACEBACK_IN_LOCATIONS_LIMIT"] = "0"
 jax.config.update("jax_traceback_in_locations_limit", 0)
 gc.set_threshold(100_000)  # as the command does: tracing makes many objects, and little garbage
 
-settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "quick",
+    max_examples=25,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    phases=[Phase.explicit, Phase.generate],  # shrinking a failure can take minutes
+)
 settings.load_profile("quick")
 
 

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -76,6 +77,41 @@ def test_cross_entropy_of_extreme_logits(logits, targets, value, gradient, compi
     got = (jax.jit(both) if compiled else both)(jnp.array(logits, float), jnp.array(targets, float))
     assert_allclose(got[0], value, rtol=1e-6)
     assert_allclose(got[1], gradient, rtol=1e-5)
+
+
+@partial(jax.jit, static_argnums=0)
+def first_and_second_slopes(mode, n, t):
+    loss = info.softmax_cross_entropy
+    return *mode(loss, (0, 1))(n, t), mode(jax.grad(loss), (0, 1))(n, t)
+
+
+@given(LOGITS, LOGITS)
+def test_cross_entropys_slopes_keep_every_digit_in_both_modes(logits, teacher):
+    n, t = jnp.array(logits), np.float32(exact_softmax(teacher)[0])
+    y, log_y, jacobian = map(np.array, exact_softmax(logits))
+    others = 1 - np.eye(4)
+    gained, lost = y * (others @ t), t * (others @ y)  # y Σt − t, with nothing cancelled
+    for mode in (jax.jacfwd, jax.jacrev):
+        in_n, in_t, second = first_and_second_slopes(mode, n, t)
+        assert (abs(in_n - (gained - lost)) <= 4e-6 * (gained + lost) + 1e-37).all()
+        assert_allclose(in_t, -log_y, rtol=2e-6, atol=1e-37)
+        assert_allclose(second[0], jacobian, rtol=4e-6, atol=1e-37)
+        assert_allclose(second[1], y[:, None] - np.eye(4), atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
+def test_many_equal_terms_are_summed_well(dtype):
+    classes = 50_001
+    n, t = jnp.zeros(classes, dtype).at[7].set(12), jnp.full(classes, 2.0**-16, dtype)
+    wanted = 2.0**-16 * (classes * np.log(np.exp(12) + classes - 1) - 12)
+    found = info.softmax_cross_entropy(n, t)
+    assert found.dtype == dtype
+    assert_allclose(float(found), wanted, rtol=4 * float(jnp.finfo(dtype).eps) + 2e-6)
+
+
+def test_an_infinite_logit_or_loss():
+    assert info.softmax([0, math.inf]).tolist() == [0, 1]
+    assert info.softmax_cross_entropy([0, -math.inf], [0.5, 0.5]) == math.inf
 
 
 def test_gradient_of_entropy_when_a_probability_underflows():

@@ -12,6 +12,8 @@ from jaxtyping import Array, Float, Shaped
 
 from justenough_jax.devices import as_real
 
+LONGEST_SHORT_ROW = 32
+
 
 class Sum(NamedTuple):
     """A sum, held as `value` + `remainder`, where `value` is the nearest float."""
@@ -38,6 +40,15 @@ def add(a: Sum, b: Sum) -> Sum:
 def total(x: Shaped[Array, "rows *shape"], weights: Float[Array, " rows"] | None = None) -> Sum:
     """The sum of the rows, each times its weight."""
     return _total(of(x) if weights is None else Sum(*(_scaled(part, weights) for part in of(x))))
+
+
+def of_rows(*terms: Float[Array, "*batch n"]) -> list[Float[Array, "*batch 1"]]:
+    """Each array's plain sum along its last axis. Short rows are quickest all in one pass."""
+    if terms[0].shape[-1] > LONGEST_SHORT_ROW:
+        return [x.sum(axis=-1, keepdims=True) for x in terms]
+    zeros, last = [jnp.zeros((), x.dtype) for x in terms], terms[0].ndim - 1
+    sums = jax.lax.reduce(list(terms), zeros, lambda a, b: list(map(jnp.add, a, b)), (last,))
+    return [x[..., None] for x in sums]
 
 
 _scaled = jax.vmap(jnp.multiply)

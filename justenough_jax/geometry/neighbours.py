@@ -16,7 +16,6 @@ from jaxtyping import Array, ArrayLike, Float, Int, Integer, Real
 from justenough_jax._support import checks
 from justenough_jax.devices import as_real, fits_float32
 from justenough_jax.geometry.distance import norm
-from justenough_jax.information import is_top
 
 POINTS_AT_ONCE = 1024
 NUMBERS_AT_ONCE = 2**20
@@ -58,7 +57,7 @@ def vote(labels: Integer[ArrayLike, " k"], classes: int) -> Float[Array, " class
     valid = checks.labels(labels, classes).min()
     labels = jnp.asarray(labels)
     votes = as_real(jnp.zeros(classes, jnp.int32).at[labels].add(1))
-    winner = jnp.sum(jnp.where(is_top(votes[labels]), labels, 0))
+    winner = labels[votes[labels].argmax()]
     tied = jnp.sum(votes == votes.max()) > 1
     votes = votes.at[winner].multiply(1 + TIE_BREAK * tied)
     return valid * votes / votes.sum()

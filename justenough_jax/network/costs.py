@@ -13,7 +13,14 @@ from jaxtyping import Array, ArrayLike, Float, Integer
 
 from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
-from justenough_jax.information import is_top, log_softmax, paired, softmax, softmax_cross_entropy
+from justenough_jax.information import (
+    is_dominant,
+    log_softmax,
+    paired,
+    softmax,
+    softmax_cross_entropy,
+    total_squared_error,
+)
 from justenough_jax.network.activations import identity, sigmoid, sigmoid_derivative
 
 Outputs = Float[Array, "*batch classes"]
@@ -27,8 +34,8 @@ def xe_sensitivity(n: Outputs, t: Outputs) -> Outputs:
     one is found as minus the sum of the others.
     """
     t, n = paired(t, n)
-    s = softmax(n) * t.sum(axis=-1, keepdims=True) - t
-    top = is_top(n)
+    y = softmax(n)
+    s, top = y * t.sum(axis=-1, keepdims=True) - t, is_dominant(y)
     return jnp.where(top, -jnp.where(top, 0, s).sum(axis=-1, keepdims=True), s)
 
 
@@ -50,7 +57,7 @@ def _sigmoid_error(n: Outputs, t: Outputs) -> Outputs:
 
 def squared(n: Outputs, t: Outputs) -> Float[Array, "*batch"]:
     """A linear output, y = n, with squared error: Σ e². It suits a real-valued target."""
-    return jnp.sum(_linear_error(n, t) ** 2, axis=-1)
+    return total_squared_error(t, n)
 
 
 def squared_sensitivity(n: Outputs, t: Outputs) -> Outputs:
@@ -79,7 +86,7 @@ COSTS = MappingProxyType(
     {
         "xe": Cost(softmax, softmax_cross_entropy, xe_sensitivity, lambda n, t: -log_softmax(n)),
         "tse": Cost(sigmoid, tse, tse_sensitivity, lambda n, t: 2 * _sigmoid_error(n, t)),
-        "squared": Cost(identity, squared, squared_sensitivity, lambda n, t: 2 * (t - n)),
+        "squared": Cost(identity, squared, squared_sensitivity, lambda n, t: 2 * _linear_error(n, t)),
     }
 )
 

@@ -136,7 +136,8 @@ for each in (information.total_squared_error, information.paired):
     case(each, T[0], Y)
 for each in (information.softmax, information.log_softmax, information.softmax_jacobian):
     case(each, N)
-case(information.is_top, N)
+case(information.is_dominant, T)
+case(information.log_normalised, N)
 case(information.softmax_cross_entropy, N, T)
 
 SPACE, A, B = probability.Space(np.arange(4), WEIGHTS), LABELS > 0, LABELS < 2
