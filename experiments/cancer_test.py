@@ -81,7 +81,7 @@ def run(config: Config) -> Result:
             priors
         )
     key, trials = key_from_seed(config.seed), config.trials
-    shares = montecarlo.estimate(patient, key, trials, config.prevalence, *rates, chunk_size=4096)
+    shares = montecarlo.estimate(patient, key, trials, config.prevalence, *rates)
     positive, both = np.asarray(shares.mean)
 
     prior, if_ill, if_well = (Fraction(str(p)) for p in (config.prevalence, *rates))

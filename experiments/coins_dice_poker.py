@@ -146,7 +146,7 @@ def run(config: Config) -> Result:
         found, (hands, four) = jax.device_get((count_dice(), count_hands()))
         exact = np.asarray(jax.jit(pr.binomial, static_argnums=2)(n, 0.5, n))
     heads = np.asarray(montecarlo.outcomes(toss, toss_key, trials, tosses=n))
-    dealt = montecarlo.estimate(deal, deal_key, config.hands, chunk_size=4096)
+    dealt = montecarlo.estimate(deal, deal_key, config.hands)
 
     sd, p_half, p_four = math.sqrt(n) / 2, math.comb(n, n // 2) / 2**n, 624 / math.comb(52, 5)
     checked = [

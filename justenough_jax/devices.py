@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 AXIS = "justenough"
 MOST_THREADS = 8
+# For `jit`, outside any trace. XLA otherwise uses half of AVX-512, which halves Threefry's speed.
+WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
 _INSTALL = {"cpu": "jax", "gpu": "jax[cuda13]", "tpu": "jax[tpu]"}
 
 
@@ -84,12 +86,16 @@ def is_lone_cpu() -> bool:
     return current().platform == "cpu" and count() == 1
 
 
-def cores() -> int:
-    """How many threads `map_on_cores` would use: one under a trace, or on any but a lone CPU."""
+def is_tracing() -> bool:
+    """Whether the caller is inside `jit`, `vmap` or `grad`."""
     state = get_opaque_trace_state()
     with jax.core.eval_context():
-        is_traced = state != get_opaque_trace_state()
-    return 1 if is_traced or not is_lone_cpu() else min(os.cpu_count() or 1, MOST_THREADS)
+        return state != get_opaque_trace_state()
+
+
+def cores() -> int:
+    """How many threads `map_on_cores` would use: one under a trace, or on any but a lone CPU."""
+    return 1 if is_tracing() or not is_lone_cpu() else min(os.cpu_count() or 1, MOST_THREADS)
 
 
 def map_on_cores(function: Callable[[Any], T], items: Iterable) -> list[T]:

@@ -3,7 +3,6 @@
 Trial i always gets the same key, which below 2³² is `fold_in(key, i)`. So its outcome does not
 depend on how the trials are cut into chunks, and a longer run begins as a shorter one does.
 
->>> from justenough_jax import sampling
 >>> def toss(key, bias):
 ...     return sampling.bernoulli(key, bias)
 >>> heads = estimate(toss, jax.random.key(0), 10_000, 0.25)
@@ -11,23 +10,27 @@ depend on how the trials are cut into chunks, and a longer run begins as a short
 True
 """
 
-from collections.abc import Callable, Hashable
-from functools import partial
+from collections.abc import Callable, Hashable, Iterator
+from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import jaxprs_in_params
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, UInt32
 
-from justenough_jax import devices
+from justenough_jax import devices, sampling
 from justenough_jax._support import checks, summation
 from justenough_jax.devices import as_real
+from justenough_jax.sampling import WORD
 
-CHUNK_SIZE = 256
-FEWEST_CHUNKS_FOR_A_CORE = 32
-
+TRIALS_AT_ONCE = 2**12
+TRIALS_AT_ONCE_ON_AN_ACCELERATOR = 2**19
+NUMBERS_AT_ONCE = 2**20  # in a chunk's largest array
+FEWEST_CHUNKS_FOR_A_CORE = 8
 FEWEST_TRIALS_TO_STOP = 1000  # with fewer, the standard error is itself too uncertain
-WORD = 2**32
+_KEY = jax.dtypes.prng_key
 
 Trial = Callable[..., Any]  # which gives an array, or any pytree of them
 
@@ -68,19 +71,26 @@ class _Moments(NamedTuple):
     origin: Float[Array, "*outcome"]
     unit: Float[Array, "*outcome"]
     sums: summation.Sum
+    is_event: Bool[Array, ""]
 
 
 class _Simulation(NamedTuple):
     """What compiled code is specialised to. An equal simulation reuses the code."""
 
     trial: Trial
-    trials: int
-    chunk_size: int
     sizes: tuple[tuple[str, Hashable], ...]
+    chunk_size: int
+    is_unrolled: bool
+    is_long: bool  # with more trials than a word can number
 
-    @property
-    def chunks(self) -> int:
-        return -(-self.trials // self.chunk_size)
+
+class _Span(NamedTuple):
+    """Chunks `first` up to `stop`, of a run that ends with `in_last` trials of the `last` chunk."""
+
+    first: Any
+    stop: Any
+    last: Any
+    in_last: Any
 
 
 def estimate(
@@ -88,7 +98,7 @@ def estimate(
     key: PRNGKeyArray,
     trials: int,
     *args: Any,
-    chunk_size: int = CHUNK_SIZE,
+    chunk_size: int | None = None,
     **sizes: Hashable,
 ) -> Estimate:
     """The mean of `trial(key, *args, **sizes)`, in memory that does not grow with `trials`.
@@ -96,7 +106,13 @@ def estimate(
     Positional arguments are traced, so they can change, or be differentiated, without compiling
     again. Keyword arguments are constants, such as the sizes of arrays.
     """
-    return _estimate(_simulation(trial, trials, chunk_size, sizes, fewest=2), key, args)
+    simulation, whole = _plan(trial, key, args, sizes, trials, chunk_size, fewest=2)
+    if devices.is_tracing():  # only a loop of known length can be differentiated
+        parts = [_moments_in_trace(simulation, key, args, whole)]
+    else:
+        spans = [_Span(*np.uint32(span)) for span in _shared(whole)]  # type: ignore[misc]
+        parts = devices.map_on_cores(partial(_moments_alone, simulation, key, args), spans)
+    return _estimate(parts, float(trials))
 
 
 def estimate_until(
@@ -106,13 +122,13 @@ def estimate_until(
     *args: Any,
     relative: bool = False,
     most_trials: int = 10**9,
-    chunk_size: int = CHUNK_SIZE,
+    chunk_size: int | None = None,
     **sizes: Hashable,
 ) -> Stopped:
     """`estimate`, run until every standard error is at most `error`, or that share of its mean."""
     error = checks.within("The error", error, 0) * as_real(error)
-    simulation = _simulation(trial, most_trials, chunk_size, sizes, fewest=2)
-    return _estimate_until(simulation, key, args, error, relative)
+    simulation, whole = _plan(trial, key, args, sizes, most_trials, chunk_size, fewest=2)
+    return _estimate_until(simulation, key, args, whole, error, relative)
 
 
 def outcomes(
@@ -120,49 +136,87 @@ def outcomes(
     key: PRNGKeyArray,
     trials: int,
     *args: Any,
-    chunk_size: int = CHUNK_SIZE,
+    chunk_size: int | None = None,
     **sizes: Hashable,
 ) -> Any:
     """Every outcome of the trials that `estimate` averages, along a new first axis."""
-    return _outcomes(_simulation(trial, trials, chunk_size, sizes, fewest=1), key, args)
-
-
-def outcomes_on_cores(
-    trial: Trial, key: PRNGKeyArray, trials: int, *, chunk_size: int, **sizes: Hashable
-) -> Any:
-    """`outcomes`, on every core of a CPU, for a trial that is a long loop and so would use one."""
-    simulation = _simulation(trial, trials, chunk_size, sizes, fewest=1)
-    chunks_each = max(-(-simulation.chunks // devices.cores()), FEWEST_CHUNKS_FOR_A_CORE)
-    part = simulation._replace(trials=min(chunks_each * simulation.chunk_size, simulation.trials))
+    simulation, whole = _plan(trial, key, args, sizes, trials, chunk_size, fewest=1)
+    spans = _shared(whole)
+    run = _outcomes_in_trace if devices.is_tracing() else _outcomes_alone
     parts = devices.map_on_cores(
-        partial(_outcomes, part, key, ()), range(0, simulation.chunks, chunks_each)
+        partial(run, simulation, key, args, spans[0].stop), (span.first for span in spans)
     )
-    if len(parts) == 1:
-        return parts[0]
-    return jax.tree.map(lambda *each: jnp.concatenate(each)[: simulation.trials], *parts)
+    return _in_one_array(parts, int(trials))
 
 
-def chunk_size_for(numbers_in_a_trial: int) -> int:
-    """A chunk size that keeps about a million numbers in a CPU's memory, or else one trial."""
-    scale = devices.chunk_scale()
-    return max(1, min(CHUNK_SIZE * scale, 2**20 * scale // numbers_in_a_trial))
-
-
-def _simulation(
-    trial: Trial, trials: int, chunk_size: int, sizes: dict, fewest: int
-) -> _Simulation:
+def _plan(
+    trial: Trial,
+    key: PRNGKeyArray,
+    args: tuple,
+    sizes: dict,
+    trials: int,
+    chunk_size: int | None,
+    fewest: int,
+) -> tuple[_Simulation, _Span]:
+    """By default a chunk is as large as suits the device, given the trial's largest array."""
+    constants, (leaves, tree) = tuple(sorted(sizes.items())), jax.tree.flatten((key, args))
+    is_cpu = devices.current().platform == "cpu"
+    largest, is_unrolled = _inspected(trial, constants, tree, (*map(jax.typeof, leaves),), is_cpu)
+    if chunk_size is None:
+        fitting = max(1, devices.chunk_scale() * NUMBERS_AT_ONCE // largest)
+        most = TRIALS_AT_ONCE if is_cpu else TRIALS_AT_ONCE_ON_AN_ACCELERATOR
+        chunk_size = min(1 << fitting.bit_length() - 1, most)
     chunk_size = checks.whole_number("The chunk size", chunk_size)
     trials = checks.whole_number("The number of trials", trials, fewest, chunk_size * (2**31 - 1))
-    return _Simulation(trial, trials, min(chunk_size, trials), tuple(sorted(sizes.items())))
+    chunk_size = min(chunk_size, 1 << (trials - 1).bit_length())
+    last, before_end = divmod(trials - 1, chunk_size)
+    simulation = _Simulation(trial, constants, chunk_size, is_unrolled, trials > WORD)
+    return simulation, _Span(0, last + 1, last, before_end + 1)
+
+
+@lru_cache(maxsize=64)
+def _inspected(
+    trial: Trial, sizes: tuple, tree: Any, types: tuple, is_cpu: bool
+) -> tuple[int, bool]:
+    """The size of the trial's largest array, and whether to give it a `sampling.unrolled` key.
+
+    With any key but its own kind, JAX refuses Poisson draws and takes gamma draws one at a time.
+    """
+
+    def traced(prepared: Callable) -> Any:
+        inputs = (jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in types)
+        run = jax.make_jaxpr(lambda key, args: trial(prepared(key), *args, **dict(sizes)))
+        return run(*tree.unflatten(inputs)).jaxpr
+
+    def steps(program: Any) -> Iterator[Any]:
+        for step in program.eqns:
+            yield step
+            for inner in jaxprs_in_params(step.params):
+                yield from steps(inner)
+
+    try:
+        program, is_unrolled = traced(sampling.unrolled), is_cpu
+    except Exception:  # if the fault is the trial's own, it is raised again here
+        program, is_unrolled = traced(lambda key: key), False
+    is_unrolled &= all(step.primitive.name != "random_gamma" for step in steps(program))
+    is_unrolled &= not any(jax.dtypes.issubdtype(x.aval.dtype, _KEY) for x in program.outvars)
+    arrays = [*program.outvars, *(x for step in steps(program) for x in step.outvars)]
+    return max([1, *(getattr(x.aval, "size", 1) for x in arrays)]), is_unrolled
+
+
+def _shared(whole: _Span) -> list[_Span]:
+    """A span for each core, if there is enough to do."""
+    each = max(-(-whole.stop // devices.cores()), FEWEST_CHUNKS_FOR_A_CORE)
+    firsts = range(0, whole.stop, each)
+    return [whole._replace(first=first, stop=min(first + each, whole.stop)) for first in firsts]
 
 
 def _run_chunk(simulation: _Simulation, key: PRNGKeyArray, args: tuple, chunk: Array) -> Any:
     """The chunk's outcomes. The last chunk may run past the end."""
+    key = sampling.unrolled(key) if simulation.is_unrolled else key
 
     def run(high: Array, low: Array) -> Any:
-        own_key = jax.random.fold_in(
-            _key_of_block(key, high) if simulation.trials > WORD else key, low
-        )
+        own_key = jax.random.fold_in(_key_of_block(key, high) if simulation.is_long else key, low)
         return jax.tree.map(jnp.asarray, simulation.trial(own_key, *args, **dict(simulation.sizes)))
 
     return devices.joined(jax.vmap(run)(*devices.split(_numbers(chunk, simulation.chunk_size))))
@@ -182,85 +236,115 @@ def _key_of_block(key: PRNGKeyArray, block: Array) -> PRNGKeyArray:
     return jax.lax.select(block == 0, key, later)
 
 
-@partial(jax.jit, static_argnums=0)
-def _outcomes(simulation: _Simulation, key: PRNGKeyArray, args: tuple, first_chunk: Any = 0) -> Any:
-    chunks = jnp.uint32(first_chunk) + jnp.arange(simulation.chunks, dtype=jnp.uint32)
-    results = jax.lax.map(partial(_run_chunk, simulation, key, args), chunks)
-    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[: simulation.trials], results)
+def _outcomes(
+    simulation: _Simulation, key: PRNGKeyArray, args: tuple, chunks: int, first: Any
+) -> Any:
+    numbers = jnp.uint32(first) + jnp.arange(chunks, dtype=jnp.uint32)
+    return jax.lax.map(partial(_run_chunk, simulation, key, args), numbers)
 
 
-@partial(jax.jit, static_argnums=0)
-def _estimate(simulation: _Simulation, key: PRNGKeyArray, args: tuple) -> Estimate:
-    start, absorb, concluded = _accumulator(simulation, key, args)
-    return concluded(jax.lax.fori_loop(0, simulation.chunks, lambda _, x: absorb(x), start))[0]
+def _moments(simulation: _Simulation, key: PRNGKeyArray, args: tuple, span: _Span) -> Any:
+    """A span that starts later first looks at chunk 0, so that all have the same origin."""
+    start, absorb = _accumulator(simulation, key, args, span)
+    begin = span.first - (span.first > 0)
+
+    def step(i: Array, moments: Any) -> Any:
+        return absorb(jnp.where(i == begin, 0, i).astype(jnp.uint32), moments, i >= span.first)
+
+    return jax.lax.fori_loop(begin, span.stop, step, start)
 
 
-@partial(jax.jit, static_argnums=(0, 4))
+_outcomes_in_trace = jax.jit(_outcomes, static_argnums=(0, 3))
+_outcomes_alone = jax.jit(_outcomes, static_argnums=(0, 3), compiler_options=devices.WIDE_VECTORS)
+_moments_in_trace = jax.jit(_moments, static_argnums=(0, 3))
+_moments_alone = jax.jit(_moments, static_argnums=0, compiler_options=devices.WIDE_VECTORS)
+
+
+@partial(jax.jit, static_argnums=1)
+def _in_one_array(parts: list, trials: int) -> Any:
+    return jax.tree.map(lambda *each: jax.lax.collapse(jnp.concat(each), 0, 2)[:trials], *parts)
+
+
+@jax.jit
+def _estimate(parts: list, trials: Any) -> Estimate:
+    """Each part is a tree like the outcome, with `_Moments` for leaves."""
+    tree = jax.tree.structure(parts[0], lambda node: isinstance(node, _Moments))
+    leaves = zip(*map(tree.flatten_up_to, parts), strict=True)
+    each = [_concluded(reduce(_merged, moments), trials) for moments in leaves]
+    return Estimate(*(jax.tree.unflatten(tree, field) for field in zip(*each, strict=True)))
+
+
+@partial(jax.jit, static_argnums=(0, 3, 5))
 def _estimate_until(
-    simulation: _Simulation, key: PRNGKeyArray, args: tuple, error: Array, relative: bool
+    simulation: _Simulation, key: PRNGKeyArray, args: tuple, span: _Span, error: Any, relative: bool
 ) -> Stopped:
-    start, absorb, concluded = _accumulator(simulation, key, args)
+    start, absorb = _accumulator(simulation, key, args, span)
+    size = float(simulation.chunk_size)
 
-    def stopped(state: tuple) -> Stopped:
-        found, trials = concluded(state)
+    def stopped(chunks: Array, moments: Any) -> Stopped:
+        trials = jnp.clip(chunks * size, 2, span.last * size + span.in_last)
+        found = _estimate([moments], trials)
         pairs = zip(*map(jax.tree.leaves, found[:2]), strict=True)
         met = [(own <= error * (jnp.abs(mean) if relative else 1)).all() for mean, own in pairs]
         return Stopped(found, trials, jnp.stack(met).all() & (trials >= FEWEST_TRIALS_TO_STOP))
 
     def goes_on(state: tuple) -> Array:
-        now = stopped(state)
-        is_lost = jnp.stack(
-            [jnp.isnan(x).any() for x in (error, *jax.tree.leaves(now.estimate.mean))]
-        )
-        return ~now.reached & ~is_lost.any() & (state[0] < simulation.chunks)
+        now = stopped(*state)
+        is_lost = [jnp.isnan(x).any() for x in (error, *jax.tree.leaves(now.estimate.mean))]
+        return ~now.reached & ~jnp.stack(is_lost).any() & (state[0] < span.stop)
 
-    return stopped(jax.lax.while_loop(goes_on, absorb, start))
+    first = jnp.uint32(0), start
+    return stopped(*jax.lax.while_loop(goes_on, lambda x: (x[0] + 1, absorb(*x)), first))
 
 
-def _accumulator(simulation: _Simulation, key: PRNGKeyArray, args: tuple) -> tuple[Any, ...]:
-    """The state before any trial, the step that adds a chunk, and the estimate from a state."""
-    run_chunk = partial(_run_chunk, simulation, key, args)
-    shapes, tree = jax.tree.flatten(jax.eval_shape(run_chunk, jnp.uint32(0)))
-    size, last = simulation.chunk_size, simulation.chunks - 1
+def _accumulator(
+    simulation: _Simulation, key: PRNGKeyArray, args: tuple, span: _Span
+) -> tuple[Any, Callable]:
+    """The moments before any trial, and the step that adds a chunk to them."""
+    run_chunk = jax.jit(partial(_run_chunk, simulation, key, args))  # so that it is traced once
 
-    def absorb(state: tuple[Array, list[_Moments]]) -> tuple[Array, list[_Moments]]:
-        chunk, moments = state
-        wanted = (chunk < last) | (jnp.arange(size) < simulation.trials - last * size)
-        pairs = zip(moments, jax.tree.leaves(run_chunk(chunk)), strict=True)
-        return chunk + 1, [_absorbed(own, results, wanted, chunk == 0) for own, results in pairs]
+    def absorb(chunk: Array, moments: Any, counts: Any = True) -> Any:
+        is_inside = (chunk < span.last) | (jnp.arange(simulation.chunk_size) < span.in_last)
+        add = partial(_absorbed, is_inside, counts, chunk == 0)
+        return jax.tree.map(add, run_chunk(chunk), moments)
 
-    def concluded(state: tuple[Array, list[_Moments]]) -> tuple[Estimate, Array]:
-        chunks, moments = state
-        trials = jnp.clip(chunks * float(size), 2, float(simulation.trials))
-        each = [
-            _concluded(own, trials, x.dtype == bool) for own, x in zip(moments, shapes, strict=True)
-        ]
-        return Estimate(
-            *(jax.tree.unflatten(tree, part) for part in zip(*each, strict=True))
-        ), trials
-
-    return (jnp.uint32(0), list(map(_nothing, shapes))), absorb, concluded
+    return jax.tree.map(_nothing, run_chunk.eval_shape(jnp.uint32(0))), absorb
 
 
 def _nothing(chunk: jax.ShapeDtypeStruct) -> _Moments:
     zero = as_real(jnp.zeros(chunk.shape[1:], chunk.dtype))
     zero = zero.astype(jnp.promote_types(zero.dtype, jnp.float32))
-    return _Moments(zero, zero + jnp.finfo(zero.dtype).tiny, summation.of(jnp.stack([zero, zero])))
+    unit, sums = zero + jnp.finfo(zero.dtype).tiny, summation.of(jnp.stack([zero, zero]))
+    return _Moments(zero, unit, sums, jnp.asarray(chunk.dtype == bool))
 
 
-def _absorbed(moments: _Moments, results: Array, wanted: Array, is_first: Array) -> _Moments:
+def _absorbed(
+    is_inside: Array, counts: Array, is_first: Array, results: Array, moments: _Moments
+) -> _Moments:
     results = results.astype(moments.origin.dtype)
-    origin = jnp.where(is_first, results.mean(axis=0), moments.origin)
-    offsets = jax.vmap(lambda result, keep: jnp.where(keep, result - origin, 0))(results, wanted)
+    is_inside = jnp.expand_dims(is_inside, range(1, results.ndim))
+    origin = jax.lax.cond(
+        is_first, lambda: results.mean(axis=0, where=is_inside), lambda: moments.origin
+    )
+    offsets = jnp.where(is_inside & counts, results - origin[None], 0)
     unit = jax.lax.stop_gradient(jnp.maximum(moments.unit, jnp.abs(offsets).max(axis=0)))
-    offsets, shrink = offsets / unit[None], moments.unit / unit
-    so_far = summation.Sum(*(jnp.stack([shrink, shrink**2]) * part for part in moments.sums))
-    powers = jnp.stack([offsets.sum(axis=0), (offsets**2).sum(axis=0)])
-    return _Moments(origin, unit, summation.add(so_far, summation.of(powers)))
+    offsets /= unit[None]
+    powers = summation.of(jnp.stack([offsets.sum(axis=0), (offsets**2).sum(axis=0)]))
+    return _merged(moments._replace(origin=origin, unit=unit, sums=powers), moments)
 
 
-def _concluded(moments: _Moments, trials: Array, is_event: bool) -> Estimate:
-    origin, unit, sums = moments
+def _merged(a: _Moments, b: _Moments) -> _Moments:
+    unit = jnp.maximum(a.unit, b.unit)
+
+    def in_unit(moments: _Moments) -> summation.Sum:
+        shrink = moments.unit / unit
+        return summation.Sum(*(jnp.stack([shrink, shrink**2]) * part for part in moments.sums))
+
+    return a._replace(unit=unit, sums=summation.add(in_unit(a), in_unit(b)))
+
+
+def _concluded(moments: _Moments, trials: Array) -> Estimate:
+    origin, unit, sums, is_event = moments
     offset, square = sums.value / trials.astype(origin.dtype)
     spread = (jnp.maximum(square - offset**2, 0) * (trials / (trials - 1))).astype(origin.dtype)
     is_unseen = (square == 0) & (is_event | (origin == 0))

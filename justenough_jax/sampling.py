@@ -5,12 +5,14 @@ more buckets than a float32 has digits. Nor can `jax.random.bernoulli` toss a co
 near 2⁻²³, the step of a float32 uniform. None of this shows in small examples.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.random import define_prng_impl, threefry_prng_impl
 from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray, Real, UInt32
 
 from justenough_jax import devices
@@ -18,6 +20,7 @@ from justenough_jax._support import checks
 
 WORD = 2**32
 DIGITS = 4  # of a probability, in base 2³², which reach below the smallest float32
+LONGEST_LOOP = 128
 Shape = tuple[int, ...]
 
 
@@ -82,7 +85,7 @@ def wide_integers(key: PRNGKeyArray, shape: Shape, bound: int) -> Wide:
         high, low = _words(key, (2, *shape))
         return Wide(high & mask.high, low & mask.low)
 
-    return _redraw(key, draw, lambda drawn: _at_most(drawn, limit))
+    return _redraw(key, draw, lambda drawn: at_most(drawn, limit))
 
 
 def cumulative_table(weights: Real[ArrayLike, " buckets"]) -> Wide:
@@ -106,7 +109,7 @@ def weighted(key: PRNGKeyArray, shape: Shape, table: Wide) -> Int[Array, "..."]:
     def halve(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
         first, last = bounds
         middle = first + (last - first) // 2
-        beyond = _at_most(Wide(table.high[middle], table.low[middle]), point)
+        beyond = at_most(Wide(table.high[middle], table.low[middle]), point)
         return jnp.where(beyond, middle + 1, first), jnp.where(beyond, last, middle)
 
     buckets = len(table.high)
@@ -114,10 +117,15 @@ def weighted(key: PRNGKeyArray, shape: Shape, table: Wide) -> Int[Array, "..."]:
     return jax.lax.fori_loop(0, buckets.bit_length(), halve, everything)[0]
 
 
+def at_most(a: Wide, b: Wide) -> Bool[Array, "..."]:
+    """a ≤ b."""
+    return (a.high < b.high) | ((a.high == b.high) & (a.low <= b.low))
+
+
 def threefry(
-    key: UInt32[Array, " 2"],
-    high: UInt32[Array, "#n"] | UInt32[Array, ""],
-    low: UInt32[Array, " n"],
+    key: UInt32[Array, "2 ..."] | Wide,
+    high: UInt32[ArrayLike, "..."],
+    low: UInt32[Array, "..."],
 ) -> Wide:
     """JAX's own generator, Threefry-2x32 (Salmon and others, 2011), at these counters.
 
@@ -134,6 +142,47 @@ def threefry(
     return Wide(a, b)
 
 
+def unrolled(key: PRNGKeyArray) -> PRNGKeyArray:
+    """A key that draws the same numbers through `threefry`. Another generator's is kept."""
+    is_usual = jax.random.key_impl(key) == "threefry2x32"
+    if not (is_usual and jax.config.jax_threefry_partitionable):  # type: ignore[attr-defined]
+        return key
+    return jax.random.wrap_key_data(jax.random.key_data(key), impl=_UNROLLED)  # type: ignore[arg-type]
+
+
+def _at_counters(function: Callable[[Array], Array], shape: Shape) -> Array:
+    """A few counters are taken in a loop, so that under `vmap` the vectors run across the keys."""
+    counters = jnp.arange(math.prod(shape), dtype=jnp.uint32)
+    found = jax.lax.map(function, counters) if len(counters) <= LONGEST_LOOP else function(counters)
+    return found.reshape(shape)
+
+
+def _keys(key: Array, shape: Shape, first: Any = 0) -> Array:
+    def word(i: Array) -> Array:
+        return jnp.where(i % 2 == 0, *threefry(key, np.uint32(0), jnp.uint32(first) + i // 2))
+
+    return _at_counters(word, (*shape, 2))
+
+
+def _bits(key: Array, width: int, shape: Any) -> Array:
+    def bits(i: Array) -> Array:
+        high, low = (x.astype(f"uint{width}") for x in threefry(key, np.uint32(0), i))
+        return high << 32 | low if width == 64 else high ^ low
+
+    return _at_counters(bits, shape)
+
+
+_UNROLLED = define_prng_impl(
+    key_shape=(2,),
+    seed=threefry_prng_impl.seed,
+    split=_keys,
+    random_bits=_bits,
+    fold_in=lambda key, data: _keys(key, (), first=data),
+    name="unrolled_threefry2x32",
+    tag="ufry",
+)
+
+
 def _words(key: PRNGKeyArray, shape: Shape) -> UInt32[Array, "..."]:
     return jax.random.bits(key, shape, jnp.uint32)
 
@@ -141,10 +190,6 @@ def _words(key: PRNGKeyArray, shape: Shape) -> UInt32[Array, "..."]:
 def _ones_over(number: int) -> int:
     """The smallest number of the form 11…1, in binary, that is at least this one."""
     return 2 ** number.bit_length() - 1
-
-
-def _at_most(a: Wide, b: Wide) -> Array:
-    return (a.high < b.high) | ((a.high == b.high) & (a.low <= b.low))
 
 
 def _redraw(key: PRNGKeyArray, draw: Callable[[Array], Any], accept: Callable[[Any], Array]) -> Any:

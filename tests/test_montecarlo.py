@@ -47,8 +47,35 @@ def test_a_second_simulation_does_not_trace(traces):
     montecarlo.estimate(noisy, KEY, 123, 1.0, size=3)
     assert traces
     traces.clear()
-    montecarlo.estimate(noisy, other_key, 123, 2.0, size=3)
+    montecarlo.estimate(noisy, other_key, 111, 2.0, size=3)
     assert not traces
+
+
+def usual_draws(key):
+    first, second = jax.random.split(key)
+    bits = [jax.random.bits(first, (2, 3), word) for word in ("uint8", "uint32", "uint64")]
+    return bits, jax.random.randint(second, (130,), 0, 365)
+
+
+@pytest.mark.parametrize(
+    ("trial", "key", "is_unrolled"),
+    [
+        (usual_draws, KEY, True),
+        (die, jax.random.PRNGKey(3), True),
+        (lambda key: jax.random.poisson(key, 3.0), KEY, False),
+        (lambda key: jax.random.gamma(key, 3.0), KEY, False),
+        (lambda key: key[0], jax.random.PRNGKey(3), False),
+    ],
+)
+def test_a_trial_draws_what_jaxs_own_key_would(float64, trial, key, is_unrolled):
+    plain = jax.jit(jax.vmap(lambda i: trial(jax.random.fold_in(key, i))))(np.arange(16))
+    jax.tree.map(assert_allclose, montecarlo.outcomes(trial, key, 16), plain)
+    assert montecarlo._plan(trial, key, (), {}, 16, None, 1)[0].is_unrolled == is_unrolled
+
+
+def test_a_large_trial_gets_a_small_chunk():
+    run = jax.jit(lambda key: montecarlo.estimate(lambda k: noisy(k, 0, 10**6).max(), key, 10**4))
+    assert run.lower(KEY).compile().memory_analysis().temp_size_in_bytes < 50e6
 
 
 def test_an_estimate_can_be_differentiated():
@@ -56,7 +83,7 @@ def test_an_estimate_can_be_differentiated():
     assert_allclose(slope, 2, rtol=1e-5)
 
 
-@pytest.mark.parametrize("trials", [0, 1, -5, 2.5, 2**40, float("nan")])
+@pytest.mark.parametrize("trials", [0, 1, -5, 2.5, 2**44, float("nan")])
 def test_an_unusable_number_of_trials(trials):
     with pytest.raises(InputError, match="trials"):
         montecarlo.estimate(die, KEY, trials)
@@ -95,7 +122,7 @@ def test_an_event_never_seen_has_an_upper_bound():
 
 
 def test_an_estimate_stops_at_the_first_chunk_that_is_exact_enough():
-    found, trials, reached = montecarlo.estimate_until(die, KEY, 0.02)
+    found, trials, reached = montecarlo.estimate_until(die, KEY, 0.02, chunk_size=256)
     assert reached
     assert_allclose(found, montecarlo.estimate(die, KEY, int(trials)), rtol=1e-6)
     assert found.standard_error <= 0.02 < montecarlo.estimate(die, KEY, int(trials) - 256)[1]
@@ -107,7 +134,7 @@ def test_an_estimate_stops_at_the_first_chunk_that_is_exact_enough():
 
 @pytest.mark.parametrize("first", [0, 2**31 - 3, 2**32 - 3, 77 * 2**32 + 5])
 def test_late_trials_are_numbered_exactly_and_repeat_no_key(first):
-    simulation = montecarlo._simulation(jax.random.key_data, 2**39, 1000, {}, fewest=1)
+    simulation, _ = montecarlo._plan(jax.random.key_data, KEY, (), {}, 2**39, 1000, fewest=1)
     chunk = first // 1000
     high, low = np.uint64(montecarlo._numbers(jnp.uint32(chunk), 1000))
     assert_array_equal(high * 2**32 + low, chunk * 1000 + np.arange(1000))

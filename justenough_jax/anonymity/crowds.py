@@ -9,23 +9,20 @@ from functools import partial
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int
 
 from justenough_jax import devices, sampling
 from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
 from justenough_jax.anonymity import occupancy
-from justenough_jax.anonymity.tuned import chain
+from justenough_jax.anonymity.tuned import strata
 from justenough_jax.kernels import chunks
 from justenough_jax.probability import binomial
 
 LARGEST_GROUP = 5
 MOST_SIMULATED = 2 * 10**9
 MOST_BUCKETS_SIMULATED = 2**62
-PEOPLE_IN_A_STRATUM = 4096
-STRATA_AT_ONCE = 4096
 
 
 class Buckets(NamedTuple):
@@ -91,42 +88,14 @@ def alone(people: int, buckets: Float[np.ndarray, " blocks"]) -> Float[np.ndarra
 def simulate(
     seed: int, people: int, buckets: Buckets, trials: int
 ) -> Int[np.ndarray, "trials sizes"]:
-    """For each trial, how many buckets hold 1, 2, … `LARGEST_GROUP` people.
-
-    The people are first shared out among strata, each a run of equal buckets, by one multinomial
-    draw. The strata are then independent chains, which run side by side. Memory grows with neither
-    count.
-    """
-    checks.whole_number("To simulate, the number of people", people, high=MOST_SIMULATED)
+    """For each trial, how many buckets hold 1, 2, … `LARGEST_GROUP` people."""
+    people = checks.whole_number("To simulate, the number of people", people, high=MOST_SIMULATED)
     checks.whole_number(
         "To simulate, the buckets in a block", buckets.each, high=MOST_BUCKETS_SIMULATED
     )
-    checks.whole_number("The number of trials", trials, high=10**7)
-    cuts = np.clip(
-        np.ceil(buckets.probabilities * people / PEOPLE_IN_A_STRATUM), 1, buckets.each
-    ).astype(np.int64)
-    block = np.repeat(np.arange(len(cuts)), cuts)
-    place = np.arange(len(block)) - np.repeat(np.cumsum(cuts) - cuts, cuts)
-    widths = buckets.each // cuts[block] + (place < buckets.each % cuts[block])
-    chances = buckets.probabilities[block] * (widths / buckets.each)
-
-    rng, key, found = np.random.default_rng(seed), sampling.key_from_seed(seed), []
-    at_once = max(1, 2**20 // len(block))
-    for first in range(0, trials, at_once):
-        crowds = rng.multinomial(people, chances / chances.sum(), min(at_once, trials - first))
-        edges = (crowds[..., None] > np.arange(LARGEST_GROUP + 1)).astype(np.int64)
-        trial, stratum = np.nonzero(
-            (crowds > 1) & (widths > 1)
-        )  # the others leave nothing to chance
-        order = np.argsort(crowds[trial, stratum], kind="stable")  # alike chains end together
-        trial, stratum = trial[order], stratum[order]
-        if len(stratum):
-            with jax.enable_x64(True):
-                run = partial(_chains, jax.random.fold_in(key, first))
-                strata = np.arange(len(stratum)), crowds[trial, stratum], widths[stratum]
-                edges[trial, stratum] = chunks.over_rows(run, *strata, chunk=STRATA_AT_ONCE)
-        found.append(-np.diff(edges.sum(axis=1), axis=1))
-    return np.concatenate(found)
+    trials = checks.whole_number("The number of trials", trials, high=10**7)
+    found = strata.holding(sampling.key_from_seed(seed), people, *buckets, trials, LARGEST_GROUP)
+    return np.asarray(found, np.int64)
 
 
 _loner_probability = jax.jit(occupancy.loner_probability)
@@ -136,13 +105,3 @@ _loner_probability = jax.jit(occupancy.loner_probability)
 @partial(jax.vmap, in_axes=(None, 0))
 def _in_each_block(people: Array, p: Array) -> tuple[Array, Array]:
     return binomial(people - 1, p, LARGEST_GROUP - 1), occupancy.guess_probability(people, 1 / p)
-
-
-@jax.jit
-def _chains(key: PRNGKeyArray, numbers: Array, people: Array, buckets: Array) -> Array:
-    def stratum(number: Array, people: Array, buckets: Array) -> Array:
-        return chain.at_least(
-            jax.random.fold_in(key, number), people, buckets, LARGEST_GROUP + 1, jnp.uint64
-        )
-
-    return devices.joined(jax.vmap(stratum)(*devices.split((numbers, people, buckets))))

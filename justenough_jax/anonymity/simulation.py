@@ -2,11 +2,12 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from justenough_jax import devices, montecarlo, sampling
+from justenough_jax import montecarlo, sampling
 from justenough_jax._support import checks
-from justenough_jax.anonymity.tuned import chain
+from justenough_jax.anonymity.tuned import strata
 
 MAX_PEOPLE = 500_000_000
 BUCKETS_PER_PERSON = 8  # with more buckets than this, sorting the people beats listing the buckets
@@ -17,21 +18,20 @@ def simulate_loners(
 ) -> Int[Array, " trials"]:
     """The number of loners in each trial. The chunk size changes only speed and memory.
 
-    `throw` is the plain form of a trial. For small cohorts the tuned one, `chain`, is used.
+    `throw` is the plain form of a trial, and `strata` the tuned one that is used here.
     """
-    sizes = _sizes(people, buckets, chunk_size)
-    if sizes["people"] > chain.MOST_PEOPLE or sizes["buckets"] > chain.MOST_BUCKETS:
-        return montecarlo.outcomes(_loners, key, trials, **sizes)
-    sizes["chunk_size"] = 512 * devices.chunk_scale() ** 2 if chunk_size is None else chunk_size
-    return montecarlo.outcomes_on_cores(chain.loners, key, trials, **sizes)
+    people, buckets = _sizes(people, buckets)
+    trials = checks.whole_number("The number of trials", trials)
+    chunk_size = None if chunk_size is None else checks.whole_number("The chunk size", chunk_size)
+    return jnp.asarray(strata.holding(key, people, np.ones(1), buckets, trials, 1, chunk_size)[:, 0])  # type: ignore[index]
 
 
 def simulate_buckets_holding(
     key: PRNGKeyArray, people: int, buckets: int, trials: int, up_to: int
 ) -> montecarlo.Estimate:
     """The mean number of buckets that hold 0, 1, … `up_to` people."""
-    sizes = _sizes(people, buckets, chunk_size=None)
-    return montecarlo.estimate(_buckets_holding, key, trials, up_to=up_to, **sizes)
+    n, d = _sizes(people, buckets)
+    return montecarlo.estimate(_buckets_holding, key, trials, people=n, buckets=d, up_to=up_to)
 
 
 def throw(key: PRNGKeyArray, people: int, buckets: int) -> Int[Array, " listed"]:
@@ -46,10 +46,6 @@ def throw(key: PRNGKeyArray, people: int, buckets: int) -> Int[Array, " listed"]
     return jnp.zeros(people, jnp.int32).at[chosen].add(1)
 
 
-def _loners(key: PRNGKeyArray, people: int, buckets: int) -> Int[Array, ""]:
-    return jnp.sum(throw(key, people, buckets) == 1, dtype=jnp.int32)
-
-
 def _buckets_holding(
     key: PRNGKeyArray, people: int, buckets: int, up_to: int
 ) -> Float[Array, " sizes"]:
@@ -58,10 +54,8 @@ def _buckets_holding(
     return holding.at[0].set(float(buckets) - jnp.sum(counts > 0))
 
 
-def _sizes(people: int, buckets: int, chunk_size: int | None) -> dict[str, int]:
-    people = checks.whole_number("The number of people", people, high=MAX_PEOPLE)
-    return {
-        "people": people,
-        "buckets": checks.whole_number("The number of buckets", buckets, high=2**64),
-        "chunk_size": montecarlo.chunk_size_for(people) if chunk_size is None else chunk_size,
-    }
+def _sizes(people: int, buckets: int) -> tuple[int, int]:
+    return (
+        checks.whole_number("The number of people", people, high=MAX_PEOPLE),
+        checks.whole_number("The number of buckets", buckets, high=2**64),
+    )

@@ -73,9 +73,8 @@ def _simulate(
 ) -> montecarlo.Estimate:
     d = checks.whole_number("The dimension", d)
     points = checks.whole_number("The number of points", points)
-    numbers = checks.whole_number("Points × dimensions", d * points, high=10**8)
-    chunk_size = montecarlo.chunk_size_for(numbers)
-    return montecarlo.estimate(trial, key, trials, chunk_size=chunk_size, d=d, points=points, p=p)
+    checks.whole_number("Points × dimensions", d * points, high=10**8)
+    return montecarlo.estimate(trial, key, trials, d=d, points=points, p=p)
 
 
 def _distances(key: PRNGKeyArray, d: int, points: int, p: float) -> Float[Array, " points"]:

@@ -34,10 +34,7 @@ def simulate_shell_share(
     """The share of random points that land in the shell, for one ε or an array of them."""
     valid = checks.within("ε", epsilon, 0, 1)
     d = checks.whole_number("The dimension", d, high=10**8)
-    chunk_size = montecarlo.chunk_size_for(d)
-    found = montecarlo.estimate(
-        _in_shell, key, trials, as_real(epsilon), chunk_size=chunk_size, d=d
-    )
+    found = montecarlo.estimate(_in_shell, key, trials, as_real(epsilon), d=d)
     return jax.tree.map(lambda each: valid * each, found)
 
 

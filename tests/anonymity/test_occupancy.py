@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from justenough_jax import InputError, anonymity
+from justenough_jax import InputError, anonymity, sampling
 from justenough_jax.anonymity import crowds
 from justenough_jax.anonymity.tuned import chain
 
@@ -64,6 +64,19 @@ def test_more_buckets_than_32_bits_can_number():
     assert abs(lost.mean() - n * n / d) < 4 * np.sqrt(anonymity.loners_variance(n, d) / trials)
 
 
+@pytest.mark.parametrize("d", [3 * 2**31, 2**64])
+def test_a_stratum_wider_than_a_word(d):
+    n, trials = 2000, 40_000
+    lost = n - np.asarray(anonymity.simulate_loners(KEY, n, d, trials))
+    assert abs(lost.mean() - n * n / d) < 4 * np.sqrt(2 * n * n / d / trials)
+
+
+def test_many_strata_are_the_same_under_jit_and_in_a_longer_run():
+    run = partial(anonymity.simulate_loners, people=9000, buckets=20_011)
+    assert_array_equal(jax.jit(partial(run, trials=3))(KEY), run(KEY, trials=900)[:3])
+    assert anonymity.simulate_loners(KEY, 10**8, 365, 2).tolist() == [0, 0]
+
+
 def test_a_simulation_ignores_its_chunk_size_and_is_traced_once(traces):
     other_key = jax.random.key(1)
     first = anonymity.simulate_loners(KEY, 75, 219, 300)
@@ -79,7 +92,7 @@ def test_a_simulation_ignores_its_chunk_size_and_is_traced_once(traces):
     ):
         assert_array_equal(found, first)
     traces.clear()
-    second = anonymity.simulate_loners(other_key, 75, 219, 300)
+    second = anonymity.simulate_loners(other_key, 99, 2000, 300)
     assert not traces
     assert not np.array_equal(first, second)
 
@@ -103,11 +116,14 @@ def test_values_that_32_bits_would_merge(column):
     assert anonymity.group_sizes(np.array(column)).tolist() == [1, 1]
 
 
-@pytest.mark.parametrize("word", [jnp.uint8, jnp.uint32])
-def test_the_chain_is_exact_even_when_many_words_are_rejected(word):
+@pytest.mark.parametrize("form", ["bytes", "words", "two words"])
+def test_the_chain_is_exact_even_when_many_words_are_rejected(form):
     n, d, trials = 40, 90, 20_000  # of the 256 bytes, 76 are rejected
-    throw = partial(chain.at_least, people=n, buckets=d, up_to=2, word=word)
-    occupied, crowded = np.int64(jax.jit(jax.vmap(throw))(jax.random.split(KEY, trials))).T
+    keys = sampling.Wide(*jax.random.bits(KEY, (2, trials), jnp.uint32))
+    people, last = (np.full(trials, x, np.uint32) for x in (n, d - 1))
+    last = sampling.Wide(0 * last, last) if form == "two words" else last
+    throw = partial(chain.at_least, up_to=2, word=jnp.uint8 if form == "bytes" else jnp.uint32)
+    occupied, crowded = np.int64(jax.jit(throw)(keys, people, last))
     expected = np.diff(np.float64(anonymity.loners_at_most(n, d)), prepend=0) * trials
     observed, common = np.bincount(occupied - crowded, minlength=n + 1), expected > 10
     assert stats.chisquare(observed[common], expected[common], sum_check=False).pvalue > 1e-4

@@ -29,7 +29,7 @@ from justenough_jax import (
     sampling,
 )
 from justenough_jax.anonymity import simulation
-from justenough_jax.anonymity.tuned import chain
+from justenough_jax.anonymity.tuned import chain, strata
 from justenough_jax.geometry import neighbours
 from justenough_jax.naive_bayes import (
     bernoulli,
@@ -158,6 +158,9 @@ case(sampling.wide_integers, KEY, via=keyed, shape=(5,), bound=3 * 2**40)
 case(sampling.cumulative_table, WEIGHTS)
 TABLE = sampling.Wide(np.uint32([2**29, 2**30, 2**31]), np.uint32([0, 0, 0]))
 case(sampling.weighted, KEY, TABLE, via=lambda f, key, table: keyed(f, key, (5,), table))
+WIDE = sampling.Wide(KEY, KEY + 1)
+case(sampling.at_most, WIDE, sampling.Wide(KEY, KEY))
+case(sampling.unrolled, KEY, via=lambda f, key: jax.random.bits(keyed(f, key)))
 case(sampling.threefry, KEY, KEY[0], np.uint32([0, 1, 2]))
 
 
@@ -171,10 +174,8 @@ def trials(function, key_data, *arrays):
 
 case(montecarlo.estimate, KEY, 2.0, via=trials, chunk_size=16)
 case(montecarlo.outcomes, KEY, 2.0, via=trials, chunk_size=16)
-case(montecarlo.outcomes_on_cores, KEY, via=trials, chunk_size=1)
 case(montecarlo.estimate_until, KEY, via=lambda f, key: keyed(partial(f, noisy), key, 0.5, 2.0))
 case(sampling.bernoulli, KEY, T, via=keyed)
-case(montecarlo.chunk_size_for, X, via=lambda f, x: x * f(x.size))
 
 PARAMS = network.Layer(normal(2, 5), normal(5)), network.Layer(normal(5, 3), normal(3))
 RECIPE = training.Recipe(optax.sgd(0.1, momentum=0.5), batch_size=3, activation="tanh", dropout=0.2)
@@ -386,8 +387,8 @@ case(anonymity.group_sizes, LABELS, A)
 case(anonymity.simulate_loners, KEY, via=keyed, people=9, buckets=12, trials=40, chunk_size=1)
 case(anonymity.simulate_buckets_holding, KEY, via=keyed, people=9, buckets=12, trials=9, up_to=2)
 case(simulation.throw, KEY, via=keyed, people=9, buckets=2**40)
-case(chain.loners, KEY, via=keyed, people=9, buckets=12)
-case(chain.at_least, KEY, 9, 12, via=keyed, up_to=2, word=jnp.uint32)
+case(strata.holding, KEY, via=keyed, people=9, blocks=T[0], each=4, trials=2, up_to=2, chunk_size=8)
+case(chain.at_least, WIDE, KEY + 9, KEY + 12, up_to=2, word=jnp.uint32)
 
 
 def is_real(leaf):

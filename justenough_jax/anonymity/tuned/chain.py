@@ -5,26 +5,26 @@ how many hold at least 1, 2, 3, … people. A newcomer who draws bucket u finds 
 lies between the edges for k + 1 and for k, and moves the first of those edges up by one.
 
 Each bucket owns an equal stretch of the random words. A word past the last stretch places nobody,
-so draws are exactly uniform, and nothing is ever divided.
+so draws are exactly uniform, and nothing is ever divided. Many such chains run side by side.
 """
 
-import math
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
-from jaxtyping import Array, ArrayLike, Int, PRNGKeyArray, UInt
+from jaxtyping import Array, UInt, UInt32
 
-from justenough_jax import sampling
+from justenough_jax import devices, sampling
+from justenough_jax.sampling import Wide
 
-MOST_PEOPLE = 20_000
-MOST_BUCKETS = 2**29
-MOST_WORDS_AT_ONCE = 512
+DRAWS_AT_ONCE = 32
+
+PerChain = UInt32[Array, " chains"]
 
 
-class _Chain(NamedTuple):
+class _Chains(NamedTuple):
     """The people who have yet to arrive, and the edges for at least 1, 2, … people."""
 
     waiting: Array
@@ -32,62 +32,54 @@ class _Chain(NamedTuple):
 
 
 def at_least(
-    key: PRNGKeyArray,
-    people: ArrayLike,
-    buckets: ArrayLike,
-    up_to: int,
-    word: DTypeLike,
-    words_at_once: int = 256,
-) -> UInt[Array, " sizes"]:
-    """How many buckets hold at least 1, … `up_to` people. Both counts must fit in a `word`.
+    keys: Wide, people: PerChain, last_bucket: Wide | PerChain, up_to: int, word: DTypeLike
+) -> UInt[Array, "sizes chains"]:
+    """How many of the buckets 0 … `last_bucket` hold at least 1, … `up_to` people.
 
-    Random bits cost as much as all the rest, so 32 of them serve for several short words.
+    The people must fit in a `word`, and so must the buckets unless they are `Wide`. Random bits
+    cost as much as all the rest, so 32 of them serve for several short words.
     """
-    people, buckets = jnp.asarray(people, word), jnp.asarray(buckets, word)
-    zero, largest = jnp.zeros((), word), jnp.asarray(np.array(jnp.iinfo(word).max, word))
-    width, stretch = jnp.iinfo(word).bits, largest // buckets
-    secret = jax.random.bits(key, (2,), jnp.uint32)
+    width, largest = jnp.iinfo(word).bits, jnp.asarray(np.array(jnp.iinfo(word).max, word))
+    if isinstance(last_bucket, Wide):
+        stretch, end = jnp.ones((), word), largest
+    else:
+        buckets = last_bucket.astype(word) + 1
+        stretch, end = largest // buckets, largest // buckets * buckets
 
-    def arrive(chain: _Chain, drawn: Array) -> _Chain:
-        finds_at_least = [
-            (chain.waiting > 0) & (drawn < edge) for edge in (buckets * stretch, *chain.edges)
-        ]
+    def arrive(chains: _Chains, drawn: Array) -> _Chains:
+        finds_at_least = [(chains.waiting > 0) & (drawn < edge) for edge in (end, *chains.edges)]
         edges = [
-            edge + jnp.where(finds_at_least[k] & ~finds_at_least[k + 1], stretch, zero)
-            for k, edge in enumerate(chain.edges)
+            edge + jnp.where(finds_at_least[k] & ~finds_at_least[k + 1], stretch, 0)
+            for k, edge in enumerate(chains.edges)
         ]
         is_placed = finds_at_least[0]
-        return _Chain(chain.waiting - is_placed.astype(word), edges)
+        return _Chains(chains.waiting - is_placed.astype(word), edges)
 
-    def use_bits(chain: _Chain, bits: Array) -> tuple[_Chain, None]:
-        for shift in range(0, max(width, 32), width):
-            chain = arrive(chain, (bits >> shift).astype(word))
-        return chain, None
+    def use_bits(chains: _Chains, bits: Array) -> tuple[_Chains, None]:
+        for shift in range(0, 32, width):
+            chains = arrive(chains, (bits >> shift).astype(word))
+        return chains, None
 
-    def anyone_waiting(state: tuple[Array, _Chain]) -> Array:
-        _, chain = state
-        return chain.waiting > 0
+    def draw(counter: Array) -> Array:
+        drawn = sampling.threefry(keys, np.uint32(0), counter)
+        is_wide = isinstance(last_bucket, Wide)
+        return _in_one_word(drawn, last_bucket) if is_wide else drawn.high ^ drawn.low  # type: ignore[arg-type]
 
-    def draw_more(state: tuple[Array, _Chain]) -> tuple[Array, _Chain]:
-        draws, chain = state
-        high, low = sampling.threefry(secret, draws, jnp.arange(words_at_once, dtype=jnp.uint32))
-        bits = high.astype(word) << 32 | low.astype(word) if width == 64 else high ^ low
-        return draws + 1, jax.lax.scan(use_bits, chain, bits)[0]
+    def draw_more(state: tuple[Array, _Chains]) -> tuple[Array, _Chains]:
+        draws, chains = state
+        bits = jax.vmap(draw)(draws + jnp.arange(DRAWS_AT_ONCE, dtype=jnp.uint32))
+        is_unrolled = devices.current().platform != "cpu"  # there, each step would be a launch
+        return draws + DRAWS_AT_ONCE, jax.lax.scan(use_bits, chains, bits, unroll=is_unrolled)[0]
 
-    start = jnp.uint32(0), _Chain(waiting=people, edges=[zero] * up_to)
-    _, chain = jax.lax.while_loop(anyone_waiting, draw_more, start)
-    return jnp.stack(chain.edges) // stretch
+    start = _Chains(people.astype(word), [jnp.zeros(people.shape, word)] * up_to)
+    _, chains = jax.lax.while_loop(lambda x: x[1].waiting.any(), draw_more, (jnp.uint32(0), start))
+    return jnp.stack([edge // stretch for edge in chains.edges])
 
 
-def loners(key: PRNGKeyArray, people: int, buckets: int) -> Int[Array, ""]:
-    """One trial, for up to `MOST_PEOPLE` in up to `MOST_BUCKETS`.
-
-    One draw of bits nearly always does.
-    """
-    word, per_draw = (jnp.uint16, 2) if buckets <= 2**13 else (jnp.uint32, 1)
-    largest = jnp.iinfo(word).max
-    waste = people * ((largest + 1) / (largest // buckets * buckets) - 1)
-    draws = math.ceil((people + waste + 5 * math.sqrt(waste)) / per_draw)
-    at_once = math.ceil(draws / math.ceil(draws / MOST_WORDS_AT_ONCE))
-    occupied, crowded = at_least(key, people, np.uint32(buckets), 2, word, at_once)
-    return (occupied - crowded).astype(jnp.int32)
+def _in_one_word(drawn: Wide, last: Wide) -> PerChain:
+    """The bucket drawn, or 2³² − 2 for any so late that it is empty, or 2³² − 1 for a rejection."""
+    ones = jnp.uint32(sampling.WORD - 1)
+    high = drawn.high & (ones >> jax.lax.clz(last.high))
+    low = drawn.low & jnp.where(last.high > 0, ones, ones >> jax.lax.clz(last.low))
+    bucket = jnp.where(high > 0, ones - 1, jnp.minimum(low, ones - 1))
+    return jnp.where(sampling.at_most(Wide(high, low), last), bucket, ones)
