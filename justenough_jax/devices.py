@@ -8,14 +8,14 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import get_opaque_trace_state
-from jax.sharding import AxisType, NamedSharding, PartitionSpec
+from jax.sharding import AxisType, NamedSharding, PartitionSpec, SingleDeviceSharding
 from jaxtyping import Array, ArrayLike, Float
 
 from justenough_jax._support import checks
@@ -99,19 +99,39 @@ def cores() -> int:
 
 
 def map_on_cores(function: Callable[[Any], T], items: Iterable) -> list[T]:
-    """`map`, shared among a CPU's cores, because a compiled loop runs on only one of them."""
+    """`map`, shared among a CPU's cores, because a compiled loop runs on only one of them.
+
+    The caller works too, so nothing waits for a helper that is busy elsewhere.
+    """
     items = list(items)
     if len(items) < 2 or cores() == 1:
         return list(map(function, items))
     config: Any = jax.config
     device, x64 = config.jax_default_device, config.jax_enable_x64
+    waiting, results, failed = iter(list(enumerate(items))), {}, []
 
-    def call(item: Any) -> T:
+    def work() -> None:
         with jax.default_device(device), jax.enable_x64(x64):  # these belong to a thread
-            return jax.block_until_ready(function(item))
+            try:
+                for i, item in waiting:
+                    if not failed:
+                        results[i] = jax.block_until_ready(function(item))
+            except BaseException:  # an error or Ctrl-C stops the others too
+                failed.append(True)
+                raise
 
-    with ThreadPoolExecutor(cores()) as pool:
-        return list(pool.map(call, items))
+    helpers = [_helpers(os.getpid()).submit(work) for _ in range(min(cores(), len(items)) - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return [results[i] for i in range(len(items))]
+
+
+@cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """Threads are kept, since a new one must fault in its memory. A forked process has none."""
+    return ThreadPoolExecutor(MOST_THREADS)
 
 
 def on_host(function: Callable[..., Any], result_shapes: Any, *arrays: Any) -> Any:
@@ -137,10 +157,41 @@ def joined(arrays: Any) -> Any:
     return jax.lax.with_sharding_constraint(arrays, PartitionSpec()) if _is_spread() else arrays
 
 
-def put(arrays: Any) -> Any:
-    """Copy host arrays to every device in use, once, rather than at each call."""
-    everywhere = NamedSharding(jax.sharding.get_mesh(), PartitionSpec()) if _is_spread() else None
-    return jax.device_put(arrays, everywhere)
+def place_of(x: Any = None) -> Any:
+    """Where to put what x is to meet: on all its devices if it is JAX's, or else those in use."""
+    if isinstance(x, jax.Array) and not _is_spread():
+        own = x.sharding
+        return NamedSharding(own.mesh, PartitionSpec()) if isinstance(own, NamedSharding) else own
+    if _is_spread():
+        return NamedSharding(jax.sharding.get_mesh(), PartitionSpec())
+    return SingleDeviceSharding(current())
+
+
+def put(arrays: Any, place: Any = None) -> Any:
+    """Copy arrays to every device in use, or of this `place_of`, once rather than at each call."""
+    place = place or place_of()
+    if place.is_fully_addressable:
+        return jax.device_put(arrays, place)
+
+    def from_each_host(x: Any) -> Array:  # `device_put` would gather every host's copy to compare
+        if isinstance(x, jax.Array) and not x.is_fully_addressable:
+            return jax.device_put(x, place)
+        return jax.make_array_from_callback(np.shape(x), place, np.asarray(x).__getitem__)
+
+    return jax.tree.map(from_each_host, arrays)
+
+
+def epsilon(dtype: Any) -> float:
+    """The gap after 1. A TPU's float64 is a pair of float32s, which is safe for 44 bits."""
+    is_emulated = dtype == np.float64 and current().platform == "tpu"
+    return 2.0**-44 if is_emulated else float(jnp.finfo(dtype).eps)
+
+
+def bincount(places: Any, weights: Any, length: int) -> Any:
+    """The total weight at each place, for NumPy or JAX."""
+    if namespace(places, weights) is np:
+        return np.bincount(places, weights, length)
+    return jnp.bincount(places, weights, length=length)
 
 
 def namespace(*arrays: Any) -> Any:
@@ -177,8 +228,11 @@ def fits_float32(x: np.ndarray) -> bool:
     """Whether float32, and so JAX's default types, hold every entry exactly."""
     if np.can_cast(x.dtype, np.float32):
         return True
+    if isinstance(x, jax.Array) and x.dtype.kind == "f":
+        return False
     if x.dtype.kind != "f":
-        return bool(x.min(initial=0) >= -(2**24) and x.max(initial=0) <= 2**24)
+        low, high = checks.extremes(x)
+        return bool(low >= -(2**24) and high <= 2**24)
     with np.errstate(over="ignore"):
         parts = np.array_split(x, 1 + x.size // 2**18)
         return all(np.array_equal(part.astype(np.float32), part) for part in parts)

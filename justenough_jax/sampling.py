@@ -36,7 +36,8 @@ def key_from_seed(seed: ArrayLike) -> PRNGKeyArray:
     if not checks.is_known(seed):  # it has no more bits than JAX keeps
         return jax.random.key(seed, impl="threefry2x32")
     seed = checks.whole_number("The seed", seed, 0, WORD**2 - 1)
-    return jax.random.wrap_key_data(jnp.array(divmod(seed, WORD), jnp.uint32), impl="threefry2x32")
+    words = jax.device_put(np.array(divmod(seed, WORD), np.uint32))
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def bernoulli(key: PRNGKeyArray, p: ArrayLike, shape: Shape | None = None) -> Bool[Array, "..."]:

@@ -54,6 +54,8 @@ def masked(valid: Validity, values: Any) -> Any:
 
 def whole_number(name: str, value: Any, low: int = 1, high: int = 2**31 - 1) -> int:
     """`value` as an int from `low` to `high`. A float such as 1e6 is accepted."""
+    if type(value) is int and low <= value <= high:
+        return value
     number: Any = np.asarray(value).item() if is_known(value) and np.ndim(value) == 0 else None
     if not isinstance(number, int | float) or number % 1 or not low <= number <= high:
         raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value}.")
@@ -62,6 +64,8 @@ def whole_number(name: str, value: Any, low: int = 1, high: int = 2**31 - 1) -> 
 
 def within(name: str, values: Any, low: float, high: float = np.inf) -> Validity:
     """Refuse NaN, and anything outside the closed interval."""
+    if type(values) in (int, float) and low <= values <= high:
+        return np.True_
     values = array(values).astype(float)
     inside = (values >= low) & (values <= high)
     allowed = f"at least {low:g}" if high == np.inf else f"from {low:g} to {high:g}"
@@ -71,11 +75,23 @@ def within(name: str, values: Any, low: float, high: float = np.inf) -> Validity
 
 def finite(name: str, values: Any) -> Validity:
     """Refuse NaN and infinity anywhere. The extremes tell, and need no array of answers."""
-    values = array(values)
-    is_finite = values.dtype.kind in "biu" or (
-        (values.min(initial=0) > -np.inf) & (values.max(initial=0) < np.inf)
-    )
-    return require(is_finite, f"{name} must not hold NaN or infinity.")
+    low, high = extremes(values)
+    return require((low > -np.inf) & (high < np.inf), f"{name} must not hold NaN or infinity.")
+
+
+def extremes(values: Any) -> tuple[Any, Any]:
+    """The least and the greatest, counting a 0. Of a JAX array, only those leave its device."""
+    if isinstance(values, jax.Array) and is_known(values):
+        with jax.core.eval_context():
+            return jax.device_get(_extremes_on_device(values))
+    return _extremes(array(values))
+
+
+def _extremes(values: Any) -> tuple[Any, Any]:
+    return values.min(initial=0), values.max(initial=0)
+
+
+_extremes_on_device = jax.jit(_extremes)
 
 
 def labels(values: Any, classes: int) -> Validity:
@@ -94,15 +110,14 @@ def weights(values: np.ndarray) -> None:
         raise InputError("The weights must be a list of numbers, at least one of them above zero.")
 
 
-def neighbours(points: Any, queries: Any, k: int) -> tuple[int, Validity]:
-    """k as an int, once a search of these points is known to make sense."""
+def neighbours(points: Any, queries: Any, k: int) -> int:
+    """k as an int, once the shapes show that a search of these points makes sense."""
     if points.ndim != 2 or points.shape[1:] != queries.shape[-1:]:
         raise InputError(
             "The points and the queries must be matrices with the same number of columns, "
             f"not of shapes {points.shape} and {queries.shape}."
         )
-    valid = finite("The points", points) * finite("The queries", queries)
-    return whole_number(f"With {len(points):,} points, k", k, high=len(points)), valid
+    return whole_number(f"With {len(points):,} points, k", k, high=len(points))
 
 
 def choice(kind: str, name: str, options: Mapping[str, T]) -> T:

@@ -52,7 +52,9 @@ def train(
     cost: Annotated[str | None, _option(MLP, "xe or tse.")] = None,
     optimiser: Annotated[
         str | None,
-        _option(MLP, "adamw, adam, rmsprop, momentum or sgd.", "--optimiser", "--optimizer"),
+        _option(
+            MLP, "adamw, adam, rmsprop, momentum, nesterov or sgd.", "--optimiser", "--optimizer"
+        ),
     ] = None,
     learning_rate: Annotated[float | None, _option(MLP, "The schedule's peak.")] = None,
     schedule: Annotated[str | None, _option(MLP, "one-cycle, cosine or constant.")] = None,

@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Collection
+from functools import cache
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -87,11 +89,12 @@ def _is_naming(cell: str) -> bool:
 
 def _shape(cell: str) -> str:
     """ "Ann Lee" and "Bo Jones" have one shape, and so have "a@b.org" and "cd@e.net"."""
-    kinds = "".join(
-        "A" if x.isupper() else "a" if x.isalpha() else "0" if x.isdigit() else x
-        for x in cell[:100]
-    )
-    return re.sub(r"(.)\1+", r"\1", kinds)
+    return "".join(kind for kind, _ in groupby(cell[:100], _kind_of_character))
+
+
+@cache
+def _kind_of_character(x: str) -> str:
+    return "A" if x.isupper() else "a" if x.isalpha() else "0" if x.isdigit() else x
 
 
 def _counts_up(row: list[str]) -> bool:

@@ -68,9 +68,12 @@ class _ShortFields(email.policy.Compat32):
         return name, value[:LONGEST_FIELD]
 
 
+_POLICY = _ShortFields()
+
+
 def is_mail(text: str) -> bool:
     """Whether this begins with header fields, of which at least one is known."""
-    text = re.sub(r"\r\n?", "\n", text[:20_000].lstrip("\ufeff"))
+    text = text[:20_000].lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     found = _HEADERS.match(text + "\n")
     if not found:
         return False
@@ -90,7 +93,7 @@ def decode(content: bytes | str) -> Decoded:
         return Decoded(as_text(content))
     faults: list[object] = []
     try:
-        message = email.message_from_bytes(content, policy=_ShortFields())
+        message = _parsed(content)
         fields = [
             (name.lower(), _field(value, faults))
             for name, value in message.raw_items()
@@ -117,8 +120,20 @@ def decode(content: bytes | str) -> Decoded:
     return Decoded((header + "\n" + "\n".join(parts))[:LONGEST_MESSAGE], bool(faults))
 
 
+def _parsed(content: bytes) -> Message:
+    """The parser goes line by line, which only a message that has parts needs."""
+    head, blank, body = content.partition(b"\n\n")
+    message = email.message_from_bytes(head + blank, policy=_POLICY)
+    if message.get_payload() or message.get_content_maintype() in ("multipart", "message"):
+        return email.message_from_bytes(content, policy=_POLICY) if body else message
+    message.set_payload(body.decode("ascii", "surrogateescape"))
+    return message
+
+
 def _field(value: str, faults: list[object]) -> str:
     text = " ".join(as_text(value.encode("ascii", "surrogateescape")).split())
+    if "=?" not in text:
+        return text
     try:
         pieces = email.header.decode_header(text)
     except email.errors.HeaderParseError as error:
@@ -142,9 +157,9 @@ def _part(part: Message, faults: list[object]) -> str:
 
 def _declared(content: bytes, charset: str | None, faults: list[object]) -> str:
     """A charset's label means what it does to a browser: "gb2312" is really its superset, GBK."""
-    import webencodings  # here, so that the embedded experiments run without it
-
     if charset and charset != "us-ascii":
+        import webencodings  # here, so that the embedded experiments run without it
+
         standard = webencodings.lookup(charset)
         try:
             if standard and standard.name != "replacement":

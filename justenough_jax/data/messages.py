@@ -1,6 +1,7 @@
 """Collections of messages: a folder for each class, mbox files, Maildirs and single messages."""
 
 import mailbox
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -103,9 +104,11 @@ def _printable(text: str) -> str:
 
 
 def _entries(folder: Path) -> list[Path]:
-    return sorted(
-        x for x in folder.iterdir() if not _CLUTTER.search(x.name) and (x.is_file() or x.is_dir())
-    )
+    with os.scandir(folder) as found:
+        names = [
+            x.name for x in found if not _CLUTTER.search(x.name) and (x.is_file() or x.is_dir())
+        ]
+    return [folder / name for name in sorted(names)]
 
 
 def _is_maildir(folder: Path) -> bool:
@@ -114,7 +117,11 @@ def _is_maildir(folder: Path) -> bool:
 
 def _is_mbox(file: Path) -> bool:
     with file.open("rb") as opened:
-        return file.suffix.lower() != ".eml" and bool(_ENVELOPE.match(opened.read(1000)))
+        return _starts_an_mbox(file, opened.read(1000))
+
+
+def _starts_an_mbox(file: Path, content: bytes) -> bool:
+    return bool(_ENVELOPE.match(content, 0, 1000)) and file.suffix.lower() != ".eml"
 
 
 def _messages(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[tuple[str, bytes]]:
@@ -126,7 +133,10 @@ def _messages(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[tupl
         for entry in _entries(path):
             if not is_maildir or entry.name in ("cur", "new"):
                 yield from _messages(entry, above | {real})
-    elif _is_mbox(path):
+        return
+    with path.open("rb") as file:
+        content = file.read(min(os.fstat(file.fileno()).st_size, MOST_BYTES) or MOST_BYTES)
+    if _starts_an_mbox(path, content):
         with closing(mailbox.mbox(path, create=False)) as box:
             # A body's line that begins with "From " was not always escaped, and has no header.
             starts = [key for key in range(len(box)) if _ENVELOPE.match(_read(box, key, 1000))]
@@ -134,9 +144,8 @@ def _messages(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[tupl
                 content = b"\n".join(_read(box, key, MOST_BYTES) for key in range(*keys))
                 place = f"{path}, message {number}" if len(starts) > 1 else str(path)
                 yield place, content[:MOST_BYTES]
-    elif path.stat().st_size or path.suffix.lower() not in (".mbox", ".mbx"):
-        with path.open("rb") as file:
-            yield str(path), file.read(MOST_BYTES)
+    elif content or path.suffix.lower() not in (".mbox", ".mbx"):
+        yield str(path), content
 
 
 def _read(box: Any, key: int, most: int) -> bytes:

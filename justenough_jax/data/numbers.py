@@ -29,6 +29,7 @@ _NUMBER = re.compile(
     r"(?P<digits>[\d.,](?:[\d.,]|[ '](?=\d))*)(?P<power>[eE][-+]?\d+)?"
     rf"\s?(?P<percent>%?){_CURRENCY}(?P<close>\)?)(?P<trail>-?){_CURRENCY}"
 )
+_SIMPLE = re.compile(r"-?[0-9]{1,99}(\.[0-9]{1,99})?")
 _UNIT = re.compile(  # one that comes first needs a space and a mark after it, or "AB 12" would do
     r"([^\W\d]{1,4}\.?) -?\d+[.,][\d.,]+|\W?[\d.,' \xa0]*\d\s?((?:[^\W\d]|°)[^\d\s]{0,7})"
 )
@@ -95,7 +96,7 @@ def either_way(cell: str) -> tuple[float, float]:
 
 
 def looks_numeric(cell: str) -> bool:
-    return any(value == value for value in either_way(cell))
+    return bool(_SIMPLE.fullmatch(cell)) or any(value == value for value in either_way(cell))
 
 
 def shared_unit(column: Column) -> str:

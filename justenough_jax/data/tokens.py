@@ -7,7 +7,7 @@ sign, the length of each number, the host of each link, and the header field tha
 import re
 import unicodedata
 from array import array
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from itertools import count
 
@@ -42,48 +42,63 @@ def tokens(message: str) -> list[str]:
     >>> tokens("WIN £500 at www.prize.example!")
     ['win', '£', '<3 digits>', '500', 'at', '<link>', 'link:prize.example', '!']
     """
-    return [token for piece in _pieces(message) for token in _expanded(piece)]
+    pieces = (piece for run in _runs(message) for piece in _pieces(run))
+    return [token for piece in pieces for token in _expanded(piece)]
 
 
 def bag(messages: Iterable[str]) -> tuple[list[str], sparse.csr_array]:
-    """The sorted vocabulary, and each message's count of each token in it."""
-    pieces: dict[str, int] = defaultdict(count().__next__)
-    columns, counts, ends = array("i"), array("f"), array("q", [0])
-    for message in messages:
-        counted = Counter(_pieces(message))
-        columns.extend(map(pieces.__getitem__, counted))
-        counts.extend(counted.values())
+    """The sorted vocabulary, and each message's count of each token in it.
+
+    Runs are cut into pieces, and pieces into tokens, once for each different one.
+    """
+    runs, by_message = _counted(map(_runs, messages))
+    pieces, by_run = _counted(map(_pieces, runs))
+    found, by_piece = _counted(map(_expanded, pieces))
+    order = sorted(range(len(found)), key=found.__getitem__)
+    by_piece.indices = np.argsort(order).astype(np.int32)[by_piece.indices]
+    return [found[i] for i in order], by_message @ (by_run @ by_piece)
+
+
+def _counted(lists: Iterable[list[str]]) -> tuple[list[str], sparse.csr_array]:
+    """The different strings, and how often each list holds each."""
+    place: dict[str, int] = defaultdict(count().__next__)
+    columns, ends = array("i"), array("q", [0])
+    for strings in lists:
+        columns.fromlist([*map(place.__getitem__, strings)])
         ends.append(len(columns))
-    by_piece = sparse.csr_array((counts, columns, ends), shape=(len(ends) - 1, len(pieces)))
-
-    expansions = list(map(_expanded, pieces))  # once for each different piece, not each occurrence
-    vocabulary = sorted({token for expansion in expansions for token in expansion})
-    position = {token: i for i, token in enumerate(vocabulary)}
-    found = [position[token] for expansion in expansions for token in expansion]
-    starts = np.cumsum([0, *map(len, expansions)])
-    shape = len(pieces), len(vocabulary)
-    return vocabulary, by_piece @ sparse.csr_array(
-        (np.ones(len(found), np.float32), found, starts), shape
-    )
+    starts = np.array(ends, np.int32 if len(columns) < 2**31 else np.int64)
+    entries = np.ones(len(columns), np.float32), columns, starts
+    return list(place), sparse.csr_array(entries, shape=(len(ends) - 1, len(place)))
 
 
-def _pieces(message: str) -> list[str]:
+def _runs(message: str) -> list[str]:
+    """What stands between spaces. In a header field, the field's name and a newline come first."""
     text = message[:LONGEST_MESSAGE]
     if not text.isascii():
         text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
-    text, pieces, start = text.casefold(), [], 0
+    text, runs, start = text.casefold(), [], 0
     while text.startswith(FIELD, start):
         end = text.find("\n", start) + 1 or len(text)
         name, _, value = text[start + 1 : end].partition(":")
-        found, start = _PIECE.findall(value), end
-        pieces += [
-            f"{name}{FIELD}{piece}" for piece in found if piece[0].isalnum() or name == "subject"
-        ]
-        pieces += found if name == "subject" else []
-    return pieces + _PIECE.findall(text, start)
+        runs += [f"{name}\n{run}" for run in value.split()]
+        start = end
+    return runs + text[start:].split()
+
+
+def _pieces(run: str) -> list[str]:
+    if run.isalpha() and run.isascii():
+        return [run]
+    name, is_field, run = run.rpartition("\n")
+    found = _PIECE.findall(run)
+    if not is_field:
+        return found
+    marked = [f"{name}{FIELD}{x}" for x in found if x[0].isalnum() or name == "subject"]
+    return marked + found if name == "subject" else marked
 
 
 def _expanded(piece: str) -> list[str]:
+    if piece.isalpha() and piece.isascii() and len(piece) <= LONGEST_WORD:
+        return [piece]
     field, _, piece = piece.rpartition(FIELD) if len(piece) > 1 else ("", "", piece)
     if piece.isdecimal():
         found = [f"<{min(len(piece), 20)} digits>", *([piece] if len(piece) <= 4 else [])]

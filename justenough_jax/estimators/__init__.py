@@ -9,7 +9,7 @@ from typing import Any
 
 _MODULES = {
     "BernoulliNB": "naive_bayes",
-    "CategoricalNB": "mixed",
+    "CategoricalNB": "categorical",
     "ComplementNB": "naive_bayes",
     "GaussianNB": "naive_bayes",
     "KNeighborsClassifier": "neighbours",

@@ -7,8 +7,7 @@ which leads to the same histogram in whatever order the values came.
 
 import numpy as np
 from jaxtyping import Float
-
-from justenough_jax.kernels.tables import Counts
+from scipy import sparse
 
 MOST_VALUES = 2048
 MOST_BINS = 32
@@ -25,7 +24,7 @@ def rounded(values: Values, dropped_bits: int) -> Values:
 
 def bits_to_drop(sorted_values: Values, at_least: int) -> int:
     """The fewest that leave no more than `MOST_VALUES` different values."""
-    low, high = at_least, 63
+    low, high = at_least, 63 if len(sorted_values) > MOST_VALUES else at_least
     while low < high:
         middle = (low + high) // 2
         fits = np.count_nonzero(np.diff(rounded(sorted_values, middle))) < MOST_VALUES
@@ -33,31 +32,38 @@ def bits_to_drop(sorted_values: Values, at_least: int) -> int:
     return low
 
 
-def looks_gaussian(values: Values, counts: Counts) -> bool:
+def entries(counts: sparse.csr_array) -> tuple[np.ndarray, ...]:
+    """The class, the value's place and the amount of each count, in that order of sorting."""
+    counts.sort_indices()
+    owners = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
+    return owners, counts.indices, counts.data
+
+
+def looks_gaussian(values: Values, counts: sparse.csr_array) -> bool:
     """Whether each class's distribution function is near a normal one's, allowing for chance.
 
     The gap is Kolmogorov's, averaged over the classes. 1/√n is about its 1% critical value.
     """
     from scipy.special import ndtr  # slow to import, and seldom needed to predict
 
-    counts = counts[counts.sum(axis=1) > 0]
-    n = counts.sum(axis=1, keepdims=True)
     if len(values) < 2:
         return True
-    shares = counts / n
-    gaps = values - shares @ values[:, None]
-    sd = np.sqrt((shares * gaps**2).sum(axis=1, keepdims=True))
-    normal, above = ndtr(gaps / np.where(sd > 0, sd, 1)), shares.cumsum(axis=1)
-    gap = np.maximum(above - normal, normal - above + shares).max(axis=1)
-    return bool(n[:, 0] @ gap <= n[:, 0] @ (TOLERABLE_GAP + n[:, 0] ** -0.5))
+    owners, places, amounts = entries(counts)
+    _, firsts, owners = np.unique(owners, return_index=True, return_inverse=True)
+    n = np.bincount(owners, amounts)
+    shares = amounts / n[owners]
+    gaps = values[places] - np.bincount(owners, shares * values[places])[owners]
+    sd = np.sqrt(np.bincount(owners, shares * gaps**2))
+    normal, above = ndtr(gaps / np.where(sd > 0, sd, 1)[owners]), shares.cumsum() - owners
+    gap = np.maximum.reduceat(np.maximum(above - normal, normal - above + shares), firsts)
+    return bool(n @ gap <= n @ (TOLERABLE_GAP + n**-0.5))
 
 
-def first_values(values: Values, counts: Counts) -> Values:
+def first_values(values: Values, weights: Values) -> Values:
     """The lowest value of each bin.
 
     Bins hold about equal weight, and a common value gets its own.
     """
-    weights = counts.sum(axis=0)
     bins = int(np.clip(round(weights.sum() ** (1 / 3) * 1.5), 2, MOST_BINS))
     if len(values) <= bins:
         return values

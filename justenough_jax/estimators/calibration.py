@@ -3,15 +3,13 @@
 The fit is a handful of numbers on held-out scores, so it is done on the host, in float64.
 """
 
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 
-from justenough_jax.information import log_softmax
-from justenough_jax.kernels import chunks
+from justenough_jax.information import log_normalised
+from justenough_jax.kernels import chunks, tables
 from justenough_jax.kernels.chunks import Scores
 
 
@@ -29,12 +27,9 @@ class Calibration(NamedTuple):
         return cls(1.0, np.zeros(classes))
 
     def log_probabilities(self, scores: Scores) -> Scores:
-        return chunks.over_scores(partial(_calibrated, self), scores)
-
-
-@jax.jit
-def _calibrated(calibration: Calibration, scores: Array) -> Array:
-    return log_softmax(scores.astype(float) / calibration.temperature + calibration.offsets[None])
+        return tables.over_scores(
+            lambda rows: log_normalised(rows / self.temperature + self.offsets), scores
+        )
 
 
 def fit(scores: Scores, labels: Int[np.ndarray, " rows"], offsets: bool) -> Calibration:
@@ -46,25 +41,44 @@ def fit(scores: Scores, labels: Int[np.ndarray, " rows"], offsets: bool) -> Cali
     """
     from scipy.optimize import minimize
 
-    rows, classes = scores.shape
-    scores = np.asarray(scores, np.float64) - scores.max(axis=1, keepdims=True)
-    scores = np.maximum(scores, 2 * scores[np.isfinite(scores)].min() - 1)
-    spread = float(np.median(-np.sort(scores, axis=1)[:, -2])) or 1.0
-    truth = np.eye(classes)[labels]
-    runner_up = np.eye(classes)[np.where(truth, -np.inf, scores).argmax(axis=1)]
-    targets = truth + (runner_up - truth) / (rows + 2)
+    (rows, classes), each = scores.shape, np.arange(len(scores))
+    scores = np.array(scores.T, float, order="C")  # a row for each class
+    scores -= scores.max(axis=0)
+    scores.clip(2 * scores.min(where=np.isfinite(scores), initial=0) - 1, out=scores)
+    of_truth = scores[labels, each]
+    scores[labels, each] = -np.inf
+    runner_up, of_runner_up = scores.argmax(axis=0), scores.max(axis=0)
+    scores[labels, each] = of_truth
+    second_best = np.partition(scores, -2, axis=0)[-2]
+    spread, mistaken = float(np.median(-second_best)) or 1.0, 1 / (rows + 2)
+    wanted_score = (1 - mistaken) * of_truth.sum() + mistaken * of_runner_up.sum()
+    wanted = (1 - mistaken) * np.bincount(labels, None, classes)
+    wanted += mistaken * np.bincount(runner_up, None, classes)
+    unit = np.sqrt(rows / (1 + wanted)) / 2  # in which each offset's cost curves about alike
+    size = max(256, chunks.NUMBERS_IN_CACHE // 2 // classes)
 
     def unpacked(theta: np.ndarray) -> Calibration:
-        return Calibration(spread * float(np.exp(-theta[0])), theta[1:] * offsets)
+        return Calibration(spread * float(np.exp(-theta[0])), theta[1:] * unit * offsets)
+
+    def sums(guess: Calibration, start: int) -> np.ndarray:
+        """Over some rows: log Σ exp n, the expected score, and each class's probability."""
+        own = scores[:, start : start + size]
+        n = own / guess.temperature
+        n += guess.offsets[:, None]
+        largest = n.max(axis=0)
+        n -= largest
+        e = np.exp(n.clip(-60, out=n), out=n)  # NumPy is slow where this underflows
+        share = 1 / e.sum(axis=0)
+        expected = np.einsum("cr,cr->r", e, own) @ share
+        return np.r_[(largest - np.log(share)).sum(), expected, e @ share]
 
     def cost(theta: np.ndarray) -> tuple[float, np.ndarray]:
-        guess = unpacked(theta)
-        log_y = guess.log_probabilities(scores)
-        s = (np.exp(log_y) - targets) / rows
-        slope = np.r_[
-            np.sum(s * scores) / guess.temperature, (s.sum(axis=0) + guess.offsets / rows) * offsets
-        ]
-        return (guess.offsets @ guess.offsets / 2 - np.sum(targets * log_y)) / rows, slope
+        temperature, shifts = guess = unpacked(theta)
+        found: Any = sum(chunks.on_cores(lambda start: sums(guess, start), range(0, rows, size)))
+        value = found[0] - wanted_score / temperature + shifts @ (shifts / 2 - wanted)
+        in_offsets = (found[2:] - wanted + shifts) * unit * offsets
+        return value / rows, np.r_[(found[1] - wanted_score) / temperature, in_offsets] / rows
 
     bounds = [(-5, 8)] + [(None, None)] * classes
-    return unpacked(minimize(cost, np.zeros(1 + classes), jac=True, bounds=bounds).x)
+    found = minimize(cost, np.zeros(1 + classes), jac=True, bounds=bounds, tol=1e-7)
+    return unpacked(found.x)

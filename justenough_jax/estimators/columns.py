@@ -1,23 +1,20 @@
-"""One column of a mixed table: its cells, what has been counted of them, and its evidence.
+"""One column of a mixed table: its cells, and what has been counted of them.
 
-Words, categories and numbers are all counted alike, as a table of classes by *keys*. A key that
-training never saw, like a missing value, gives no evidence.
+Words, categories and numbers are all counted alike, as a sparse table of classes by *keys*. A key
+that training never saw, like a missing value, gives no evidence.
 """
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from scipy import sparse
 
 from justenough_jax.data import tokens
-from justenough_jax.estimators import binning
-from justenough_jax.kernels import moments, products, tables
-from justenough_jax.kernels.chunks import Scores
+from justenough_jax.estimators import binning, words
 from justenough_jax.kernels.moments import Moments
-from justenough_jax.kernels.products import Labels, Weights
-from justenough_jax.kernels.tables import Counts, LogTable
+from justenough_jax.kernels.products import Counts, Labels, Weights
 
 TEXT = ("multinomial", "complement", "bernoulli")
 NUMERIC = ("number", "gaussian", "binned")  # "number" is whichever of the other two fits
@@ -26,11 +23,15 @@ WEIGHTINGS = ("counts", "binary", "damped")
 
 
 class Cells(NamedTuple):
-    """Each row's count of each of the sorted `keys`. For a numeric column, just its `numbers`."""
+    """Each message's count of each of the sorted `keys`; or each row's number; or its key's place.
+
+    That place is −1 if the category is missing.
+    """
 
     keys: Sequence[Any]
-    matrix: sparse.csr_array | None
+    matrix: sparse.csr_array | None = None
     numbers: Float[np.ndarray, " rows"] | None = None
+    codes: Int[np.ndarray, " rows"] | None = None
 
     @classmethod
     def of_messages(cls, messages: Sequence[str]) -> "Cells":
@@ -40,22 +41,26 @@ class Cells(NamedTuple):
     def of_categories(cls, levels: Sequence[Any], codes: np.ndarray) -> "Cells":
         """Row i holds `levels[codes[i]]`. A level may recur, and is missing if it is None."""
         keys = sorted({level for level in levels if level is not None})
-        return cls(keys, one_hot(positions(levels, keys)[codes], len(keys)))
+        return cls(keys, codes=positions(levels, keys)[codes])
 
     @classmethod
     def of_numbers(cls, numbers: np.ndarray) -> "Cells":
-        return cls((), None, numbers)
+        return cls((), numbers=numbers)
 
     def take(self, rows: np.ndarray) -> "Cells":
         return Cells(self.keys, *(None if part is None else part[rows] for part in self[1:]))
 
+    def codes_among(self, known: Sequence[Any]) -> Int[np.ndarray, " rows"]:
+        return np.append(positions(self.keys, known), np.int32(-1))[self.codes]
+
 
 class Smoothing(NamedTuple):
-    """What is added to the counts: of categories and bins, and of words; and the variance floor."""
+    """What is added to the counts: of categories and bins, and of words; and `gaussian.fit`'s."""
 
     alpha: float = 1.0
     text_alpha: float = 1.0
     var_smoothing: float = 1e-9
+    widen_constants: bool = True
 
 
 class ColumnStatistics(NamedTuple):
@@ -67,7 +72,7 @@ class ColumnStatistics(NamedTuple):
     likelihood: str
     weighting: str
     keys: Sequence[Any]
-    counts: Counts
+    counts: sparse.csr_array
     documents: Float[np.ndarray, " classes"]
     moments: Moments | None = None
     dropped_bits: int = 0
@@ -80,30 +85,35 @@ class ColumnStatistics(NamedTuple):
         weighting: str,
         labels: Labels,
         classes: int,
-        weights: Weights,
+        weights: Weights = None,
     ) -> "ColumnStatistics":
-        keys: Any = cells.keys
+        each = np.ones(len(labels)) if weights is None else weights
+        if cells.matrix is not None:
+            matrix = words.weighted(cells.matrix, likelihood, weighting)
+            counts, documents = words.count(matrix, labels, classes, weights)
+            seen = np.flatnonzero(counts.sum(axis=0))
+            is_whole = len(seen) == len(cells.keys)
+            keys: Any = cells.keys if is_whole else [cells.keys[i] for i in seen]
+            return cls(
+                likelihood, weighting, keys, counts if is_whole else counts[:, seen], documents
+            )
+
         found, dropped_bits = None, 0
         if cells.numbers is None:
-            matrix = weighted(cells.matrix, likelihood, weighting)
+            counted = (cells.codes >= 0) & (each > 0)  # type: ignore[operator]
+            seen, codes = np.unique(cells.codes[counted], return_inverse=True)  # type: ignore[index]
+            keys = [cells.keys[i] for i in seen]
         else:
-            counted = ~np.isnan(cells.numbers) & (True if weights is None else weights > 0)
+            counted = ~np.isnan(cells.numbers) & (each > 0)
             dropped_bits = binning.bits_to_drop(np.unique(cells.numbers[counted]), 0)
-            keys, codes = np.unique(
-                binning.rounded(cells.numbers[counted], dropped_bits), return_inverse=True
-            )
-            places = np.full(len(labels), -1)
-            places[counted] = codes
-            matrix = one_hot(places, len(keys))
+            rounded = binning.rounded(cells.numbers[counted], dropped_bits)
+            keys, codes = np.unique(rounded, return_inverse=True)
             if likelihood != "binned":
-                found = Moments.of(cells.numbers.astype(float)[:, None], labels, classes, weights)
-        counts = products.class_totals(matrix, labels, classes, weights)
-        documents = np.bincount(
-            labels, (np.diff(matrix.indptr) > 0) * (1 if weights is None else weights), classes
-        )
-        seen = np.flatnonzero(counts.any(axis=0))
-        keys = keys if len(seen) == len(keys) else [keys[i] for i in seen]
-        return cls(likelihood, weighting, keys, counts[:, seen], documents, found, dropped_bits)
+                found = Moments.of(cells.numbers[:, None], labels, classes, weights)
+        labels, each = labels[counted], each[counted]
+        counts = sparse.csr_array((each, (labels, codes)), (classes, len(keys)))
+        documents = np.bincount(labels, each, classes)
+        return cls(likelihood, weighting, keys, counts, documents, found, dropped_bits)
 
     def merge(self, other: "ColumnStatistics") -> "ColumnStatistics":
         """What one batch holding the rows of both would have given."""
@@ -112,18 +122,17 @@ class ColumnStatistics(NamedTuple):
             dropped_bits = binning.bits_to_drop(np.sort(keys), dropped_bits)
             keys = binning.rounded(np.array(keys), dropped_bits).tolist()
         merged = sorted(dict.fromkeys(keys))
-        places, both = positions(keys, merged), np.hstack([self.counts, other.counts])
-        counts = np.stack([np.bincount(places, row, len(merged)) for row in both])
+        counts = realigned(sparse.hstack([self.counts, other.counts], "csr"), keys, merged)
+        counts.sum_duplicates()
         found = self.moments and other.moments and self.moments.merge(other.moments)
         documents = self.documents + other.documents
         return ColumnStatistics(*self[:2], merged, counts, documents, found, dropped_bits)
 
     def over_classes(self, change: Callable[[np.ndarray], np.ndarray]) -> "ColumnStatistics":
-        """With a change, such as `spread`, made to every array that has a row for each class."""
+        """With a linear change, such as `spread`, made to all that has a row for each class."""
+        counts = sparse.csr_array(change(np.eye(len(self.documents)))) @ self.counts
         found = self.moments and self.moments.over_classes(change)
-        return self._replace(
-            counts=change(self.counts), documents=change(self.documents), moments=found
-        )
+        return self._replace(counts=counts, documents=change(self.documents), moments=found)
 
     @property
     def chosen(self) -> str:
@@ -132,62 +141,25 @@ class ColumnStatistics(NamedTuple):
             return self.likelihood
         return "gaussian" if binning.looks_gaussian(np.array(self.keys), self.counts) else "binned"
 
-    def log_likelihood(self, cells: Cells, smoothing: Smoothing) -> Scores:
-        """log P(cell | c), up to a constant for each row."""
-        if self.moments is not None and cells.numbers is not None and self.chosen == "gaussian":
-            return moments.log_likelihood(
-                self.moments.fit(smoothing.var_smoothing), cells.numbers.astype(float)[:, None]
-            )
-        table, matrix = self.table(smoothing), self.matrix(cells)
-        scores = table.log_likelihood(matrix)
-        if table.absent is not None and cells.matrix is not None:
-            scores[np.diff(cells.matrix.indptr) == 0] = 0  # no message at all, so no word is absent
-        return scores
+    def categories(self) -> tuple[Counts, Callable[[Cells], np.ndarray]]:
+        """Each class's count of each category or bin, and what finds a cell's place among those."""
+        if self.likelihood not in NUMERIC:
+            return self.counts.toarray(), lambda cells: cells.codes_among(self.keys)
+        keys, (_, places, amounts) = np.array(self.keys, float), binning.entries(self.counts)
+        bins = binning.first_values(keys, np.bincount(places, amounts, len(keys)))
 
-    def table(self, smoothing: Smoothing) -> LogTable:
-        """The log likelihood of each key or, for numbers, of each bin."""
-        if self.likelihood in TEXT:
-            counts = [self.counts]
-            if self.likelihood == "bernoulli":
-                counts.append((self.documents[:, None] - self.counts).clip(0))
-            return tables.fit(self.likelihood, counts, smoothing.text_alpha)
-        binned = self.counts
-        if self.likelihood in NUMERIC and len(self.keys):
-            binned = np.add.reduceat(binned, np.searchsorted(self.keys, self._bins()), axis=1)
-        return tables.fit("categorical", [binned], smoothing.alpha)
+        def bin_of(numbers: Any) -> np.ndarray:
+            place = np.searchsorted(bins[1:], binning.rounded(numbers, self.dropped_bits), "right")
+            return np.where(np.isnan(numbers), -1, place).astype(np.int8)
+
+        merged = amounts, bin_of(keys)[places], self.counts.indptr
+        counts = sparse.csr_array(merged, (len(self.documents), len(bins))).toarray()
+        return counts, lambda cells: bin_of(cells.numbers)
 
     def matrix(self, cells: Cells) -> sparse.csr_array:
-        """The cells, with a column for each of the table's."""
-        if cells.numbers is not None:
-            bins = self._bins()
-            place = np.searchsorted(
-                bins[1:], binning.rounded(cells.numbers, self.dropped_bits), side="right"
-            )
-            return one_hot(
-                np.where(np.isnan(cells.numbers) | (len(bins) == 0), -1, place), len(bins)
-            )
-        return realigned(
-            weighted(cells.matrix, self.likelihood, self.weighting), cells.keys, self.keys
-        )
-
-    def _bins(self) -> np.ndarray:
-        return binning.first_values(np.array(self.keys, float), self.counts)
-
-
-def weighted(counts: Any, likelihood: str, weighting: str) -> sparse.csr_array:
-    """Words come in bursts, which naive Bayes would take for independent evidence.
-
-    "binary" counts a word once. "damped" takes log(1 + count), and scales each message to length 1.
-    """
-    if likelihood == "bernoulli" or weighting == "binary":
-        return products.entries(counts, lambda x: (x > 0).astype(np.float32))
-    if weighting == "counts":
-        return counts
-    logs = products.entries(counts, lambda x: np.log1p(x, dtype=np.float64))
-    lengths = np.sqrt(products.entries(logs, np.square).sum(axis=1))
-    return products.entries(
-        logs, lambda x: x / np.repeat(np.where(lengths > 0, lengths, 1), np.diff(logs.indptr))
-    )
+        """The messages, weighted, with a column for each of the keys."""
+        counts = words.weighted(cells.matrix, self.likelihood, self.weighting)
+        return realigned(counts, cells.keys, self.keys)
 
 
 def realigned(
@@ -208,13 +180,6 @@ def positions(keys: Sequence[Any], known: Sequence[Any]) -> np.ndarray:
     """Each key's place among the known keys, or −1."""
     place = {key: i for i, key in enumerate(known)}
     return np.array([place.get(key, -1) for key in keys], np.int32)
-
-
-def one_hot(codes: np.ndarray, width: int) -> sparse.csr_array:
-    """A row with a negative code is empty."""
-    known = codes >= 0
-    ones, ends = np.ones(known.sum(), np.float32), np.r_[0, np.cumsum(known)].astype(np.int32)
-    return sparse.csr_array((ones, codes[known].astype(np.int32), ends), shape=(len(codes), width))
 
 
 def spread(array: np.ndarray, places: np.ndarray, classes: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A trained classifier: one or more networks whose logits are averaged, and then calibrated."""
 
+from collections.abc import Callable
 from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
@@ -12,9 +13,17 @@ from jaxtyping import Array, ArrayLike, Float, Real
 from justenough_jax import devices
 from justenough_jax.estimators.calibration import Calibration
 from justenough_jax.kernels import chunks
-from justenough_jax.kernels.chunks import Scores
+from justenough_jax.kernels.chunks import Matrix, Resident, Scores
 from justenough_jax.network.forward import logits
 from justenough_jax.network.layers.dense import Params
+
+WORTH_A_COMPILED_CALL = 2**20  # multiplications
+IN_NUMPY: dict[str, Callable] = {
+    "relu": partial(np.maximum, 0),
+    "tanh": np.tanh,
+    "sigmoid": lambda n: np.tanh(n / 2) / 2 + 0.5,
+    "identity": np.asarray,
+}
 
 
 class Ensemble(NamedTuple):
@@ -33,12 +42,40 @@ class Ensemble(NamedTuple):
         """The members, one by one."""
         return [jax.tree.map(itemgetter(i), self.members) for i in range(len(self.members[0].bias))]
 
-    def scores(self, x: Real[np.ndarray, "rows inputs"]) -> Scores:
-        """The mean logits."""
-        members = devices.put(self.members)
-        return chunks.over_rows(
-            lambda x: mean_logits(members, x, self.input_scale, self.activation), x
-        )
+    def as_one_network(self) -> Params:
+        """Read-only layers that give the calibrated logits, or for two classes their difference."""
+        if len(self.members[0].bias) > 1:
+            raise AttributeError("An ensemble has several networks: see ensemble_.networks().")
+        *layers, last = self.networks()[0]
+        last = jax.tree.map(lambda x: x / np.float32(self.calibration.temperature), last)
+        layers.append(jax.tree.map(np.diff, last) if len(last.bias) == 2 else last)
+        layers[0] = layers[0]._replace(weights=layers[0].weights * np.float32(self.input_scale))
+        return jax.tree.map(lambda x: np.broadcast_to(x, x.shape), tuple(layers))
+
+    def resident(self) -> Resident:
+        return Resident((self.members, np.float32(self.input_scale)))
+
+    def scores(self, x: Matrix, resident: Resident | None = None) -> Scores:
+        """The mean logits. Keep `resident`, and the weights are sent to the device only once."""
+        if hasattr(x, "nnz"):
+            return np.mean(
+                [self._after_first_layer(x, i) for i in range(len(self.members[0].bias))], 0
+            )
+        work = x.shape[0] * sum(layer.weights.size for layer in self.members)
+        if work < WORTH_A_COMPILED_CALL and self.activation in IN_NUMPY and chunks.is_for_numpy(x):
+            a = x * np.float64(self.input_scale)
+            for weights, bias in self.members:
+                n = a @ weights + bias[:, None]
+                a = IN_NUMPY[self.activation](n)
+            return n.sum(axis=0) / len(n)
+        members, scale = (resident or self.resident()).beside(x)
+        return chunks.over_rows(lambda x: mean_logits(members, x, scale, self.activation), x)
+
+    def _after_first_layer(self, x: Matrix, member: int) -> Scores:
+        """SciPy multiplies sparse rows into the first layer, which the identity then replaces."""
+        first, *rest = jax.tree.map(itemgetter(slice(member, member + 1)), self.members)
+        identity = first._replace(weights=np.eye(first.bias.shape[1], dtype=np.float32)[None])
+        return self._replace(members=(identity, *rest)).scores(x @ first.weights[0])
 
     def log_probabilities(self, x: Real[np.ndarray, "rows inputs"]) -> Scores:
         return self.calibration.log_probabilities(self.scores(x))

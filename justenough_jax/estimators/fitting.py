@@ -1,4 +1,4 @@
-"""Fitting a classifier: bagged networks trained at once, and the best epoch kept."""
+"""The compiled steps of fitting a classifier: bagged networks, trained and measured all at once."""
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
@@ -8,33 +8,54 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Float, PRNGKeyArray
 
-from justenough_jax import devices, sampling
+from justenough_jax import devices
 from justenough_jax.estimators.ensemble import mean_logits
+from justenough_jax.estimators.feeding import Part
 from justenough_jax.information import softmax
-from justenough_jax.network import augment, descent, training
+from justenough_jax.network import augment, descent, loss_and_gradient, training
 from justenough_jax.network.costs import COSTS, one_hot
 from justenough_jax.network.layers.dense import Params, init
 from justenough_jax.network.tuned import one_at_a_time
 
-ClassWeights = Float[Array, " classes"] | None
+
+class Pace(NamedTuple):
+    """The numbers that steer the optimiser. They are traced, so a search over them compiles once.
+
+    `penalty` is the factor of ½ Σ W² in the cost, and `steps` the length of the schedule.
+    """
+
+    rate: Any
+    weight_decay: Any
+    penalty: Any
+    momentum: Any
+    beta_1: Any
+    beta_2: Any
+    epsilon: Any
+    steps: Any
 
 
 class Optimiser(NamedTuple):
     """How gradients are shaped into steps, with the peak rate and weight decay that suit that."""
 
-    shaping: Callable[[], optax.GradientTransformation]
+    shaping: Callable[[Pace], optax.GradientTransformation]
     rate: float
-    weight_decay: float
+    weight_decay: float = 0
+
+
+def _adam(pace: Pace) -> optax.GradientTransformation:
+    return optax.scale_by_adam(pace.beta_1, pace.beta_2, pace.epsilon)
 
 
 OPTIMISERS = {
-    "adamw": Optimiser(optax.scale_by_adam, 0.003, 0.05),
-    "adam": Optimiser(optax.scale_by_adam, 0.003, 0),
-    "rmsprop": Optimiser(optax.scale_by_rms, 0.001, 0),
-    "momentum": Optimiser(partial(optax.trace, decay=0.9), 0.05, 0),
-    "sgd": Optimiser(optax.identity, 0.3, 0),
+    "adamw": Optimiser(_adam, 0.003, 0.05),
+    "adam": Optimiser(_adam, 0.003),
+    "rmsprop": Optimiser(lambda pace: optax.scale_by_rms(eps=pace.epsilon), 0.001),
+    "momentum": Optimiser(lambda pace: optax.trace(pace.momentum), 0.05),
+    "nesterov": Optimiser(lambda pace: optax.trace(pace.momentum, nesterov=True), 0.05),
+    "sgd": Optimiser(lambda pace: optax.identity(), 0.3),
 }
 # Each maps how far training has got, in thousandths, to a share of the peak learning rate.
 SCHEDULES = {
@@ -44,215 +65,205 @@ SCHEDULES = {
 }
 
 
-class Hyperparameters(NamedTuple):
-    """Every choice that shapes the training. `augment` is the images' shape, or None for none."""
+class Design(NamedTuple):
+    """Every choice that compiled code is tied to. `augment` is the images' shape, or None.
+
+    Weights that do not `decay`, by either means, let single steps go in blocks.
+    """
 
     sizes: tuple[int, ...]
     activation: str
     cost: str
     optimiser: str
-    rate: float
     schedule: str
-    weight_decay: float
     batch_size: int
-    epochs: int
     label_smoothing: float
     dropout: float
     members: int
     input_scale: float
     augment: tuple[int, ...] | None
     bfloat16: bool
-
-
-class Part(NamedTuple):
-    """Rows as they are stored, and which of them each member trains on."""
-
-    x: Real[Array, "rows inputs"]
-    labels: Int[Array, " rows"]
-    bags: Int[Array, "members chosen"]
-
-
-class Validation(NamedTuple):
-    """The held-out rows."""
-
-    x: Real[Array, "rows inputs"]
-    labels: Int[Array, " rows"]
-
-
-class Fit(NamedTuple):
-    """Where training stands: each member's state, and the best ensemble so far."""
-
-    states: training.State
-    best: Params
-    best_score: Float[Array, ""]
+    decay: bool
 
 
 class Measures(NamedTuple):
-    """One epoch. The best is the one with the lowest `brier`, the validation squared error."""
+    """One epoch. `brier` is the validation squared error."""
 
     training_cost: Any
-    validation_cost: Any
-    validation_accuracy: Any
-    brier: Any
-
-
-def bags(
-    key: PRNGKeyArray, rows: Int[np.ndarray, " chosen"], members: int
-) -> Int[np.ndarray, "members chosen"]:
-    """A lone network sees every row. Each of several sees its own bootstrap sample: bagging."""
-    if members == 1:
-        return rows[None]
-    return rows[np.asarray(sampling.integers(key, (members, len(rows)), len(rows)))]
-
-
-def begin(key: PRNGKeyArray, steps_per_epoch: int, settings: Hyperparameters) -> Fit:
-    pace = {
-        "rate": settings.rate,
-        "weight_decay": settings.weight_decay,
-        "steps": settings.epochs * steps_per_epoch,
-    }
-    states = _first_states(key, jax.tree.map(np.float32, pace), _compiled_part(settings))
-    return Fit(states, states.params, devices.put(np.float32(np.inf)))
+    validation_cost: Any = np.nan
+    validation_accuracy: Any = np.nan
+    brier: Any = np.nan
 
 
 def advance(
-    fit: Fit,
-    parts: Iterable[Part],
-    validation: Validation,
-    class_weights: ClassWeights,
-    settings: Hyperparameters,
-) -> tuple[Fit, Measures]:
-    """One epoch of every member, and its score.
-
-    Data too large for the device comes in several parts.
-    """
-    states, settings, costs, sizes = fit.states, _compiled_part(settings), [], []
+    states: training.State, parts: Iterable[Part], pace: Pace, design: Design
+) -> tuple[training.State, float]:
+    """One epoch of every member, and the mean cost met on the way."""
+    totals = np.zeros(2)
     for part in parts:
-        states, cost = _learn(states, part, class_weights, settings)
-        costs.append(float(cost))  # waiting here keeps one part on the device at a time
-        sizes.append(part.bags.shape[1])
-    best, measures = _validate(
-        states.params, fit.best, fit.best_score, validation, class_weights, settings
+        states, found = _learn(states, part, pace, design)
+        totals += jax.device_get(found)  # waiting here keeps one part on the device at a time
+    return states, totals[0] / totals[1]
+
+
+def measure(members: Params, parts: Iterable[Part], design: Design) -> tuple[float, ...]:
+    """The ensemble's mean cost, accuracy and squared error."""
+    totals = sum(jax.device_get(_measure(members, part, design)).astype(float) for part in parts)
+    return tuple((totals[0] / totals[1]).tolist())  # type: ignore[index]
+
+
+def by_lbfgs(
+    members: Params, parts: list[Part], pace: Pace, design: Design, steps: int, tolerance: float
+) -> tuple[Params, list[float]]:
+    """A lone network after SciPy's L-BFGS on all the rows at once, and each step's cost."""
+    from scipy.optimize import minimize
+
+    shapes, tree = jax.tree.flatten(jax.device_get(members))
+    ends, costs = np.cumsum([x.size for x in shapes])[:-1], []
+
+    def unflattened(theta: np.ndarray) -> Params:
+        pairs = zip(np.split(theta.astype(np.float32), ends), shapes, strict=True)
+        return tree.unflatten(x.reshape(like.shape) for x, like in pairs)
+
+    def cost(theta: np.ndarray) -> tuple[float, np.ndarray]:
+        params = devices.put(unflattened(theta), devices.place_of(parts[0].x))
+        totals: Any = sum(
+            jax.device_get(_whole(params, x, pace, design)).astype(float) for x in parts
+        )
+        return totals[1] / totals[0], totals[2:] / totals[0]
+
+    def note(intermediate_result: Any) -> None:
+        costs.append(float(intermediate_result.fun))
+
+    start, options = (
+        np.concatenate(shapes, None, dtype=float),
+        {"maxiter": steps, "gtol": tolerance},
     )
-    return Fit(states, *best), Measures(
-        float(np.average(costs, weights=sizes)), *map(float, jax.device_get(measures))
-    )
+    found = minimize(cost, start, jac=True, method="L-BFGS-B", callback=note, options=options)
+    return unflattened(found.x), costs or [float(found.fun)]
 
 
-def first_cost(
-    fit: Fit, validation: Validation, class_weights: ClassWeights, settings: Hyperparameters
-) -> float:
-    """The validation cost of networks that have not been trained yet."""
-    _, (cost, _, _) = _validate(
-        fit.best, fit.best, fit.best_score, validation, class_weights, _compiled_part(settings)
-    )
-    return float(cost)
+@partial(jax.jit, static_argnames="design")
+def first_states(key: PRNGKeyArray, members: Params | None, design: Design) -> training.State:
+    """Each member's state before training: with these weights, or else with random ones."""
+
+    def one(key: PRNGKeyArray, params: Params | None) -> training.State:
+        init_key, step_key = jax.random.split(key)
+        params = params or init(init_key, design.sizes, jnp.float32)
+        return training.start(step_key, params, _recipe(design))
+
+    return devices.joined(jax.vmap(one)(jax.random.split(key, design.members), members))
 
 
-def _compiled_part(settings: Hyperparameters) -> Hyperparameters:
-    """The pace is kept in the optimiser's state, so that a search over it compiles only once.
-
-    Only single steps compile differently with no weight decay, since they can go in blocks.
-    """
-    may_decay = settings.weight_decay > 0 or settings.batch_size > 1
-    return settings._replace(rate=0, weight_decay=float(may_decay), epochs=0)
+def _is_weights(params: Params) -> Any:
+    return jax.tree.map(lambda leaf: leaf.ndim > 1, params)
 
 
 @lru_cache(maxsize=32)
-def _recipe(settings: Hyperparameters) -> training.Recipe:
-    def paced(rate: Array, weight_decay: Array, steps: Array) -> optax.GradientTransformation:
-        """Weight decay is decoupled from the gradient, and spares the biases."""
+def _recipe(design: Design) -> training.Recipe:
+    """The optimiser's state is a `Pace`, a count of the steps, and the state of its shaping."""
+    schedule = SCHEDULES[design.schedule]
+
+    def chained(pace: Pace) -> optax.GradientTransformation:
+        """The penalty is part of the gradient, and weight decay is not. Both spare the biases."""
         return optax.chain(
-            OPTIMISERS[settings.optimiser].shaping(),
-            optax.add_decayed_weights(
-                weight_decay, lambda params: jax.tree.map(lambda leaf: leaf.ndim > 1, params)
-            ),
-            optax.scale_by_schedule(
-                lambda step: -rate * SCHEDULES[settings.schedule](step / steps * 1000)
-            ),
+            optax.add_decayed_weights(pace.penalty, _is_weights),
+            OPTIMISERS[design.optimiser].shaping(pace),
+            optax.add_decayed_weights(pace.weight_decay, _is_weights),
         )
 
-    optimiser = optax.inject_hyperparams(paced)(rate=0.0, weight_decay=0.0, steps=1.0)
+    def begin(params: Params) -> tuple:
+        pace = Pace(*jnp.ones(len(Pace._fields), jnp.float32))
+        return pace, jnp.int32(0), chained(pace).init(params)
 
-    def rates(state: Any, steps: int) -> tuple[Array, Any]:
-        pace = state.hyperparams
-        shares = SCHEDULES[settings.schedule](
-            (state.count + jnp.arange(steps)) / pace["steps"] * 1000
-        )
-        return jnp.broadcast_to(pace["rate"] * shares, steps), state._replace(
-            count=state.count + steps
-        )
+    def rates(state: tuple, steps: int) -> tuple[Array, tuple]:
+        pace, count, inner = state
+        shares = schedule((count + jnp.arange(steps, dtype=jnp.float32)) / pace.steps * 1000)
+        return jnp.broadcast_to(pace.rate * shares, steps), (pace, count + steps, inner)
 
-    is_plain = settings.optimiser == "sgd" and not settings.weight_decay
-    if is_plain:
-        optimiser = one_at_a_time.PlainSGD(optimiser.init, optimiser.update, rates)
+    def update(gradient: Params, state: tuple, params: Params) -> tuple[Params, tuple]:
+        (rate,), (pace, count, inner) = rates(state, 1)
+        direction, inner = chained(pace).update(gradient, inner, params)
+        return optax.tree.scale(-rate.astype(jnp.float32), direction), (pace, count, inner)
 
-    def prepare(key: PRNGKeyArray, x: Array, labels: Array) -> tuple[Array, Array]:
-        x = x.astype(jnp.float32) * settings.input_scale
-        if settings.augment:
-            x = augment.distort(key, x.reshape(len(x), *settings.augment[:2], -1)).reshape(x.shape)
-        return x, one_hot(labels, settings.sizes[-1], settings.label_smoothing).astype(jnp.float32)
-
+    is_plain = design.optimiser == "sgd" and not design.decay
     return training.Recipe(
-        optimiser,
-        settings.batch_size,
-        settings.activation,
-        settings.cost,
-        dropout=settings.dropout,
-        prepare=prepare,
-        bfloat16=settings.bfloat16,
-        split=settings.members == 1,
+        one_at_a_time.PlainSGD(begin, update, rates)
+        if is_plain
+        else optax.GradientTransformation(begin, update),  # type: ignore[arg-type]
+        design.batch_size,
+        design.activation,
+        design.cost,
+        shuffle=False,  # the host does that sooner
+        dropout=design.dropout,
+        prepare=partial(_prepared, design),
+        bfloat16=design.bfloat16,
+        split=design.members == 1,
         descent=one_at_a_time.in_blocks if is_plain else descent.in_batches,
     )
 
 
-@partial(jax.jit, static_argnames="settings")
-def _first_states(
-    key: PRNGKeyArray, pace: dict[str, Array], settings: Hyperparameters
-) -> training.State:
-    def one(key: PRNGKeyArray) -> training.State:
-        init_key, order_key = jax.random.split(key)
-        state = training.start(
-            order_key, init(init_key, settings.sizes, jnp.float32), _recipe(settings)
-        )
-        return state._replace(optimiser_state=state.optimiser_state._replace(hyperparams=pace))
-
-    return jax.vmap(one)(jax.random.split(key, settings.members))
+def _prepared(
+    design: Design, key: PRNGKeyArray | None, x: Array, labels: Array
+) -> tuple[Array, Array]:
+    x = x.astype(jnp.float32) * design.input_scale
+    if design.augment and key is not None:
+        x = augment.distort(key, x.reshape(len(x), *design.augment[:2], -1)).reshape(x.shape)
+    return x, one_hot(labels, design.sizes[-1], design.label_smoothing).astype(jnp.float32)
 
 
-@partial(jax.jit, static_argnames="settings")
+def _penalty(params: Params, pace: Pace) -> Float[Array, ""]:
+    return pace.penalty / 2 * sum(jnp.sum(layer.weights**2) for layer in params)
+
+
+def _weights(part: Part) -> tuple[Array, Array]:
+    """For each stored row, whether the first member takes it, and its weight."""
+    is_listed = jnp.arange(part.order.shape[1]) < part.count
+    is_taken = jnp.zeros(len(part.x), jnp.float32).at[part.order[0]].add(is_listed)
+    return is_taken, is_taken if part.importance is None else is_taken * part.importance
+
+
+@partial(jax.jit, static_argnames="design")
 def _learn(
-    states: training.State, part: Part, class_weights: ClassWeights, settings: Hyperparameters
+    states: training.State, part: Part, pace: Pace, design: Design
 ) -> tuple[training.State, Array]:
     """Devices share the batches of a lone network, and the members of an ensemble."""
-    importance = None if class_weights is None else class_weights[part.labels]
+    recipe = _recipe(design)
 
-    def epoch(state: training.State, bag: Array) -> tuple[training.State, Array]:
-        return training.epoch(state, part.x, part.labels, _recipe(settings), bag, importance)
+    def epoch(state: training.State, order: Array) -> tuple[training.State, Array]:
+        state = state._replace(optimiser_state=(pace, *state.optimiser_state[1:]))
+        data = descent.Data(part.x, part.labels, order, part.importance, part.count)
+        state, cost = recipe.descent(state, data, recipe)
+        return state, cost + _penalty(state.params, pace)
 
-    if (
-        settings.members == 1
-    ):  # batched products are slower than plain ones, even for a batch of one
-        alone = epoch(*jax.tree.map(lambda leaf: leaf[0], (states, part.bags)))
+    if design.members == 1:  # batched products are slower than plain ones, even in a batch of one
+        alone = epoch(*jax.tree.map(lambda leaf: leaf[0], (states, part.order)))
         states, costs = jax.tree.map(lambda leaf: leaf[None], alone)
     else:
-        states, costs = jax.vmap(epoch)(*devices.split((states, part.bags)))
-    return devices.joined((states, costs.mean()))
+        states, costs = jax.vmap(epoch)(*devices.split((states, part.order)))
+    return devices.joined((states, jnp.stack([costs.mean(), 1]) * part.count))
 
 
-@partial(jax.jit, static_argnames="settings")
-def _validate(
-    members: Params,
-    best: Params,
-    best_score: Array,
-    held: Validation,
-    class_weights: ClassWeights,
-    settings: Hyperparameters,
-) -> tuple[tuple[Params, Array], tuple[Array, Array, Array]]:
-    n = mean_logits(members, held.x, settings.input_scale, settings.activation)
-    t = one_hot(held.labels, settings.sizes[-1], settings.label_smoothing).astype(n.dtype)
-    weights = None if class_weights is None else class_weights[held.labels]
-    brier = jnp.average(jnp.sum((softmax(n) - t) ** 2, axis=1), weights=weights)
-    cost = jnp.average(COSTS[settings.cost].value(n, t), weights=weights)
-    kept = optax.tree.where(brier < best_score, (members, brier), (best, best_score))
-    return kept, (cost, jnp.mean(n.argmax(axis=1) == held.labels), brier)
+@partial(jax.jit, static_argnames="design")
+def _measure(members: Params, part: Part, design: Design) -> Float[Array, "2 3"]:
+    """The sums behind `measure`, and what to divide them by."""
+    x, t = _prepared(design, None, part.x, part.labels)
+    n, (is_taken, weights) = mean_logits(members, x, 1.0, design.activation), _weights(part)
+    is_right, squares = n.argmax(axis=1) == part.labels, jnp.sum((softmax(n) - t) ** 2, axis=1)
+    each = jnp.stack([COSTS[design.cost].value(n, t), is_right, squares])
+    weights = jnp.stack([weights, is_taken, weights])
+    return devices.joined(jnp.stack([weights * each, weights]).sum(axis=2))
+
+
+@partial(jax.jit, static_argnames="design")
+def _whole(members: Params, part: Part, pace: Pace, design: Design) -> Float[Array, " numbers"]:
+    """The rows' weight, and that times their cost and each entry of its gradient."""
+    params, (_, weights) = jax.tree.map(lambda leaf: leaf[0], members), _weights(part)
+    x, t = _prepared(design, None, part.x, part.labels)
+    value, gradient = loss_and_gradient(
+        params, x, t, activation=design.activation, cost=design.cost, row_weights=weights
+    )
+    penalised = optax.add_decayed_weights(pace.penalty, _is_weights)
+    gradient, _ = penalised.update(gradient, penalised.init(params), params)
+    numbers, _ = ravel_pytree((jnp.float32(1), value + _penalty(params, pace), gradient))
+    return devices.joined(weights.sum() * numbers)

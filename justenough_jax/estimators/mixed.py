@@ -1,19 +1,18 @@
-"""Naive Bayes column by column: for categories, and for tables that mix in text and numbers."""
+"""Naive Bayes column by column: for tables that mix text, categories and numbers."""
 
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_array, validate_data
 
 from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError, Question
 from justenough_jax.data import kinds
 from justenough_jax.data.table import Column, DataTable
-from justenough_jax.estimators import columns
+from justenough_jax.estimators import frames
 from justenough_jax.estimators.columns import (
     LIKELIHOODS,
     NUMERIC,
@@ -22,9 +21,9 @@ from justenough_jax.estimators.columns import (
     Cells,
     Smoothing,
 )
-from justenough_jax.estimators.mixed_statistics import MixedStatistics
+from justenough_jax.estimators.mixed_statistics import MixedModel, MixedStatistics
 from justenough_jax.estimators.naive_bayes import NaiveBayes
-from justenough_jax.kernels import products, tables
+from justenough_jax.kernels import products
 from justenough_jax.kernels.chunks import Scores
 from justenough_jax.kernels.products import Labels, Weights
 
@@ -45,6 +44,7 @@ class MixedNB(NaiveBayes):
         alpha: float = 1.0,
         text_alpha: float | None = None,
         var_smoothing: float = 1e-9,
+        widen_constants: bool = True,
         weighting: str = "counts",
         fit_prior: bool = True,
         class_prior: Any = None,
@@ -53,6 +53,7 @@ class MixedNB(NaiveBayes):
         self.alpha = alpha
         self.text_alpha = text_alpha
         self.var_smoothing = var_smoothing
+        self.widen_constants = widen_constants
         self.weighting = weighting
         self.fit_prior = fit_prior
         self.class_prior = class_prior
@@ -77,13 +78,13 @@ class MixedNB(NaiveBayes):
             self.fields_: dict[str, kinds.Field | None] = {}
         if sparse.issparse(X):
             x = sparse.csr_array(super()._checked(X, reset))
-            checks.within("In a sparse matrix, a count", np.nan_to_num(x.data), 0)
+            checks.within("In a sparse matrix, a count", np.nan_to_num(x.data), 0, 1e300)
             table = {"words": Cells(range(x.shape[1]), products.entries(x, np.nan_to_num))}
             chosen = {"words": asked.get("words", "multinomial")}
         else:
             table, chosen = {}, {}
             known = [] if reset else list(self.statistics_.columns.items())
-            for position, (name, values) in enumerate(_columns(self, X, reset)):
+            for position, (name, values) in enumerate(frames.columns(self, X, reset)):
                 if reset:
                     chosen[name] = asked.get(name) or asked.get(str(position)) or ""
                     if not chosen[name]:
@@ -108,91 +109,13 @@ class MixedNB(NaiveBayes):
     def _count(self, x: Any, labels: Labels, classes: int, weights: Weights) -> MixedStatistics:
         return MixedStatistics.learn(x[0], x[1], self.weighting, labels, classes, weights)
 
-    def _log_likelihood(self, x: Any) -> Scores:
+    def _model(self) -> MixedModel:
         text_alpha = self.alpha if self.text_alpha is None else self.text_alpha
-        return self.statistics_.log_likelihood(
-            x[0], Smoothing(self.alpha, text_alpha, self.var_smoothing)
-        )
+        smoothing = Smoothing(self.alpha, text_alpha, self.var_smoothing, self.widen_constants)
+        return MixedModel(self.statistics_.columns, smoothing)
 
-
-class CategoricalNB(NaiveBayes):
-    """Categories, as codes or as text. One that training never saw gives no evidence.
-
-    As in scikit-learn, codes are taken to run from 0, so a gap among them is a possible category.
-    """
-
-    def __init__(
-        self,
-        *,
-        alpha: float = 1.0,
-        fit_prior: bool = True,
-        class_prior: Any = None,
-        min_categories: Any = None,
-    ) -> None:
-        self.alpha = alpha
-        self.fit_prior = fit_prior
-        self.class_prior = class_prior
-        self.min_categories = min_categories
-
-    @property
-    def n_categories_(self) -> np.ndarray:
-        def values(keys: Any) -> int:
-            are_codes = all(map(str.isdecimal, keys))
-            return 1 + max(map(int, keys), default=0) if are_codes else len(keys)
-
-        found = [values(column.keys) for column in self.statistics_.columns.values()]
-        return np.maximum(found, 0 if self.min_categories is None else self.min_categories)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = tags.input_tags.categorical = True
-        return tags
-
-    def _checked(self, X: Any, reset: bool) -> dict[str, Cells]:
-        found = enumerate(_columns(self, X, reset))
-        return {str(i): _cells(name, values, "categorical") for i, (name, values) in found}
-
-    def _count(self, x: Any, labels: Labels, classes: int, weights: Weights) -> MixedStatistics:
-        likelihoods = dict.fromkeys(x, "categorical")
-        return MixedStatistics.learn(x, likelihoods, "counts", labels, classes, weights)
-
-    def _log_likelihood(self, x: Any) -> Scores:
-        each = zip(self.statistics_.columns.items(), self.n_categories_, strict=True)
-        return sum(  # type: ignore[return-value]
-            tables.fit("categorical", [column.counts], self.alpha, values).log_likelihood(
-                columns.realigned(x[name].matrix, x[name].keys, column.keys)
-            )
-            for (name, column), values in each
-        )
-
-
-def _columns(estimator: NaiveBayes, X: Any, reset: bool) -> Iterator[tuple[str, Any]]:
-    """Each column: numbers if it has a numeric type, or else objects, with None for missing."""
-    if hasattr(X, "iloc") and X.ndim == 2 and X.size:
-        validate_data(estimator, X, skip_check_array=True, reset=reset)
-        for position, name in enumerate(X.columns):
-            series = X.iloc[:, position]
-            if series.dtype.kind in "mM":
-                days = series.dt.as_unit("ms").array.asi8 / 864e5
-                yield str(name), np.where(series.isna(), np.nan, days)
-            elif isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
-                yield str(name), series.to_numpy()
-            else:
-                cells: Any = np.where(series.isna(), None, series.astype(object))
-                if series.dtype.name == "category":
-                    cells = np.array([x if x is None else _key(x) for x in cells], object)
-                yield str(name), cells
-        return
-    options: dict[str, Any] = {"accept_sparse": "csc", "dtype": None, "ensure_all_finite": False}
-    x = check_array(
-        np.array(X, object) if isinstance(X, list) else X, estimator=estimator, **options
-    )
-    validate_data(estimator, X if hasattr(X, "columns") else x, skip_check_array=True, reset=reset)
-    for position in range(x.shape[1]):
-        values = x[:, [position]].toarray()[:, 0] if sparse.issparse(x) else x[:, position]
-        if values.dtype.kind not in "iuf":
-            values = np.where(values != values, None, values.astype(object))
-        yield str(position), values
+    def _log_likelihood(self, model: MixedModel, x: Any) -> Scores:
+        return model.log_likelihood(x[0])
 
 
 def _guess(name: str, values: np.ndarray, is_category: bool) -> tuple[str, kinds.Field | None]:
@@ -236,12 +159,4 @@ def _cells(name: str, values: np.ndarray, likelihood: str) -> Cells:
         if np.isinf(found).any():
             raise InputError(f"Column {name!r} holds infinity.")
         return Cells.of_numbers(found)
-    levels, codes = values, np.arange(len(values))
-    if values.dtype != object:
-        levels, codes = np.unique(values, return_inverse=True)
-    return Cells.of_categories([None if x is None or x != x else _key(x) for x in levels], codes)
-
-
-def _key(value: Any) -> str:
-    """3 and 3.0 are one category, since one missing value turns integers into floats."""
-    return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
+    return frames.categories(values)

@@ -2,50 +2,51 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache
 from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
 from jaxtyping import Float
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.metaestimators import available_if
 
-from justenough_jax import devices
 from justenough_jax._support import checks
 from justenough_jax._support.errors import Diverged, InputError
 from justenough_jax.data import splits
-from justenough_jax.estimators import calibration, fitting
-from justenough_jax.estimators.base import Classifier
+from justenough_jax.estimators import calibration, fitting, planning
+from justenough_jax.estimators.base import Classifier, Labels
 from justenough_jax.estimators.ensemble import Ensemble
-from justenough_jax.network import ACTIVATIONS, training
+from justenough_jax.estimators.feeding import Feed
+from justenough_jax.estimators.fitting import Measures
+from justenough_jax.kernels import chunks
+from justenough_jax.kernels.chunks import Matrix, Scores
+from justenough_jax.network import training
+from justenough_jax.network.layers.dense import Params
 from justenough_jax.sampling import key_from_seed
 
-STEPS = 9000
-FEWEST_EPOCHS = 3
-MOST_EPOCHS = 200
-AUGMENTED_EPOCHS = 4
-MOST_VALIDATION_ROWS = 5000
 FEWEST_TO_CALIBRATE = 10
-MOST_PARAMETERS = 100_000_000
 EXPLODED = 100  # a cost this many times the first has diverged, even if it is still finite
-DTYPES = [np.float32, np.uint8]
+SLOWEST_RATE = 1e-6
 
 
 class Progress(NamedTuple):
-    """All that is needed to carry on after an epoch."""
+    """All that is needed to carry on after an epoch. `kept` is the best ensemble so far."""
 
-    fit: fitting.Fit
-    history: tuple[fitting.Measures, ...]
+    states: training.State
+    kept: Params
+    history: tuple[Measures, ...]
 
 
 class MLPClassifier(Classifier):
     """Parameters that scikit-learn's `MLPClassifier` also has mean the same here. See the manual.
 
-    A share of the rows validates: it picks the best epoch, and the temperature that makes the
-    probabilities honest. Inputs should be scaled to about 1, beforehand or with `input_scale`.
+    By default a share of the rows validates: it picks the best epoch, and the temperature that
+    makes the probabilities honest. Scale the inputs to about 1, beforehand or with `input_scale`.
     """
 
     def __init__(
@@ -53,12 +54,28 @@ class MLPClassifier(Classifier):
         hidden_layer_sizes: Sequence[int] | int = (128, 64),
         activation: str = "relu",
         *,
-        cost: str = "xe",
         solver: str = "adamw",
+        alpha: float | None = None,
+        batch_size: int | str = 128,
+        learning_rate: str | None = None,
         learning_rate_init: float | None = None,
-        schedule: str = "one-cycle",
-        batch_size: int = 128,
+        power_t: float = 0.5,
         max_iter: int | None = None,
+        shuffle: bool = True,
+        random_state: Any = None,
+        tol: float | None = None,
+        verbose: bool = False,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        early_stopping: bool | str | None = None,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: int | None = None,
+        cost: str = "xe",
+        schedule: str | None = None,
         weight_decay: float | None = None,
         label_smoothing: float = 0.0,
         dropout: float = 0.0,
@@ -67,17 +84,31 @@ class MLPClassifier(Classifier):
         augment: Sequence[int] | None = None,
         input_scale: float = 1.0,
         bfloat16: bool = False,
-        validation_fraction: float = 0.1,
-        random_state: Any = None,
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
         self.activation = activation
-        self.cost = cost
         self.solver = solver
-        self.learning_rate_init = learning_rate_init
-        self.schedule = schedule
+        self.alpha = alpha
         self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.learning_rate_init = learning_rate_init
+        self.power_t = power_t
         self.max_iter = max_iter
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.tol = tol
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.momentum = momentum
+        self.nesterovs_momentum = nesterovs_momentum
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.beta_1 = beta_1
+        self.beta_2 = beta_2
+        self.epsilon = epsilon
+        self.n_iter_no_change = n_iter_no_change
+        self.cost = cost
+        self.schedule = schedule
         self.weight_decay = weight_decay
         self.label_smoothing = label_smoothing
         self.dropout = dropout
@@ -86,162 +117,218 @@ class MLPClassifier(Classifier):
         self.augment = augment
         self.input_scale = input_scale
         self.bfloat16 = bfloat16
-        self.validation_fraction = validation_fraction
-        self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Train, and keep the best epoch. If training diverges after a good epoch, warn."""
-        for _ in self.epochs(X, y):
-            pass
-        if self.advice_:
-            warnings.warn(self.advice_, ConvergenceWarning, stacklevel=2)
-        return self
+        """Train. If training diverges after a good epoch, keep the best before that, and warn."""
+        return self._run(self.epochs(X, y))
+
+    @available_if(lambda self: self.solver != "lbfgs")
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """One more pass, over all these rows. The first call must name all the classes."""
+        if planning.stopping_of(self) is True:
+            raise InputError("partial_fit does not support early_stopping=True.")
+        if classes is None and not hasattr(self, "ensemble_"):
+            raise InputError("classes must be passed on the first call to partial_fit.")
+        return self._run(self._epochs(X, y, None, classes, is_partial=True))
 
     def epochs(
         self, X: Any, y: Any, restore: Callable[[Progress], Progress] | None = None
     ) -> Iterator[Progress]:
         """`fit`, pausing after each epoch. `restore` turns the starting point into a saved one."""
-        X, y = validate_data(self, X, y, dtype=DTYPES, ensure_min_samples=2)
-        labels, seed = self._learn_classes(y), self._seed()
-        if len(self.classes_) < 2:
-            raise InputError("There is only one class, so there is nothing to tell apart.")
-        checks.within("validation_fraction", self.validation_fraction, 0, 0.49)
-        share = min(self.validation_fraction, MOST_VALIDATION_ROWS / len(X))
-        kept, held = splits.hold_out(labels, share, seed)
-        self.hyperparameters_ = settings = self._hyperparameters(len(kept), X.shape[1])
-        checked = held if len(held) else kept[:MOST_VALIDATION_ROWS]
-        validation, weights = devices.put(
-            (fitting.Validation(X[checked], labels[checked]), self._class_weights(y))
-        )
-        state_key, bag_key = jax.random.split(key_from_seed(seed))
-        parts, steps = _parts(bag_key, X, labels, kept, settings)
+        return self._epochs(X, y, restore, None, is_partial=False)
 
-        progress = Progress(fitting.begin(state_key, steps, settings), ())
-        limit = EXPLODED * max(fitting.first_cost(progress.fit, validation, weights, settings), 1)
-        progress, self.advice_ = restore(progress) if restore else progress, ""
-        while len(progress.history) < settings.epochs:
-            fit, measures = fitting.advance(progress.fit, parts(), validation, weights, settings)
-            if self._diverged(measures, progress.history, limit):
-                break
-            progress = Progress(fit, (*progress.history, measures))
-            yield progress
-        self._finish(progress, X[held], labels[held])
-
-    def predict_proba(self, X: Any) -> Float[np.ndarray, "rows classes"]:
-        """The calibrated probability of each class."""
+    def predict_proba(self, X: Any) -> Scores:
         return np.exp(self.predict_log_proba(X))
 
-    def predict_log_proba(self, X: Any) -> Float[np.ndarray, "rows classes"]:
-        check_is_fitted(self, "ensemble_")
-        return self.ensemble_.log_probabilities(validate_data(self, X, dtype=DTYPES, reset=False))
+    def predict_log_proba(self, X: Any) -> Scores:
+        scores = self._scores(X)
+        return self.ensemble_.calibration.log_probabilities(scores)
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self._scores(X).argmax(axis=1)
+        return self.classes_[best]
+
+    @property
+    def coefs_(self) -> list[Float[np.ndarray, "fan_in fan_out"]]:
+        """Each layer's weights, to be read. As in scikit-learn, two classes have one output."""
+        return [layer.weights for layer in self.ensemble_.as_one_network()]  # type: ignore[misc]
+
+    @property
+    def intercepts_(self) -> list[Float[np.ndarray, " fan_out"]]:
+        return [layer.bias for layer in self.ensemble_.as_one_network()]  # type: ignore[misc]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _run(self, epochs: Iterator[Progress]) -> Self:
+        for progress in epochs:
+            if self.verbose:
+                cost = progress.history[-1].training_cost
+                print(f"Iteration {len(progress.history)}, loss = {cost:.8f}")
+        if self.advice_:
+            warnings.warn(self.advice_, ConvergenceWarning, stacklevel=3)
+        return self
+
+    def _epochs(
+        self, X: Any, y: Any, restore: Callable | None, classes: Any, is_partial: bool
+    ) -> Iterator[Progress]:
+        goes_on = (is_partial or self.warm_start) and hasattr(self, "ensemble_")
+        x, seed = self._inputs(X, reset=not goes_on), self._seed()
+        found, labels = self._labels(
+            y, x.shape[0], self.classes_ if goes_on and classes is None else classes
+        )
+        if len(found) < 2:
+            raise InputError("There is only one class, so there is nothing to tell apart.")
+        if goes_on and not np.array_equal(found, self.classes_):
+            raise InputError(f"The classes must stay as they were: {self.classes_}.")
+        rows, held = np.arange(len(labels)), np.arange(0)
+        if not is_partial and (share := planning.validation_share(self, len(labels))):
+            rows, held = splits.hold_out(labels, share, seed)
+        plan = planning.plan(self, max(len(rows), 1), x.shape[1], len(found), is_partial)
+        design, importance = plan.design, self._importance(found, labels)
+        bags = rows[None]
+        if design.members > 1:  # each sees its own bootstrap sample: bagging
+            bags = np.random.default_rng(seed).choice(rows, (design.members, len(rows)))
+        feed = Feed(x, labels, importance, bags, design.batch_size)
+        self.plan_, self.advice_ = plan, ""
+        first = self._start(seed, feed, goes_on, is_partial)
+        if self.solver == "lbfgs":
+            limits = plan.epochs, plan.patience.tolerance  # type: ignore[union-attr]
+            pace = feed.send(_in_float32(plan.pace))
+            kept, costs = fitting.by_lbfgs(
+                first.kept, list(feed.parts(None)), pace, design, *limits
+            )
+            last = Progress(first.states, kept, (*first.history, *map(Measures, costs)))
+        else:
+            validation = None
+            if plan.stopping and not is_partial:  # with no rows to spare, some do both jobs
+                validation = feed.of(held if len(held) else rows[: planning.MOST_VALIDATION_ROWS])
+            last = restore(first) if restore else first
+            stop = len(first.history) + (1 if is_partial else plan.epochs)
+            for last in self._trained(first, last, stop, feed, validation, seed):  # noqa: B020
+                yield last
+        self.classes_, self.n_iter_ = found, len(last.history) - len(first.history)
+        self._finish(last, chunks.take(x, held) if len(held) else None, labels[held])
+
+    def _start(self, seed: int, feed: Feed, goes_on: bool, is_partial: bool) -> Progress:
+        """A partial fit keeps the optimiser's state too, if that is of the same optimiser."""
+        design, members = self.plan_.design, self.ensemble_.members if goes_on else None
+        if goes_on and (design.sizes, design.members) != (self._design.sizes, self._design.members):
+            raise InputError("To go on training, the networks' sizes must stay as they were.")
+        if goes_on and is_partial and design.optimiser == self._design.optimiser:
+            states = feed.send(self._states)
+        else:
+            states = fitting.first_states(*feed.send((key_from_seed(seed), members)), design)
+            self.t_: int = self.t_ if goes_on else 0
+        return Progress(states, states.params, self.history_ if goes_on else ())
+
+    def _trained(
+        self,
+        first: Progress,
+        now: Progress,
+        stop: int,
+        feed: Feed,
+        validation: Feed | None,
+        seed: int,
+    ) -> Iterator[Progress]:
+        """Each epoch, until there have been `stop`, or training stalls or diverges."""
+        plan, (states, kept, history), since = self.plan_, now, len(first.history)
+        rate, best = plan.pace.rate, max(map(plan.score, history[since:]), default=-np.inf)
+        gains = [-np.inf if validation else -epoch.training_cost for epoch in history]
+
+        @cache
+        def limit() -> float:
+            """At the start, Σ W² is less than twice the layers' sizes."""
+            cost, *_ = fitting.measure(first.kept, (validation or feed).parts(None), plan.design)
+            return EXPLODED * max(cost, 1) + plan.pace.penalty * sum(plan.design.sizes)
+
+        paced = lru_cache(1)(lambda rate: feed.send(_in_float32(plan.pace._replace(rate=rate))))
+        while len(history) < stop:
+            if plan.policy == "invscaling":
+                rate = plan.pace.rate / (self.t_ + 1) ** self.power_t
+            rng = np.random.default_rng([seed, len(history)]) if self.shuffle else None
+            states, cost = fitting.advance(states, feed.parts(rng), paced(rate), plan.design)
+            checked = (
+                fitting.measure(states.params, validation.parts(None), plan.design)
+                if validation
+                else ()
+            )
+            if not all(map(math.isfinite, (cost, *checked))) or (
+                cost > EXPLODED and cost > limit()
+            ):
+                self._diverged(cost, history)
+                return
+            history, self.t_ = (*history, Measures(cost, *checked)), self.t_ + feed.bags.shape[1]
+            if not validation or plan.score(history[-1]) > best:
+                kept, best = states.params, plan.score(history[-1])
+            yield Progress(states, kept, history)
+            gains.append(history[-1].validation_accuracy if plan.stopping is True else -cost)
+            if plan.patience and plan.patience.has_run_out(gains, since):
+                if plan.policy != "adaptive" or rate <= SLOWEST_RATE:
+                    return
+                rate, since = rate / 5, len(history)
+
+    def _diverged(self, cost: float, history: Sequence[Measures]) -> None:
+        self.advice_ = (
+            f"Training diverged in epoch {len(history) + 1}: the cost reached {cost:.3g}. Try a "
+            f"learning rate below {self.plan_.pace.rate / 10:g}."
+        )
+        if not history:
+            raise Diverged(f"{self.advice_} No epoch gave a model to keep.")
+
+    def _finish(self, last: Progress, held: Matrix, labels: Labels) -> None:
+        plan, self.history_ = self.plan_, last.history
+        design, scores = (
+            plan.design,
+            np.nan_to_num(list(map(plan.score, last.history)), nan=-np.inf),
+        )
+        self._states, self._design = last.states._replace(params=last.kept), design
+        self.loss_curve_ = [epoch.training_cost for epoch in last.history]
+        self.loss_, self.best_loss_ = self.loss_curve_[-1], min(self.loss_curve_)
+        is_validated = np.isfinite(scores[-1])
+        self.best_epoch_ = 1 + int(scores.argmax()) if is_validated else len(scores)
+        accuracies = [epoch.validation_accuracy for epoch in last.history]
+        self.validation_scores_ = accuracies if is_validated else None
+        self.best_validation_score_ = accuracies[self.best_epoch_ - 1] if is_validated else None
+        is_binary, self.n_layers_ = design.sizes[-1] == 2, len(design.sizes)
+        self.n_outputs_, self.out_activation_ = (
+            (1, "logistic") if is_binary else (design.sizes[-1], "softmax")
+        )
+        plain, members = calibration.Calibration.none(design.sizes[-1]), jax.device_get(last.kept)
+        found = Ensemble(members, design.activation, design.cost, design.input_scale, plain)
+        self._resident = found.resident()
+        if plan.stopping == planning.KEEP_BEST and len(labels) >= FEWEST_TO_CALIBRATE:
+            scores = found.scores(held, self._resident)
+            found = found._replace(calibration=calibration.fit(scores, labels, offsets=False))
+        self.ensemble_ = found
+
+    def _scores(self, X: Any) -> Scores:
+        self._require_fitted()
+        return self.ensemble_.scores(self._inputs(X, reset=False), self._resident)
+
+    def _inputs(self, X: Any, reset: bool) -> Matrix:
+        """Images of bytes stay bytes, and a JAX array stays as it is."""
+        x = self._matrix(X, reset)
+        if not isinstance(x, jax.Array) and x.dtype != np.uint8:
+            with np.errstate(over="ignore"):
+                x = x.astype(np.float32, copy=False)
+        checks.finite("X, in float32,", x.data if sparse.issparse(x) else x)
+        return x
 
     def _seed(self) -> int:
         if isinstance(self.random_state, int | np.integer):
             return checks.whole_number("The seed", self.random_state, 0, 2**64 - 1)
         return int(check_random_state(self.random_state).randint(2**31))
 
-    def _class_weights(self, y: np.ndarray) -> np.ndarray | None:
+    def _importance(self, classes: np.ndarray, labels: Labels) -> np.ndarray | None:
         if self.class_weight is None:
             return None
-        weights = compute_class_weight(self.class_weight, classes=self.classes_, y=y)
+        weights = compute_class_weight(self.class_weight, classes=classes, y=classes[labels])
         checks.within("A class's weight", weights, 1e-12, 1e12)
-        return np.float32(weights / weights[np.searchsorted(self.classes_, y)].mean())  # type: ignore[return-value]
-
-    def _hyperparameters(self, rows: int, inputs: int) -> fitting.Hyperparameters:
-        hidden = [
-            checks.whole_number("A layer's size", n) for n in np.atleast_1d(self.hidden_layer_sizes)
-        ]
-        sizes = inputs, *hidden, len(self.classes_)
-        members = checks.whole_number("The number of networks", self.n_estimators, high=1000)
-        parameters = members * sum(map(math.prod, zip(sizes, sizes[1:], strict=False)))  # noqa: RUF007
-        checks.whole_number("The number of weights", parameters, high=MOST_PARAMETERS)
-        activation = "sigmoid" if self.activation == "logistic" else self.activation
-        checks.choice("activation", activation, ACTIVATIONS)
-        checks.choice("cost", self.cost, dict.fromkeys(("xe", "tse")))  # those that give logits
-        checks.choice("schedule", self.schedule, fitting.SCHEDULES)
-        usual = checks.choice("optimiser", self.solver, fitting.OPTIMISERS)
-        rate = usual.rate if self.learning_rate_init is None else self.learning_rate_init
-        decay = usual.weight_decay if self.weight_decay is None else self.weight_decay
-        checks.within("The learning rate", rate, 1e-12, 1e30)
-        checks.within("Weight decay", decay, 0, 1e6)
-        checks.within("Label smoothing", self.label_smoothing, 0, 0.9)
-        checks.within("Dropout", self.dropout, 0, 0.95)
-        if self.augment and (math.prod(self.augment) != inputs or min(self.augment[:2]) < 2):
-            raise InputError(f"Images of shape {self.augment} do not have {inputs} values.")
-
-        batch_size = min(checks.whole_number("The batch size", self.batch_size), rows)
-        epochs = self.max_iter
-        if epochs is None:  # a small set needs many passes to make enough steps
-            epochs = STEPS // training.steps_per_epoch(rows, batch_size)
-            epochs = min(max(epochs, FEWEST_EPOCHS), MOST_EPOCHS)
-            epochs *= AUGMENTED_EPOCHS if self.augment else 1
-        return fitting.Hyperparameters(
-            sizes=sizes,
-            activation=activation,
-            cost=self.cost,
-            optimiser=self.solver,
-            rate=float(rate),
-            schedule=self.schedule,
-            weight_decay=float(decay),
-            batch_size=batch_size,
-            epochs=checks.whole_number("The number of epochs", epochs, high=100_000),
-            label_smoothing=float(self.label_smoothing),
-            dropout=float(self.dropout),
-            members=members,
-            input_scale=float(self.input_scale),
-            augment=tuple(self.augment) if self.augment else None,
-            bfloat16=bool(self.bfloat16),
-        )
-
-    def _diverged(
-        self, measures: fitting.Measures, history: Sequence[fitting.Measures], limit: float
-    ) -> bool:
-        if np.isfinite(measures).all() and measures.training_cost <= limit:
-            return False
-        self.advice_ = (
-            f"Training diverged in epoch {len(history) + 1}: the cost reached "
-            f"{measures.training_cost:.3g}. Try a learning rate below "
-            f"{self.hyperparameters_.rate / 10:g}."
-        )
-        if not history:
-            raise Diverged(f"{self.advice_} No epoch gave a model to keep.")
-        return True
-
-    def _finish(self, progress: Progress, x: np.ndarray, labels: np.ndarray) -> None:
-        settings, self.history_ = self.hyperparameters_, progress.history
-        self.n_iter_ = len(self.history_)
-        self.best_epoch_ = 1 + int(np.argmin([measures.brier for measures in self.history_]))
-        plain = calibration.Calibration.none(len(self.classes_))
-        members = jax.device_get(progress.fit.best)
-        found = Ensemble(members, settings.activation, settings.cost, settings.input_scale, plain)
-        if len(x) >= FEWEST_TO_CALIBRATE:
-            found = found._replace(
-                calibration=calibration.fit(found.scores(x), labels, offsets=False)
-            )
-        self.ensemble_ = found
+        return (weights[labels] / weights[labels].mean()).astype(np.float32)
 
 
-def _parts(
-    key: jax.Array,
-    x: np.ndarray,
-    labels: np.ndarray,
-    rows: np.ndarray,
-    settings: fitting.Hyperparameters,
-) -> tuple[Callable[[], Iterable[fitting.Part]], int]:
-    """What gives an epoch's parts, and an epoch's steps. Data that fits stays on the device."""
-    count = max(1, math.ceil(x.nbytes / devices.memory_budget()))
-    if count == 1:
-        whole = fitting.Part(*devices.put((x, labels, fitting.bags(key, rows, settings.members))))
-        return lambda: [whole], training.steps_per_epoch(len(rows), settings.batch_size)
-    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
-    mixed = rng.permutation(rows)  # they may be sorted
-    shares = [np.sort(share) for share in np.array_split(mixed, min(count, len(rows)))]
-
-    def stream() -> Iterator[fitting.Part]:
-        for i, share in enumerate(shares):
-            bags = fitting.bags(jax.random.fold_in(key, i), np.arange(len(share)), settings.members)
-            yield fitting.Part(*devices.put((x[share], labels[share], bags)))
-
-    return stream, sum(
-        training.steps_per_epoch(len(share), settings.batch_size) for share in shares
-    )
+def _in_float32(pace: fitting.Pace) -> fitting.Pace:
+    return fitting.Pace(*np.array(pace, np.float32))

@@ -1,32 +1,36 @@
 """Naive Bayes for matrices of one kind of feature. Each gives the textbook posterior."""
 
+import pickle
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float
 from scipy import sparse
 from sklearn.utils import Tags
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d, validate_data
 
 from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
-from justenough_jax.estimators.base import Classifier, readable
+from justenough_jax.devices import namespace
+from justenough_jax.estimators.base import Classifier, row_weights
 from justenough_jax.estimators.columns import spread
-from justenough_jax.information import log_softmax, softmax
-from justenough_jax.kernels import moments, products, tables
-from justenough_jax.kernels.chunks import Scores
-from justenough_jax.kernels.moments import Moments
-from justenough_jax.kernels.products import Labels, Matrix, Weights
-from justenough_jax.kernels.tables import Counts, LogTable
+from justenough_jax.information import log_normalised
+from justenough_jax.kernels import products, tables
+from justenough_jax.kernels.chunks import Matrix, Scores
+from justenough_jax.kernels.moments import Density, Moments
+from justenough_jax.kernels.products import Counts, Labels, Weights
+from justenough_jax.kernels.tables import LogTable
+from justenough_jax.naive_bayes.counting import log_frequencies
+
+SMOOTHING = "alpha", "text_alpha", "var_smoothing"
+OTHER_SETTINGS = "class_prior", "fit_prior", "min_categories", "norm", "priors", "widen_constants"
 
 
 class NaiveBayes(Classifier):
     """What all the likelihoods share. Fitting in batches equals fitting at once.
 
-    A subclass says how to check X, how to count a batch, and how to score one.
+    A subclass says how to check X, count a batch, smooth the counts into a model, and score rows.
     """
 
     class_count_: Float[np.ndarray, " classes"]
@@ -42,21 +46,21 @@ class NaiveBayes(Classifier):
 
     def predict_joint_log_proba(self, X: Any) -> Scores:
         """log P(c) + log P(x | c), up to a constant for each row."""
-        return self._posterior(X, None)
+        return self._posterior(X, np.asarray)
 
     def predict_log_proba(self, X: Any) -> Scores:
-        return self._posterior(X, log_softmax)
+        return self._posterior(X, log_normalised)
 
     def predict_proba(self, X: Any) -> Scores:
-        return self._posterior(X, softmax)
+        return self._posterior(X, lambda joint: np.exp(log_normalised(joint)))
 
     def predict(self, X: Any) -> np.ndarray:
-        best = self.predict_joint_log_proba(X).argmax(axis=1)
+        best = self._posterior(X, lambda joint: joint.argmax(axis=1))
         return self.classes_[best]
 
     @property
     def class_log_prior_(self) -> Float[np.ndarray, " classes"]:
-        return tables.log_prior(self._prior_weights())
+        return log_frequencies(self._prior_weights())  # type: ignore[arg-type,return-value]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -64,28 +68,16 @@ class NaiveBayes(Classifier):
         return tags
 
     def _absorb(self, X: Any, y: Any, classes: Any, sample_weight: Any, first: bool) -> Self:
-        if y is None:
-            raise InputError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
-        y = column_or_1d(y, warn=True)
-        assert_all_finite(y, input_name="y")
-        if y.dtype.kind not in "biu":  # whole numbers are always labels
-            check_classification_targets(y)
         x = self._checked(X, reset=first)
-        if len(y) != (X if hasattr(X, "shape") else np.asarray(X, object)).shape[0]:
-            raise InputError("X and y have different numbers of rows.")
-        weights = None if sample_weight is None else _checked_weights(sample_weight, len(y))
-        if classes is not None and not np.isin(y, classes).all():
-            raise InputError(f"y holds a label that is not among the classes, {classes}.")
-        for name in ("alpha", "text_alpha", "var_smoothing"):
+        rows = (X if hasattr(X, "shape") else np.asarray(X, object)).shape[0]
+        known, labels = self._labels(y, rows, classes)
+        weights = row_weights(sample_weight, rows)
+        for name in SMOOTHING:
             if getattr(self, name, None) is not None:
                 checks.within(name, getattr(self, name), 0, 1e100)
-
-        present, codes = np.unique(y, return_inverse=True)
-        known = present if classes is None else np.unique(classes)
-        known = known if first else np.union1d(known, self.classes_)
-        labels = np.searchsorted(known, present)[codes]
+        if not first:
+            own, known = known, np.union1d(known, self.classes_)
+            labels = np.searchsorted(known, own).astype(np.int32)[labels]
         found = self._count(x, labels, len(known), weights)
         sizes = np.bincount(labels, weights, len(known)).astype(float)
         if not first:
@@ -94,13 +86,23 @@ class NaiveBayes(Classifier):
             )
             found, sizes = self._merged(found, widened), widened(self.class_count_) + sizes
         self.statistics_, self.class_count_, self.classes_ = found, sizes, known
+        self._models: dict[bytes, Any] = {}
         self._prior_weights()  # so that bad priors are refused now
         return self
 
-    def _posterior(self, X: Any, then: Callable | None) -> Scores:
-        check_is_fitted(self, "class_count_")
+    def _posterior(self, X: Any, then: Callable) -> Any:
+        """The model is kept from call to call, until a parameter changes."""
+        self._require_fitted()
         x = self._checked(X, reset=False)
-        return tables.bayes(self.class_log_prior_, self._log_likelihood(x), then)
+        key = pickle.dumps([getattr(self, name, None) for name in SMOOTHING + OTHER_SETTINGS])
+        if (fitted := self._models.get(key)) is None:
+            self._models.clear()
+            fitted = self._models[key] = self._log_prior_in_use(), self._model()
+        return tables.bayes(fitted[0], self._log_likelihood(fitted[1], x), then)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return {**state, "_models": {}} if "_models" in state else state
 
     def _prior_weights(self) -> Float[np.ndarray, " classes"]:
         """A class with no rows yet has no likelihood, and so probability 0 whatever its prior."""
@@ -114,15 +116,15 @@ class NaiveBayes(Classifier):
             )
         return prior * seen
 
+    def _log_prior_in_use(self) -> Float[np.ndarray, " classes"]:
+        return self.class_log_prior_
+
     def _given_prior(self) -> Any:
         return getattr(self, "class_prior", None)
 
     def _checked(self, X: Any, reset: bool) -> Any:
-        return self._matrix(X, reset, finite="allow-nan")
-
-    def _matrix(self, X: Any, reset: bool, finite: str | bool = False) -> Matrix:
-        x = validate_data(self, X, accept_sparse="csr", ensure_all_finite=finite, reset=reset)
-        return readable(x)
+        """A bad value shows in the sums, so there is no need to pass over the rows for it."""
+        return self._matrix(X, reset)
 
     def _count(self, x: Any, labels: Labels, classes: int, weights: Weights) -> Any:
         raise NotImplementedError
@@ -131,27 +133,26 @@ class NaiveBayes(Classifier):
         """The statistics so far and the `new`. `widened` makes room in an array for new classes."""
         return self.statistics_.over_classes(widened).merge(new)
 
-    def _log_likelihood(self, x: Any) -> Scores:
+    def _model(self) -> Any:
         raise NotImplementedError
 
-
-def _checked_weights(sample_weight: Any, rows: int) -> Float[np.ndarray, " rows"]:
-    weights = np.asarray(sample_weight, float)
-    if weights.shape not in ((), (rows,)) or not weights.any():
-        raise InputError(f"sample_weight must be {rows} weights, one for each row, not all zero.")
-    checks.within("A row's weight", weights, 0, 1e100)
-    return np.broadcast_to(weights, rows).copy()
+    def _log_likelihood(self, model: Any, x: Any) -> Scores:
+        return model.log_likelihood(x)
 
 
 class GaussianNB(NaiveBayes):
     """Normal features.
 
-    The variance floor is `var_smoothing` times each feature's *own* variance.
+    The variance floor is `var_smoothing` times each feature's *own* variance. With
+    `widen_constants`, a feature that is constant in a class of n rows gets that variance / (n + 1).
     """
 
-    def __init__(self, *, priors: Any = None, var_smoothing: float = 1e-9) -> None:
+    def __init__(
+        self, *, priors: Any = None, var_smoothing: float = 1e-9, widen_constants: bool = True
+    ) -> None:
         self.priors = priors
         self.var_smoothing = var_smoothing
+        self.widen_constants = widen_constants
 
     @property
     def theta_(self) -> Counts:
@@ -159,7 +160,7 @@ class GaussianNB(NaiveBayes):
 
     @property
     def var_(self) -> Counts:
-        model = self.statistics_.fit(self.var_smoothing)
+        model = self.statistics_.fit(self.var_smoothing, self.widen_constants)
         return np.where(model.varies, model.variance, 0)
 
     @property
@@ -169,14 +170,10 @@ class GaussianNB(NaiveBayes):
     def _given_prior(self) -> Any:
         return self.priors
 
-    def _checked(self, X: Any, reset: bool) -> Matrix:
-        """Infinity shows in the sums, so there is no need to pass over the rows to look for it."""
-        return self._matrix(X, reset)
-
     _count = staticmethod(Moments.of)
 
-    def _log_likelihood(self, x: Matrix) -> Scores:
-        return moments.log_likelihood(self.statistics_.fit(self.var_smoothing), x)
+    def _model(self) -> Density:
+        return Density(self.statistics_.fit(self.var_smoothing, self.widen_constants))
 
 
 class _WordCounts(NaiveBayes):
@@ -197,7 +194,7 @@ class _WordCounts(NaiveBayes):
 
     @property
     def feature_log_prob_(self) -> Counts:
-        return self._table().present
+        return self._model().present
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -208,7 +205,7 @@ class _WordCounts(NaiveBayes):
     def _merged(self, new: list[Counts], widened: Callable) -> list[Counts]:
         return [widened(old) + more for old, more in zip(self.statistics_, new, strict=True)]
 
-    def _table(self) -> LogTable:
+    def _model(self) -> LogTable:
         return tables.fit(self.likelihood, self.statistics_, self.alpha)
 
 
@@ -217,22 +214,24 @@ class MultinomialNB(_WordCounts):
 
     likelihood = "multinomial"
 
-    def _checked(self, X: Any, reset: bool) -> Matrix:
-        x = self._matrix(X, reset)
-        values = x.data if sparse.issparse(x) else x
-        if np.fmin.reduce(values, axis=None, initial=0) < 0:
-            raise InputError(
+    def _count(self, x: Matrix, labels: Labels, classes: int, weights: Weights) -> list[Counts]:
+        totals = products.class_totals(x, labels, classes, weights)
+        if not np.isfinite(totals).all():
+            raise self._bad_counts(x)
+        return [totals]
+
+    def _log_likelihood(self, model: LogTable, x: Matrix) -> Scores:
+        scores = model.log_likelihood(x)
+        if np.isnan(scores[0, 0]):
+            raise self._bad_counts(x)
+        return scores
+
+    def _bad_counts(self, x: Matrix) -> InputError:
+        if (np.asarray(x.data if sparse.issparse(x) else x) < 0).any():
+            return InputError(
                 f"Negative values in data passed to {type(self).__name__}: these are counts."
             )
-        if np.fmax.reduce(values, axis=None, initial=0) == np.inf:
-            raise InputError("A count must not be infinity.")
-        return x
-
-    def _count(self, x: Matrix, labels: Labels, classes: int, weights: Weights) -> list[Counts]:
-        return [products.class_totals(x, labels, classes, weights)]
-
-    def _log_likelihood(self, x: Matrix) -> Scores:
-        return self._table().log_likelihood(x)
+        return InputError("A count must not be infinity, or too large to add up.")
 
 
 class ComplementNB(MultinomialNB):
@@ -254,15 +253,13 @@ class ComplementNB(MultinomialNB):
         super().__init__(alpha=alpha, fit_prior=fit_prior, class_prior=class_prior)
         self.norm = norm
 
-    def _table(self) -> LogTable:
-        weights = super()._table().present
-        return LogTable(weights / weights.sum(axis=1, keepdims=True) if self.norm else weights)
+    def _model(self) -> LogTable:
+        table = super()._model()
+        return LogTable(table.present / table.present.sum(axis=1)[:, None]) if self.norm else table
 
-    def _log_likelihood(self, x: Matrix) -> Scores:
-        scores = super()._log_likelihood(x)
-        if self.class_prior is None:
-            scores -= np.nan_to_num(self.class_log_prior_, neginf=0)
-        return scores
+    def _log_prior_in_use(self) -> Float[np.ndarray, " classes"]:
+        is_given = self.class_prior is not None
+        return self.class_log_prior_ if is_given else np.where(self.class_count_ > 0, 0, -np.inf)
 
 
 class BernoulliNB(_WordCounts):
@@ -281,23 +278,38 @@ class BernoulliNB(_WordCounts):
         super().__init__(alpha=alpha, fit_prior=fit_prior, class_prior=class_prior)
         self.binarize = binarize
 
-    def _checked(self, X: Any, reset: bool) -> tuple[Matrix, Matrix | None]:
-        """Which entries are present, and which are unknown."""
-        x, threshold = super()._checked(X, reset), self.binarize or 0
+    def _checked(self, X: Any, reset: bool) -> Matrix:
+        x = self._matrix(X, reset)
         if sparse.issparse(x):
-            checks.within("For sparse input, binarize", threshold, 0)
-            x = x if x.has_canonical_format else sparse.csr_array(x.tocoo())
-        has_gaps = np.isnan(x.data if sparse.issparse(x) else x).any()
-        unknown = products.entries(x, np.isnan) if has_gaps else None
-        return products.entries(x, lambda values: values > threshold), unknown
+            checks.within("For sparse input, binarize", self.binarize or 0, 0)
+            return x if x.has_canonical_format else sparse.csr_array(x.tocoo())
+        return x
 
-    def _count(self, x: Any, labels: Labels, classes: int, weights: Weights) -> list[Counts]:
-        present = products.class_totals(x[0], labels, classes, weights)
-        unknown = 0 if x[1] is None else products.class_totals(x[1], labels, classes, weights)
-        return [
-            present,
-            (np.bincount(labels, weights, classes)[:, None] - present - unknown).clip(0),
-        ]
+    def _count(self, x: Matrix, labels: Labels, classes: int, weights: Weights) -> list[Counts]:
+        totals = partial(products.class_totals, x, labels, classes, weights)
+        present, unknown = (read and totals(read) for read in self._readings(x))
+        sizes = np.bincount(labels, weights, classes)[:, None]
+        return [present, (sizes - present - (0 if unknown is None else unknown)).clip(0)]
 
-    def _log_likelihood(self, x: Any) -> Scores:
-        return self._table().log_likelihood(*x)
+    def _log_likelihood(self, model: LogTable, x: Matrix) -> Scores:
+        return model.log_likelihood(x, *self._readings(x))
+
+    def _readings(self, x: Matrix) -> tuple[Any, Any]:
+        """How to tell the entries that are present and, if there are any, the unknown ones."""
+        values, present = x.data if sparse.issparse(x) else x, _Above(float(self.binarize or 0))
+        if values.dtype.kind in "biu" or np.isfinite(checks.extremes(values)).all():
+            return present, None
+        if np.isinf(np.asarray(values, float)).any():
+            raise InputError("X must not hold infinity.")
+        return present, _is_missing
+
+
+class _Above(NamedTuple):
+    threshold: float
+
+    def __call__(self, x: Any) -> Any:
+        return (x > self.threshold).astype(float)
+
+
+def _is_missing(x: Any) -> Any:
+    return namespace(x).isnan(x).astype(float)

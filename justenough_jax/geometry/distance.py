@@ -1,6 +1,7 @@
 """The p-norm, and how distances between random points concentrate."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,13 +10,13 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Real
 from justenough_jax import montecarlo
 from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
-from justenough_jax.devices import as_real
+from justenough_jax.devices import as_real, namespace
 
 
 def norm(x: Real[ArrayLike, "*batch d"], p: float = 2) -> Float[Array, "*batch"]:
     """‖x‖ₚ = (Σ |xᵢ|ᵖ)^(1/p), for any p > 0 up to and including infinity.
 
-    The largest entry is factored out, so that no power overflows or vanishes.
+    The entries are scaled by about the largest, so that no power overflows or vanishes.
 
     >>> print(norm([3, 4]), norm([3, 4], p=1), norm([3, 4], p=1000))
     5.0 7.0 4.0
@@ -23,23 +24,26 @@ def norm(x: Real[ArrayLike, "*batch d"], p: float = 2) -> Float[Array, "*batch"]
     if not p > 0:
         raise InputError(f"p must be above 0, not {p}.")
     sizes = jnp.abs(as_real(x))
+    wide = sizes.astype(jnp.promote_types(sizes.dtype, jnp.float32))
+    return norm_of_sizes(wide, p).astype(sizes.dtype)
+
+
+def norm_of_sizes(sizes: Any, p: float) -> Any:
+    """The arithmetic of `norm`, from each |xᵢ|, in NumPy for a NumPy array."""
+    xp = namespace(sizes)
     if p == 1:
         return sizes.sum(axis=-1)
     largest = sizes.max(axis=-1)
     if p == math.inf:
         return largest
-    unit = jnp.where(largest == 0, 1, largest)
+    unit = xp.where(largest == 0, 1, largest)
     if p == 2:  # a power of two divides exactly, so whole-number distances that tie still tie
-        unit = _power_of_two_below(unit)
-    powers = jnp.sum((sizes / unit[..., None]) ** (2 if p == 2 else p), axis=-1)
-    powers = jnp.where(largest == 0, 1, powers)  # the root's slope is infinite at 0
-    return jnp.where(largest == 0, 0, unit * (jnp.sqrt(powers) if p == 2 else powers ** (1 / p)))
-
-
-def _power_of_two_below(x: Float[Array, "*batch"]) -> Float[Array, "*batch"]:
-    """x with the bits of its fraction cleared."""
-    kind = jnp.finfo(x.dtype)
-    return (x.view(f"uint{kind.bits}") >> kind.nmant << kind.nmant).view(x.dtype)
+        most = jnp.finfo(sizes.dtype).maxexp
+        far, step = 2.0 ** (most // 4), 2.0 ** (5 * most // 8)
+        unit = xp.where(unit > far, step, xp.where(unit < 1 / far, 1 / step, xp.ones_like(unit)))
+    powers = xp.sum((sizes / unit[..., None]) ** (2 if p == 2 else p), axis=-1)
+    powers = xp.where(largest == 0, 1, powers)  # the root's slope is infinite at 0
+    return xp.where(largest == 0, 0, unit * (xp.sqrt(powers) if p == 2 else powers ** (1 / p)))
 
 
 def corner_distance(epsilon: ArrayLike, d: ArrayLike, p: ArrayLike = 2) -> Float[Array, "..."]:

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, Integer, Real
 
+from justenough_jax import devices
 from justenough_jax._support import checks
 from justenough_jax.devices import as_real, fits_float32
 from justenough_jax.geometry.distance import norm
@@ -40,8 +41,9 @@ def search(points: Points, queries: Queries, k: int, p: float = 2) -> Neighbours
     >>> print(search([[20010103], [20010101]], [20010100], k=2).distances)
     [1. 3.]
     """
-    points, queries = checks.array(points), checks.array(queries)
-    k, valid = checks.neighbours(points, queries, k)
+    points, queries = (x if isinstance(x, Array) else checks.array(x) for x in (points, queries))
+    k = checks.neighbours(points, queries, k)
+    valid = checks.finite("The points", points) * checks.finite("The queries", queries)
     rows = queries.reshape(-1, points.shape[1])
     distances, indices = _search(_as_terms(points), _as_terms(rows), k, p)
     shape = *queries.shape[:-1], k
@@ -55,17 +57,30 @@ def vote(labels: Integer[ArrayLike, " k"], classes: int) -> Float[Array, " class
     changes nothing. The winner's share is raised by a hair, which makes it the argmax.
     """
     valid = checks.labels(labels, classes).min()
-    labels = jnp.asarray(labels)
-    votes = as_real(jnp.zeros(classes, jnp.int32).at[labels].add(1))
-    winner = labels[votes[labels].argmax()]
-    tied = jnp.sum(votes == votes.max()) > 1
-    votes = votes.at[winner].multiply(1 + TIE_BREAK * tied)
-    return valid * votes / votes.sum()
+    labels = jnp.asarray(labels)[None]
+    return valid * tally(labels, jnp.ones(labels.shape), classes)[0]
+
+
+def tally(
+    labels: Integer[ArrayLike, "queries k"], weights: Float[ArrayLike, "queries k"], classes: int
+) -> Float[ArrayLike, "queries classes"]:
+    """`vote`, for many queries and neighbours of any weight, in NumPy for NumPy's arrays."""
+    xp = devices.namespace(labels, weights)
+    labels, weights = xp.asarray(labels), xp.asarray(weights)
+    rows = xp.arange(len(labels))[:, None]
+    votes = devices.bincount(
+        (rows * classes + labels).ravel(), weights.ravel(), rows.size * classes
+    )
+    votes = votes.reshape(-1, classes)
+    winner = labels[rows, votes[rows, labels].argmax(axis=1, keepdims=True)]
+    is_tied = (votes == votes[rows, winner]).sum(axis=1, keepdims=True) > 1
+    votes = xp.where(is_tied & (xp.arange(classes)[None] == winner), votes * (1 + TIE_BREAK), votes)
+    return votes / votes.sum(axis=1, keepdims=True)
 
 
 def _as_terms(x: Any) -> tuple[Any, ...]:
     """Arrays that JAX can hold, and that add up to x. Three float32s have a float64's digits."""
-    if not checks.is_known(x) or jnp.result_type(float) == np.float64 or fits_float32(x):
+    if isinstance(x, Array) or jnp.result_type(float) == np.float64 or fits_float32(x):
         return (x,)
     checks.within(
         "In float32, a coordinate's size", abs(x).max(), 0, float(np.finfo(np.float32).max)
@@ -79,7 +94,9 @@ def _as_terms(x: Any) -> tuple[Any, ...]:
 @partial(jax.jit, static_argnames=("k", "p"))
 def _search(points: tuple[Array, ...], queries: tuple[Array, ...], k: int, p: float) -> Neighbours:
     total, d = points[0].shape
-    block = min(total, max(k, min(POINTS_AT_ONCE, NUMBERS_AT_ONCE // d)))
+    scale = devices.chunk_scale()
+    numbers = NUMBERS_AT_ONCE * scale**3  # an accelerator sums the differences without storing them
+    block = min(total, max(k, min(POINTS_AT_ONCE * scale, numbers // d)))
     dtype = jnp.promote_types(jnp.result_type(points[0], as_real(queries[0])), jnp.float32)
 
     def nearest(query: tuple[Array, ...]) -> Neighbours:
@@ -97,4 +114,4 @@ def _search(points: tuple[Array, ...], queries: tuple[Array, ...], k: int, p: fl
         nobody = Neighbours(jnp.full(k, jnp.inf, dtype), jnp.arange(k, dtype=jnp.int32))
         return jax.lax.scan(absorb, nobody, jnp.arange(0, total, block, dtype=jnp.int32))[0]
 
-    return jax.lax.map(nearest, queries, batch_size=max(1, NUMBERS_AT_ONCE // (block * d)))
+    return jax.lax.map(nearest, queries, batch_size=max(1, numbers // (block * max(d, scale * 4))))

@@ -1,29 +1,163 @@
-"""Run a compiled function over any number of rows, in bounded memory and with few compilations."""
+"""Run a function over any number of rows, in bounded memory, where the rows are.
 
-import threading
-from collections.abc import Callable
-from functools import partial
+The function is written once, on `devices.namespace`. The host's rows on a lone CPU go to NumPy, a
+cacheful at a time on every core, and nothing is compiled. Any others go to the device under `jit`,
+in chunks of a few fixed sizes, so that a new number of rows seldom compiles.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Float
 
 from justenough_jax import devices
 
-SMALLEST = 256
-SCORES_AT_ONCE = 2**17
+SMALLEST = 16
+NUMBERS_IN_CACHE = 2**18
+NUMBERS_ON_A_DEVICE = 2**21  # times `devices.chunk_scale`
 
+Matrix = Any  # (rows, features): NumPy's, JAX's, or SciPy's in CSR form
 Scores = Float[np.ndarray, "rows classes"]
 
 
-def padded_size(size: int, growth: int = 4) -> int:
-    """The next of 256, 1024, 4096, … Compiled code is tied to a shape, so shapes are rounded up."""
+class Resident:
+    """Fitted arrays, which are copied to a device when it first needs them, and then stay there."""
+
+    def __init__(self, arrays: Any) -> None:
+        self.arrays = arrays
+        self.copies: dict[Any, Any] = {}
+
+    def beside(self, x: Matrix) -> Any:
+        place = devices.place_of(x)
+        if place not in self.copies:
+            with jax.enable_x64(True):
+                self.copies[place] = devices.put(self.arrays, place)
+        return self.copies[place]
+
+    def __reduce__(self) -> tuple:
+        return Resident, (self.arrays,)
+
+
+def is_for_numpy(x: Matrix) -> bool:
+    return not isinstance(x, jax.Array) and devices.is_lone_cpu()
+
+
+def sender(x: Matrix) -> Callable[[Any], Any]:
+    """What takes arrays to x for one compiled call. From NumPy to a CPU, `jit` is quicker at it."""
+    return (
+        (lambda arrays: arrays)
+        if is_for_numpy(x)
+        else partial(devices.put, place=devices.place_of(x))
+    )
+
+
+def padded_size(size: int) -> int:
+    """The next of 16, 64, 256, … Compiled code is tied to a shape, so shapes are rounded up."""
     padded = SMALLEST
     while padded < size:
-        padded *= growth
+        padded *= 4
     return padded
+
+
+def rows_at_once(x: Matrix, numbers_in_a_row: int, at_least: int = 1) -> int:
+    numbers = NUMBERS_IN_CACHE if is_for_numpy(x) else NUMBERS_ON_A_DEVICE * devices.chunk_scale()
+    return 1 << max(numbers // max(numbers_in_a_row, 1), 2 * at_least).bit_length() - 1
+
+
+def mapped(function: Callable, fitted: Resident, x: Matrix, chunk: int, **options: Any) -> Any:
+    """`function(fitted, x, **options)`, for one that treats each row by itself, as NumPy's."""
+    if is_for_numpy(x):
+        run = partial(function, fitted.arrays, **options)
+        return gathered(lambda start: run(dense(x[start : start + chunk])), x.shape[0], chunk)
+    with jax.enable_x64(True):
+        return over_rows(partial(_mapped, (function, *options.items()), fitted.beside(x)), x, chunk)
+
+
+def summed(function: Callable, fitted: Any, arrays: tuple, chunk: int, **options: Any) -> Any:
+    """The sum of `function(fitted, *arrays, **options)` over the chunks, as NumPy's.
+
+    The last chunk may be filled up with rows of zeros, so one of the arrays should be weights.
+    """
+    x, rows = arrays[0], arrays[0].shape[0]
+    if is_for_numpy(x):
+
+        def on_one_core(starts: range) -> np.ndarray:
+            total = 0
+            for start in starts:
+                pieces = (each if each is None else each[start : start + chunk] for each in arrays)
+                total += function(fitted, *map(dense, pieces), **options)
+            return np.asarray(total)
+
+        starts = range(0, rows, chunk)
+        shares = min(devices.MOST_THREADS, len(starts))  # the same sums, whatever the cores
+        return sum(on_cores(on_one_core, (starts[i::shares] for i in range(shares))))
+    size, send, total = min(chunk, padded_size(rows)), sender(x), None
+    arrays = tuple(np.ones(rows, bool) if each is None else each for each in arrays)
+    with jax.enable_x64(True):
+        add = partial(_added, (function, *options.items()), send(fitted))
+        for start in range(0, rows, size):
+            pieces = send([_chunk(each, start, size) for each in arrays])
+            total = add(jax.block_until_ready(total), pieces)  # or chunks pile up
+        return jax.device_get(total)
+
+
+def over_rows(function: Callable, x: Matrix, chunk: int = 4096, beside: Matrix = None) -> Any:
+    """A compiled function of each row, as NumPy's. The last chunk is filled up with zeros."""
+    size, send = min(chunk, padded_size(x.shape[0])), sender(x if beside is None else beside)
+
+    fetch = np.asarray if is_for_numpy(x) else jax.device_get
+
+    def run(start: int) -> Any:
+        return jax.tree.map(fetch, function(send(_chunk(x, start, size))))
+
+    return gathered(run, x.shape[0], size)
+
+
+def gathered(run: Callable[[int], Any], rows: int, size: int) -> Any:
+    """`run(start)` for each chunk of this size, on every core, joined into whole arrays."""
+    if rows <= size:
+        return jax.tree.map(lambda part: np.array(part[:rows]), *on_cores(run, [0]))
+    holder: dict[str, Any] = {}
+
+    def fill(start: int) -> None:
+        found = run(start)
+        if not holder:  # two threads may get here, and only the first one's arrays are kept
+            room = jax.tree.map(lambda x: np.empty((rows, *x.shape[1:]), x.dtype), found)
+            holder.setdefault("results", room)
+        for whole, part in zip(*map(jax.tree.leaves, (holder["results"], found)), strict=True):
+            whole[start : start + size] = part[: rows - start]
+
+    on_cores(fill, range(0, rows, size))
+    return holder["results"]
+
+
+def on_cores(function: Callable, items: Iterable) -> list:
+    """`devices.map_on_cores` for NumPy code, whose NaN and overflow are looked for afterwards."""
+
+    def quietly(item: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return function(item)
+
+    items = list(items)
+    if len(items) < 2:
+        return list(map(quietly, items))
+    with _thread_pools().limit(limits=1, user_api="blas"):  # or each core would ask for them all
+        return devices.map_on_cores(quietly, items)
+
+
+def dense(x: Matrix) -> Any:
+    return x.toarray() if hasattr(x, "toarray") else x
+
+
+def take(x: Matrix, rows: np.ndarray) -> Matrix:
+    """x[rows], where x is."""
+    if isinstance(x, jax.Array):
+        return _taken(x, sender(x)(rows.astype(np.int32)))
+    return x[rows]
 
 
 def zero_padded(array: np.ndarray, rows: int) -> np.ndarray:
@@ -33,55 +167,38 @@ def zero_padded(array: np.ndarray, rows: int) -> np.ndarray:
     return np.concatenate([array, np.zeros((rows - len(array), *array.shape[1:]), array.dtype)])
 
 
-def over_rows(function: Callable[..., Any], *arrays: Any, chunk: int = 2048) -> Any:
-    """`function(*arrays)`, for a function that treats each row by itself. The result is NumPy's."""
-    rows = arrays[0].shape[0]
-    size, lock = min(chunk, padded_size(rows)), threading.Lock()
-    results: Any = None
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
 
-    def fill(start: int) -> None:
-        nonlocal results
-        pieces = [array[start : start + size] for array in arrays]
-        if start + size > rows:  # the last row, repeated, is sure to be a valid one
-            pieces = [piece[np.minimum(np.arange(size), rows - start - 1)] for piece in pieces]
-        found = jax.tree.map(np.asarray, function(*pieces))
-        with lock:
-            if results is None:
-                results = jax.tree.map(lambda x: np.empty((rows, *x.shape[1:]), x.dtype), found)
-        for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(found), strict=True):
-            whole[start : start + size] = part[: rows - start]
-
-    devices.map_on_cores(fill, range(0, rows, size))
-    return results
+    return ThreadpoolController()
 
 
-def over_scores(function: Callable[[Scores], Any], scores: Scores) -> Scores:
-    """`over_rows` in float64, in chunks that suit the number of classes."""
-    with jax.enable_x64(True):
-        chunk = padded_size(SCORES_AT_ONCE // scores.shape[1], growth=2)
-        return over_rows(function, scores, chunk=chunk)
+def _chunk(x: Matrix, start: int, size: int) -> Any:
+    if isinstance(x, jax.Array):
+        return _sliced(x, sender(x)(np.int32(start)) if start else None, size)
+    return zero_padded(dense(x[start : start + size]), size)
 
 
-def summed(
-    add: Callable[[Any, int], Any], shape: tuple[int, ...], starts: range, worth: int
-) -> Any:
-    """Zeros in float64, after `totals = add(totals, start)` for each chunk.
+@jax.jit
+def _taken(x: Array, rows: Array) -> Array:
+    return x[rows]
 
-    Each core has totals of its own, if the job is `worth` that many copies of them.
-    """
-    threads = max(1, min(devices.cores(), len(starts), worth))
 
-    def run(thread: int) -> np.ndarray:
-        totals = _zeros(shape)
-        for start in starts[thread::threads]:
-            totals = add(totals, start).block_until_ready()  # or chunks pile up
-        return np.asarray(totals)
-
-    with jax.enable_x64(True):
-        first, *others = devices.map_on_cores(run, range(threads))
-    return sum(others, first) if others else first.copy()
+@partial(jax.jit, static_argnums=2)
+def _sliced(x: Array, start: Array | None, size: int) -> Array:
+    rows = jnp.arange(size) + (0 if start is None else start)
+    return x.at[rows].get(mode="fill", fill_value=0)
 
 
 @partial(jax.jit, static_argnums=0)
-def _zeros(shape: tuple[int, ...]) -> jax.Array:
-    return devices.joined(jnp.zeros(shape, jnp.float64))
+def _mapped(call: tuple, fitted: Any, rows: Array) -> Any:
+    function, *options = call
+    return devices.joined(function(fitted, devices.split(rows), **dict(options)))
+
+
+@partial(jax.jit, static_argnums=0)
+def _added(call: tuple, fitted: Any, total: Array | None, pieces: list[Array]) -> Array:
+    function, *options = call
+    found = function(fitted, *devices.split(pieces), **dict(options))
+    return devices.joined(found if total is None else total + found)

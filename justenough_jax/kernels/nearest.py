@@ -1,129 +1,92 @@
-"""The tuned search for p = 2: the answer of `neighbours.search`, at the speed of a matrix product.
+"""Exact nearest neighbours by the quickest method. All give the answer of `neighbours.search`.
 
-‖x‖² − 2x·y + ‖y‖² is quick but inexact, so it is only used to draw up a shortlist. Lowered by the
-most that rounding could add, it is a bound: no point is nearer than it says. The shortlist is then
-measured exactly. If its k-th distance is below every bound that was left off, the answer is proved;
-the rare query for which it is not goes to the plain search.
+| where | few dimensions | many |
+|---|---|---|
+| the host's points, on a lone CPU | SciPy's k-d tree | `screening` |
+| on a device | `shortlist` | `shortlist` |
 """
 
 import math
-from functools import partial
+from functools import cached_property
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, Real
 
 from justenough_jax import devices
 from justenough_jax._support import checks
-from justenough_jax.devices import matmul
-from justenough_jax.geometry import neighbours
-from justenough_jax.geometry.distance import norm
+from justenough_jax._support.errors import InputError
 from justenough_jax.geometry.neighbours import Neighbours
-from justenough_jax.kernels import chunks
-from justenough_jax.kernels.windows import Window
+from justenough_jax.kernels import chunks, screening, shortlist
+from justenough_jax.kernels.chunks import Matrix
 
-SPARE = 7
-LONGEST_SHORTLIST = 128
-POINTS_AT_ONCE = 2048
-QUERIES_AT_ONCE = 1024
-SLAB = 2**27  # bytes of points that the plain search copies to a CPU "device" at a time
-WORTHWHILE = 512  # with fewer points than this, the plain search is as quick
-
-Shortlist = tuple[Float[Array, "queries size"], Int[Array, "queries size"]]  # −bound, and point
+QUERIES_FOR_A_CORE = 256
+MOST_TIES_IN_A_TREE = 64
+WIDEST_RANGE = 1e300  # of the p-th powers that a tree adds up
 
 
-def search(
-    points: Real[np.ndarray, "points d"],
-    queries: Real[np.ndarray, "queries d"],
-    k: int,
-    p: float = 2,
-) -> Neighbours:
-    """The k points nearest to each query, as NumPy arrays, by the quickest exact method."""
-    k, _ = checks.neighbours(points, queries, k)
-    narrow = devices.fits_float32(points) and devices.fits_float32(queries)
-    with jax.enable_x64(not narrow):
-        if p != 2 or len(points) < WORTHWHILE or k + SPARE > LONGEST_SHORTLIST:
-            return _plainly(points, queries, k, p)
-        fitting = max(1, 2**24 // ((k + SPARE) * points.shape[1]))
-        chunk = devices.chunk_scale() * min(QUERIES_AT_ONCE, fitting)
-        dtype = np.float32 if narrow else np.float64
-        centre = points[:: len(points) // 256].mean(axis=0, keepdims=True, dtype=float)
-        shortlisted = partial(_shortlisted, points, centre.astype(dtype), k=k)
-        (distances, indices), proved = chunks.over_rows(shortlisted, queries, chunk=chunk)
-        if not proved.all():
-            distances[~proved], indices[~proved] = _plainly(points, queries[~proved], k, p)
-        return Neighbours(distances, indices)
+class Index:
+    """Points, and whatever searching them in the p-norm has needed so far.
 
+    By default a tree is used if the points are many for their dimension.
+    """
 
-def _plainly(points: np.ndarray, queries: np.ndarray, k: int, p: float) -> Neighbours:
-    """More points than the device should hold are searched in halves."""
-    if (
-        points.nbytes <= min(devices.memory_budget(), SLAB * devices.chunk_scale() ** 2)
-        or len(points) < 2 * k
-    ):
-        return chunks.over_rows(partial(_plain, devices.put(points), k=k, p=p), queries, chunk=64)
-    half = len(points) // 2
-    first, second = (_plainly(part, queries, k, p) for part in (points[:half], points[half:]))
-    distances = np.hstack([first.distances, second.distances])
-    best = np.argsort(distances, axis=1, kind="stable")[:, :k]
-    both = distances, np.hstack([first.indices, second.indices + half])
-    return Neighbours(*(np.take_along_axis(each, best, axis=1) for each in both))  # type: ignore[arg-type]
+    def __init__(self, points: Matrix, p: float = 2, use_tree: bool | None = None) -> None:
+        if not p > 0:
+            raise InputError(f"p must be above 0, not {p}.")
+        checks.finite("The points", points)
+        self.points, self.p, self.use_tree = points, p, use_tree
 
+    def search(self, queries: Matrix, k: int) -> Neighbours:
+        """The k points nearest to each query, as NumPy arrays."""
+        k = checks.neighbours(self.points, queries, k)
+        checks.finite("The queries", queries)
+        if isinstance(self.points, jax.Array) or not chunks.is_for_numpy(queries):
+            return self._shortlist.search(queries, k)
+        total, d = self.points.shape
+        is_low = math.log(total / 8, 4) >= d if self.use_tree is None else self.use_tree
+        if is_low and self.p >= 1:
+            return self._in_tree(np.asarray(queries, float), k, listed=k + 1)
+        return self._screen.search(queries, k)
 
-@partial(jax.jit, static_argnames=("k", "p"))
-def _plain(points: Array, queries: Array, k: int, p: float) -> Neighbours:
-    """Each device searches for its own part of the queries."""
-    parts = queries.reshape(math.gcd(len(queries), devices.count()), -1, queries.shape[1])
-    found = jax.vmap(lambda part: neighbours.search(points, part, k, p))(devices.split(parts))
-    return devices.joined(jax.tree.map(lambda each: each.reshape(len(queries), k), found))
+    def others(self, queries: Matrix, themselves: np.ndarray, k: int) -> Neighbours:
+        """`search`, for queries that are these of the points, and so are left out."""
+        k = checks.whole_number("With one point left out, k", k, high=len(self.points) - 1)
+        found = self.search(queries, k + 1)
+        order = np.argsort(found.indices == themselves[:, None], axis=1, kind="stable")[:, :k]
+        return Neighbours(*(np.take_along_axis(each, order, axis=1) for each in found))
 
+    def __reduce__(self) -> tuple:
+        return Index, (self.points, self.p, self.use_tree)
 
-def _shortlisted(
-    points: Real[np.ndarray, "points d"],
-    centre: Float[np.ndarray, "1 d"],
-    queries: Real[np.ndarray, "queries d"],
-    k: int,
-) -> tuple[Neighbours, Bool[Array, " queries"]]:
-    """The points pass by in blocks, so the device never holds them all."""
-    queries, shape = queries.astype(centre.dtype, copy=False), (len(queries), k + SPARE)
-    nobody = np.full(shape, -np.inf, np.float32), np.zeros(shape, np.int32)
-    queries, centre, best = devices.put((queries, centre, nobody))
-    for first in range(0, len(points), POINTS_AT_ONCE):
-        block = Window.of(points, first, POINTS_AT_ONCE)
-        best = _absorb(jax.block_until_ready(best), queries, centre, block, first, len(points))
-    return _measure(best, queries, points[np.asarray(best[1])], k)
+    @cached_property
+    def _shortlist(self) -> shortlist.Shortlist:
+        return shortlist.Shortlist(self.points, self.p)
 
+    @cached_property
+    def _screen(self) -> screening.Screen:
+        return screening.Screen(self.points, self.p)
 
-@jax.jit
-def _absorb(
-    best: Shortlist, queries: Array, centre: Array, block: Window, first: int, total: int
-) -> Shortlist:
-    """Bounds are ranked in float32, for which XLA has a quick `top_k`."""
-    x, size = devices.split(queries) - centre, best[0].shape[1]
-    y = block.read(0, POINTS_AT_ONCE * x.shape[1]).reshape(POINTS_AT_ONCE, -1)
-    y = y.astype(x.dtype) - centre
-    own = jnp.where(first + jnp.arange(len(y)) < total, _lowered_square(y), jnp.inf)
-    bounds = _lowered_square(x)[:, None] + own[None, :] - matmul(2 * x, y.T)
-    nearness = jnp.where(jnp.isnan(bounds), jnp.inf, -bounds).astype(jnp.float32)
-    kept, places = jax.lax.top_k(jnp.hstack([best[0], nearness]), size)
-    earlier = jnp.take_along_axis(best[1], jnp.minimum(places, size - 1), axis=1)
-    later = jnp.minimum(first + places - size, total - 1)
-    return devices.joined((kept, jnp.where(places < size, earlier, later)))
+    @cached_property
+    def _tree(self) -> Any:
+        from scipy.spatial import KDTree
 
+        return KDTree(self.points, leafsize=16, balanced_tree=False, compact_nodes=False)
 
-@partial(jax.jit, static_argnames="k")
-def _measure(
-    best: Shortlist, queries: Array, listed: Real[Array, "queries size d"], k: int
-) -> tuple[Neighbours, Bool[Array, " queries"]]:
-    queries, listed = devices.split((queries, listed))
-    bounds = -best[0] * (1 - 2**-22) - 2**-100  # less what rounding to float32, or to 0, added
-    distances = norm(listed.astype(queries.dtype) - queries[:, None, :])
-    distances, indices = jax.lax.sort((distances, best[1]), num_keys=2)
-    proved = (distances[:, k - 1] ** 2 < bounds[:, -1]) & jnp.isfinite(bounds).all(axis=1)
-    return devices.joined((Neighbours(distances[:, :k], indices[:, :k]), proved))
-
-
-def _lowered_square(x: Float[Array, "rows d"]) -> Float[Array, " rows"]:
-    """‖x‖², less the most that rounding could add to its part of a squared distance."""
-    return (1 - 2 * (x.shape[1] + 8) * jnp.finfo(x.dtype).eps) * (x**2).sum(axis=1)
+    def _in_tree(self, queries: np.ndarray, k: int, listed: int) -> Neighbours:
+        """The tree breaks ties as it likes, so it must list a point that is beyond the k-th."""
+        largest = WIDEST_RANGE ** (1 / self.p) if self.p < math.inf else math.inf
+        span = float(max(abs(x).max() for x in (queries, self._tree.mins, self._tree.maxes)))
+        if listed > k + MOST_TIES_IN_A_TREE or not 1e20 / largest < span < largest / 1e6:
+            return self._screen.search(queries, k)
+        workers = max(1, min(devices.cores(), len(queries) // QUERIES_FOR_A_CORE))
+        distances, indices = self._tree.query(queries, listed, p=self.p, workers=workers)
+        tied = np.flatnonzero((distances[:, 1 : k + 1] == distances[:, :k]).any(axis=1))
+        order = np.lexsort((indices[tied], distances[tied]))
+        indices[tied] = np.take_along_axis(indices[tied], order, axis=1)
+        found: Any = Neighbours(distances[:, :k], indices[:, :k])
+        if len(unsure := np.flatnonzero(distances[:, -1] == distances[:, k - 1])):
+            distinct, which = np.unique(queries[unsure], axis=0, return_inverse=True)
+            more = self._in_tree(distinct, k, k + 8 * (listed - k))
+            found.distances[unsure], found.indices[unsure] = (x[which.ravel()] for x in more)
+        return found

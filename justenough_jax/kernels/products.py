@@ -1,7 +1,7 @@
-"""The two products that all counting models come down to, for dense or sparse rows of any number.
+"""The sums that all counting models come down to, for dense or sparse rows of any number.
 
-They are in float64, so counts are exact up to 2⁵³, and in chunks of a few fixed sizes, so memory is
-bounded and a new batch size seldom compiles anything. NaN counts as zero.
+They are in float64, so counts are exact up to 2⁵³. NaN counts as zero, and a negative count makes
+its sums NaN, so that no pass over the rows is needed to look for one.
 """
 
 from collections.abc import Callable
@@ -9,142 +9,165 @@ from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Float, Int
 from scipy import sparse
 
 from justenough_jax import devices
-from justenough_jax.devices import matmul
+from justenough_jax.devices import matmul, namespace
 from justenough_jax.kernels import chunks
-from justenough_jax.kernels.windows import Window
+from justenough_jax.kernels.chunks import Matrix, Resident, Scores
 
-NUMBERS_AT_ONCE = 2**21
+FEW_CLASSES = 24  # with more, no one-hot matrix is made
+WORTH_SCIPY = 2**15
 ENTRIES_AT_ONCE = 2**18
-IN_CACHE = 2**15
 
-Matrix = Any  # (rows, features): a NumPy array, or a SciPy matrix in CSR form
 Labels = Int[np.ndarray, " rows"]
 Weights = Float[np.ndarray, " rows"] | None
+Counts = Float[np.ndarray, "classes features"]
+Reading = Callable[[Any], Any]  # from some entries to the float64 counts that they stand for
+
+
+def as_counts(x: Any) -> Any:
+    xp = namespace(x)
+    if xp is np and x.min(initial=0) >= 0:
+        return x.astype(float, copy=False)
+    x = x.astype(float)
+    return xp.where(xp.isnan(x), 0, xp.where(x < 0, np.nan, x))
 
 
 def class_totals(
-    x: Matrix, labels: Labels, classes: int, weights: Weights = None
-) -> Float[np.ndarray, "classes features"]:
+    x: Matrix, labels: Labels, classes: int, weights: Weights = None, read: Reading = as_counts
+) -> Counts:
     """For each class, the weighted sum of its rows."""
+    if sparse.issparse(x) and x.nnz < WORTH_SCIPY * classes:
+        return sparse_totals(entries(x, read), labels, classes, weights).toarray()
     if sparse.issparse(x):
-        return _sparse_totals(x, labels, classes, weights)
-    return class_sums(_add_rows, (classes, x.shape[1]), x, labels, weights)
+        return _of_each_class(x, labels, classes, weights, read)
+    chunk = chunks.rows_at_once(x, x.shape[1], at_least=min(classes, 1024))
+    return chunks.summed(_totals, (), (x, labels, weights), chunk, classes=classes, read=read)
 
 
-def class_sums(
-    add: Callable[..., Array], shape: tuple[int, ...], x: Matrix, labels: Labels, weights: Weights
-) -> Float[np.ndarray, "... classes features"]:
-    """`add(totals, rows, members)` over the chunks, with each row's weight in each class."""
-    size = rows_at_once(x)
-
-    def add_chunk(totals: Array, start: int) -> Array:
-        part, members = slice(start, start + size), np.zeros((shape[-2], size))
-        members[labels[part], np.arange(len(labels[part]))] = (
-            1 if weights is None else weights[part]
-        )
-        return add(totals, chunks.zero_padded(dense(x[part]), size), members)
-
-    return chunks.summed(add_chunk, shape, range(0, x.shape[0], size), worth=1)
+def sparse_totals(x: Matrix, labels: Labels, classes: int, weights: Weights) -> sparse.csr_array:
+    """`class_totals` for sparse rows, in no more memory than those take."""
+    each = np.ones(len(labels)) if weights is None else weights
+    rows = np.flatnonzero(each).astype(np.int32)
+    members = sparse.csr_array(
+        (each[rows], (labels[rows].astype(np.int32), rows)), (classes, len(labels))
+    )
+    return members @ x
 
 
-def product(
-    x: Matrix, weights: Float[np.ndarray, "features outputs"]
-) -> Float[np.ndarray, "rows outputs"]:
-    """x @ weights."""
-    if sparse.issparse(x):
-        return _sparse_product(x, np.ascontiguousarray(weights))
-    with jax.enable_x64(True):
-        return chunks.over_rows(partial(_multiply, devices.put(weights)), x, chunk=rows_at_once(x))
+def class_sums(labels: Any, weights: Any, classes: int, numbers: int) -> Callable[[Any], Any]:
+    """What gives `class_totals` of one chunk of this many numbers, in NumPy or JAX."""
+    xp, rows = namespace(labels), len(labels)
+    weights = xp.ones(rows) if weights is None else weights.astype(float)
+    if classes <= FEW_CLASSES and (xp is not np or numbers < WORTH_SCIPY):
+        return partial(matmul, (labels[None] == xp.arange(classes)[:, None]) * weights[None])
+    if xp is np:
+        members = weights, labels, np.arange(rows + 1, dtype=labels.dtype)
+        return sparse.csc_array(members, (classes, rows)).dot
+    return lambda x: jax.ops.segment_sum(x * weights[:, None], labels, classes)
 
 
-def rows_at_once(x: Matrix) -> int:
-    """A power of two, such that that many rows fit in a processor's cache."""
-    fitting = devices.chunk_scale() * NUMBERS_AT_ONCE // max(x.shape[1], 32)
-    return min(1 << max(fitting.bit_length() - 1, 0), chunks.padded_size(x.shape[0]))
-
-
-def dense(x: Matrix) -> np.ndarray:
-    return x.toarray() if sparse.issparse(x) else x
-
-
-def entries(x: Matrix, function: Callable[[np.ndarray], np.ndarray]) -> Matrix:
-    """A function, which must keep zero as it is, of each entry."""
+def product(x: Matrix, weights: Resident, read: Reading = as_counts) -> Scores:
+    """x @ weights. Sparse rows are multiplied by SciPy, on the host's cores."""
     if not sparse.issparse(x):
-        return function(x)
-    return sparse.csr_array((function(x.data), x.indices, x.indptr), shape=x.shape)
-
-
-def _sparse_totals(x: Matrix, labels: Labels, classes: int, weights: Weights) -> np.ndarray:
-    """A word's counts in all the classes lie together, so the common words stay in cache."""
-    cells, labels = x.shape[1] * classes, labels.astype(np.min_scalar_type(classes))
-    size = min(chunks.padded_size(max(x.nnz, 4096)), devices.chunk_scale() * ENTRIES_AT_ONCE)
-    block = min(size, IN_CACHE) if devices.is_lone_cpu() else size
-    held = x.indices[: x.nnz], x.data[: x.nnz]
-
-    def add_chunk(totals: Array, start: int) -> Array:
-        stop = min(start + size, x.nnz)
-        ends = np.array([start, stop - 1], x.indptr.dtype)  # or all of `indptr` would be converted
-        first, last = np.searchsorted(x.indptr, ends, side="right") - 1
-        rows, lengths = (
-            slice(first, last + 1),
-            np.diff(x.indptr[first : last + 2].clip(start, stop)),
-        )
-        columns, values = (Window.of(part[:, None], start, size) for part in held)
-        if weights is not None:
-            weighted = x.data[start:stop] * np.repeat(weights[rows], lengths)
-            values = Window.of(weighted[:, None], 0, size)
-        owners = Window.of(np.repeat(labels[rows], lengths)[:, None], 0, size)
-        return _add_entries(totals, (columns, owners, values), np.uint32(classes), block)
-
-    shape, starts = (chunks.padded_size(cells, growth=2),), range(0, x.nnz, size)
-    totals = chunks.summed(add_chunk, shape, starts, worth=x.nnz // (2 * cells + 1))
-    return totals[:cells].reshape(-1, classes).T
-
-
-def _sparse_product(x: Matrix, weights: np.ndarray) -> np.ndarray:
-    """SciPy's, on every core."""
-    result = np.empty((x.shape[0], weights.shape[1]))
+        chunk = chunks.rows_at_once(x, max(weights.arrays.shape), at_least=32)
+        return chunks.mapped(_multiplied, weights, x, chunk, read=read)
+    result = np.empty((x.shape[0], weights.arrays.shape[1]))
     size = max(1, ENTRIES_AT_ONCE * x.shape[0] // max(x.nnz, x.shape[0]))
 
     def fill(start: int) -> None:
         ends = x.indptr[start : start + size + 1]
         values, columns = (part[ends[0] : ends[-1]] for part in (x.data, x.indices))
-        values = values.astype(float)
-        values[np.isnan(values)] = 0
-        rows = sparse.csr_array((values, columns, ends - ends[0]), (len(ends) - 1, x.shape[1]))
-        result[start : start + size] = rows @ weights
+        rows = sparse.csr_array(
+            (read(values), columns, ends - ends[0]), (len(ends) - 1, x.shape[1])
+        )
+        result[start : start + size] = rows @ weights.arrays
 
-    devices.map_on_cores(fill, range(0, x.shape[0], size))
+    chunks.on_cores(fill, range(0, x.shape[0], size))
     return result
 
 
-def _known(x: Array) -> Array:
-    return jnp.where(jnp.isnan(x), 0, x).astype(jnp.float64)
+def entries(x: sparse.csr_array, function: Callable[[np.ndarray], np.ndarray]) -> sparse.csr_array:
+    """A function, which must keep zero as it is, of each entry."""
+    return sparse.csr_array((function(x.data), x.indices, x.indptr), shape=x.shape)
 
 
-@partial(jax.jit, donate_argnums=0)
-def _add_rows(totals: Array, rows: Array, members: Array) -> Array:
-    return devices.joined(totals + matmul(members, _known(devices.split(rows))))
+def code_counts(
+    codes: Matrix, width: int, labels: Labels, classes: int, weights: Weights = None
+) -> Float[np.ndarray, "features codes classes"]:
+    """How often each feature has each code below `width`; then is NaN; then is anything else."""
+    cells = (width + 2) * classes
+    chunk = chunks.rows_at_once(codes, codes.shape[1], at_least=cells)
+    options = {"width": width, "classes": classes}
+    found = chunks.summed(_counted, (), (codes, labels, weights), chunk, **options)
+    return found.astype(float).reshape(-1, width + 2, classes)
 
 
-@partial(jax.jit, donate_argnums=0, static_argnames="block")
-def _add_entries(totals: Array, entries: tuple[Window, ...], classes: Array, block: int) -> Array:
-    index = jnp.uint32 if len(totals) < 2**32 else jnp.uint64
+def looked_up(codes: Matrix, table: Resident) -> Scores:
+    """The sum of the rows of a table that each row's codes pick.
 
-    def add(i: Array, totals: Array) -> Array:
-        columns, labels, values = devices.split([each.read(i * block, block) for each in entries])
-        places = columns.astype(index) * classes + labels
-        return devices.joined(totals.at[places].add(_known(values), mode="promise_in_bounds"))
-
-    return jax.lax.fori_loop(0, entries[0].size // block, add, totals)
+    `table` holds those rows, with a last one of zeros for any other code; and for each feature its
+    first row and its number of codes.
+    """
+    numbers = codes.shape[1] * (table.arrays[0].shape[1] + 1) // 2
+    return chunks.mapped(_looked_up, table, codes, chunks.rows_at_once(codes, numbers))
 
 
-@jax.jit
-def _multiply(weights: Array, rows: Array) -> Array:
-    return devices.joined(matmul(_known(devices.split(rows)), weights))
+def _of_each_class(
+    x: Matrix, labels: Labels, classes: int, weights: Weights, read: Reading
+) -> Counts:
+    """One class's totals fit in a processor's cache, where all the classes' would not."""
+    rows = np.arange(len(labels)) if weights is None else np.flatnonzero(weights)
+    rows = rows[np.argsort(labels[rows].astype(np.min_scalar_type(classes)), kind="stable")]
+    size = max(1, max(ENTRIES_AT_ONCE, x.shape[1]) * x.shape[0] // max(x.nnz, 1))
+
+    def total(own: np.ndarray) -> Any:
+        found = np.zeros(x.shape[1])
+        for part in np.array_split(own, 1 + len(own) // size):
+            picked = x[part]
+            picked.data = read(picked.data)
+            found += (np.ones(len(part)) if weights is None else weights[part]) @ picked
+        return found
+
+    ends = np.bincount(labels[rows], minlength=classes).cumsum()
+    return np.stack(chunks.on_cores(total, np.split(rows, ends[:-1])))
+
+
+def _totals(_: tuple, rows: Any, labels: Any, weights: Any, classes: int, read: Reading) -> Any:
+    return class_sums(labels, weights, classes, rows.size)(read(rows))
+
+
+def _multiplied(weights: Any, rows: Any, read: Reading) -> Any:
+    return matmul(read(rows), weights)
+
+
+def _places(codes: Any, widths: Any, starts: Any, others: Any) -> Any:
+    """Each code's place after its feature's start, if it is whole and below the width."""
+    xp, whole = namespace(codes), codes.astype(np.int64, copy=False)
+    is_code = whole.view(np.uint64) < widths  # a negative one is huge
+    if codes.dtype.kind not in "biu":
+        is_code &= whole == codes
+    return (
+        whole + starts
+        if xp is np and is_code.all()
+        else xp.where(is_code, whole + starts, others())
+    )
+
+
+def _counted(_: tuple, codes: Any, labels: Any, weights: Any, width: int, classes: int) -> Any:
+    xp, features = namespace(codes), codes.shape[1]
+    starts = xp.arange(features)[None] * (width + 2)
+    places = _places(codes, width, starts, lambda: starts + width + (codes == codes))
+    places *= classes
+    places += labels[:, None]
+    each = None if weights is None else xp.repeat(weights.astype(float), features)
+    return devices.bincount(places.ravel(), each, features * (width + 2) * classes)
+
+
+def _looked_up(table: tuple, codes: Any) -> Any:
+    rows, starts, widths = table
+    places = _places(codes, widths[None].astype(np.uint64), starts[None], lambda: len(rows) - 1)
+    return namespace(codes).take(rows, places.T, axis=0, mode="clip").sum(axis=0)

@@ -1,100 +1,109 @@
 """The counting likelihoods in bulk: a table of log probabilities, and rows multiplied into it.
 
 The tables come from the `fit` of `bernoulli`, `multinomial` and `categorical`, and Bayes' rule from
-`posterior`. Only the sum over features, which is a matrix product, is done differently here.
+`posterior`, all run by NumPy. Only the sum over features is done differently here.
 """
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
-from justenough_jax import devices
-from justenough_jax._support import summation
+from justenough_jax._support.summation import Sum
 from justenough_jax.kernels import chunks, products
-from justenough_jax.kernels.chunks import Scores
-from justenough_jax.kernels.products import Matrix
-from justenough_jax.naive_bayes import bernoulli, categorical, counting, multinomial, posterior
+from justenough_jax.kernels.chunks import Matrix, Resident, Scores
+from justenough_jax.kernels.products import Counts, Reading
+from justenough_jax.naive_bayes import bernoulli, categorical, multinomial, posterior
 
-Counts = Float[np.ndarray, "classes features"]
 PerClass = Float[np.ndarray, " classes"]
 
 
-class LogTable(NamedTuple):
+class LogTable:
     """A class's log likelihood of each unit of a feature, and perhaps of each one's absence."""
 
-    present: Counts
-    absent: Counts | None = None
-
-    def log_likelihood(self, x: Matrix, unknown: Matrix | None = None) -> Scores:
-        """`unknown` marks the entries that are neither present nor absent."""
-
-        def summed(present: Counts, absent: Counts | None) -> Scores:
-            if absent is None:
-                return products.product(x, present.T)
-            scores = products.product(x, (present - absent).T)
-            scores += absent.sum(axis=1)
-            if unknown is not None:
-                scores -= products.product(unknown, absent.T)
-            return scores
-
-        if all(part is None or np.isfinite(part).all() for part in self):
-            return summed(*self)
-        # 0 × −∞ must be 0, so impossible features are counted apart from the rest.
-        finite, impossible = (
-            summed(*(None if part is None else form(part) for part in self))  # type: ignore[arg-type]
-            for form in (lambda t: np.where(np.isfinite(t), t, 0), lambda t: 1.0 * np.isinf(t))
+    def __init__(self, present: Counts, absent: Counts | None = None) -> None:
+        self.present, self.absent = present, absent
+        self.has_zeros = any(
+            x is not None and x.min(initial=0) == -np.inf for x in (present, absent)
         )
+
+        def by_feature(table: Counts) -> np.ndarray:
+            if self.has_zeros:  # 0 × −∞ must be 0, so impossible features are counted apart
+                table = np.vstack([np.where(np.isinf(table), 0, table), np.isinf(table)])
+            return np.ascontiguousarray(table.T)
+
+        gains, self.absences = by_feature(present), None
+        if absent is not None:
+            self.absences = Resident(by_feature(absent))
+            gains, self.all_absent = gains - self.absences.arrays, self.absences.arrays.sum(axis=0)
+        self.gains = Resident(gains)
+
+    def log_likelihood(
+        self, x: Matrix, read: Reading = products.as_counts, unknown: Reading | None = None
+    ) -> Scores:
+        """`unknown` marks the entries that are neither present nor absent. Bad counts give NaN."""
+        scores = products.product(x, self.gains, read)
+        if self.absences is not None:
+            scores += self.all_absent
+            if unknown is not None:
+                scores -= products.product(x, self.absences, unknown)
+        if not np.isfinite(scores).all():
+            return np.full((len(scores), len(self.present)), np.nan)
+        if not self.has_zeros:
+            return scores
+        finite, impossible = np.split(scores, 2, axis=1)
         return np.where(impossible > 0, -np.inf, finite)
 
 
-def fit(likelihood: str, counts: list[Counts], alpha: Any, outcomes: int | None = None) -> LogTable:
-    """`counts` are the likelihood's statistics after the classes' sizes.
+class CodeTable:
+    """A class's log likelihood of each category of each feature. Any other gives no evidence."""
 
-    They are padded, so that a new vocabulary seldom needs compiling.
-    """
-    width = counts[0].shape[1]
-    padded = chunks.padded_size(width, growth=2)
-    counts = [np.pad(each, ((0, 0), (0, padded - width))) for each in counts]
-    alpha = (
-        np.pad(np.float64(alpha), (0, padded - width), "mean") if np.ndim(alpha) else float(alpha)
-    )
-    table = devices.in_float64(_fit, likelihood, counts, alpha, float(outcomes or width or 1))
-    return LogTable(*(each[:, :width] for each in table))
+    def __init__(self, counts: Sequence[Counts], alpha: Any, outcomes: Any = None) -> None:
+        """`outcomes` counts each feature's possible categories, if not just those seen."""
+        widths = np.array([each.shape[1] for each in counts])
+        starts, classes = widths.cumsum() - widths, len(counts[0])
+        rows = np.zeros((widths.sum() + 1, classes))
+        for width in set(widths.tolist()) - {0}:  # features that are alike are fitted together
+            alike = np.flatnonzero(widths == width)
+            seen = _statistics(categorical, np.stack([counts[i] for i in alike], axis=1))
+            values = None if outcomes is None else np.asarray(outcomes)[None, alike, None]
+            fitted: Any = categorical.fit(seen, alpha, values).log_value
+            rows[starts[alike, None] + np.arange(width)] = fitted.transpose(1, 2, 0)
+        self.table = Resident((rows, starts, widths))
 
-
-def log_prior(sizes: PerClass, pseudocount: float = 0.0) -> PerClass:
-    return devices.in_float64(_log_frequencies, np.asarray(sizes, float), pseudocount)
-
-
-def bayes(log_prior: PerClass, log_likelihoods: Scores, then: Callable | None = None) -> Scores:
-    """log P(c) + log P(x | c) for each row, or what `then` makes of that, such as its softmax."""
-    return chunks.over_scores(partial(_joint, log_prior, then=then), log_likelihoods)
+    def log_likelihood(self, codes: Matrix) -> Scores:
+        return products.looked_up(codes, self.table)
 
 
-_log_frequencies = jax.jit(counting.log_frequencies)
-
-
-@partial(jax.jit, static_argnums=0)
-def _fit(likelihood: str, counts: list[Array], alpha: Array, outcomes: Array) -> tuple[Array, ...]:
-    def seen(module: ModuleType, *counts: Array) -> Any:
-        return module.Statistics(*map(summation.of, (jnp.ones(len(counts[0])), *counts)))
-
+def fit(
+    likelihood: str, counts: Sequence[Counts], alpha: Any, words: int | None = None
+) -> LogTable:
+    """`counts` are the likelihood's statistics after the classes' sizes."""
     if likelihood == "bernoulli":
-        return bernoulli.fit(seen(bernoulli, *counts), alpha)[1:]
-    if likelihood == "categorical":
-        one_feature = seen(categorical, counts[0][:, None])
-        return (categorical.fit(one_feature, alpha, outcomes).log_value[:, 0],)
+        return LogTable(*bernoulli.fit(_statistics(bernoulli, *counts), alpha)[1:])  # type: ignore[arg-type]
     fit = multinomial.fit_complement if likelihood == "complement" else multinomial.fit
-    return (fit(seen(multinomial, *counts), alpha, outcomes).log_word,)
+    return LogTable(fit(_statistics(multinomial, *counts), alpha, words).log_word)  # type: ignore[arg-type]
 
 
-@partial(jax.jit, static_argnames="then")
-def _joint(log_prior: Array, log_likelihoods: Array, then: Callable | None) -> Array:
-    joint = jax.vmap(partial(posterior.log_joint, log_prior))(log_likelihoods)
-    return then(joint) if then else joint
+def bayes(log_prior: PerClass, log_likelihoods: Scores, then: Callable = np.asarray) -> Scores:
+    """log P(c) + log P(x | c) for each row, or what `then` makes of that, such as its softmax."""
+    return over_scores(
+        lambda scores: then(posterior.log_joint(log_prior[None], scores)), log_likelihoods
+    )
+
+
+def over_scores(function: Callable[[Scores], Any], scores: Scores) -> Any:
+    """A NumPy function of each row. NumPy is slow along short rows, so those go by columns."""
+    order: Any = "F" if scores.shape[1] < 64 else "C"
+    size = max(1, chunks.NUMBERS_IN_CACHE // 4 // scores.shape[1])
+
+    def run(start: int) -> Any:
+        return function(np.asarray(scores[start : start + size], float, order))
+
+    return chunks.gathered(run, len(scores), size)
+
+
+def _statistics(module: ModuleType, *counts: np.ndarray) -> Any:
+    return module.Statistics(*(Sum(x, None) for x in (np.ones(len(counts[0])), *counts)))  # type: ignore[arg-type]

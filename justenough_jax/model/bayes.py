@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy import sparse
 
 from justenough_jax.data import mail
 from justenough_jax.data.table import Column, as_text
@@ -18,7 +19,6 @@ from justenough_jax.estimators.columns import (
     positions,
 )
 from justenough_jax.estimators.mixed_statistics import MixedStatistics
-from justenough_jax.kernels import tables
 from justenough_jax.kernels.chunks import Scores
 from justenough_jax.kernels.moments import Moments
 from justenough_jax.model.kinds import Stored
@@ -65,7 +65,7 @@ class Bayes(NamedTuple):
         found = {}
         for name, column in self.mixed.columns.items():
             if column.likelihood in TEXT:
-                keys, matrix, _ = _tokenised(features.texts[name])
+                keys, matrix, *_ = _tokenised(features.texts[name])
                 assert matrix is not None
                 known = matrix @ (positions(keys, column.keys) >= 0)
                 found[name] = int(np.sum((np.diff(matrix.indptr) > 0) & (known == 0)))
@@ -77,7 +77,7 @@ class Bayes(NamedTuple):
     def contributions(self, features: Features, direction: np.ndarray) -> dict[str, float]:
         """One row's calibrated log odds, split exactly."""
         temperature, offsets = self.calibration
-        prior = tables.log_prior(self.mixed.sizes) + temperature * offsets
+        prior = self.mixed.log_prior + temperature * offsets
         parts = {PRIOR: prior, **self.mixed.contributions(self.cells(features), self.smoothing)}
         return {name: float(part @ direction) / temperature for name, part in parts.items()}
 
@@ -87,7 +87,7 @@ class Bayes(NamedTuple):
             keys: Any = column.keys
             if column.likelihood not in NUMERIC:
                 keys = np.frombuffer(json.dumps(list(keys)).encode(), np.uint8)
-            parts = {"keys": keys, "counts": column.counts, "documents": column.documents}
+            parts = {"keys": keys, "documents": column.documents, **stored_counts(column.counts)}
             parts |= {"moments": column.moments} if column.moments else {}
             arrays |= {f"{i}.{part}": np.asarray(array) for part, array in parts.items()}
             details = {x: getattr(column, x) for x in ("likelihood", "weighting", "dropped_bits")}
@@ -105,11 +105,15 @@ class Bayes(NamedTuple):
         columns = {}
         for i, stored in enumerate(details["columns"]):
             keys, moments = arrays[f"{i}.keys"], arrays.get(f"{i}.moments")
+            keys = keys if stored["likelihood"] in NUMERIC else json.loads(keys.tobytes())
+            entries = tuple(arrays[f"{i}.{part}"] for part in ("counts", "places", "starts"))
+            counts = sparse.csr_array(entries, (len(arrays["sizes"]), len(keys)))
+            counts.check_format()  # SciPy would read past the end of an array
             columns[stored["name"]] = ColumnStatistics(
                 stored["likelihood"],
                 stored["weighting"],
-                keys if stored["likelihood"] in NUMERIC else json.loads(keys.tobytes()),
-                arrays[f"{i}.counts"],
+                keys,
+                counts,
                 arrays[f"{i}.documents"],
                 None if moments is None else Moments(*moments),
                 stored["dropped_bits"],
@@ -118,6 +122,16 @@ class Bayes(NamedTuple):
         threshold = details["threshold"] and Threshold(**details["threshold"])
         mixed = MixedStatistics(arrays["sizes"], columns)
         return cls(mixed, Smoothing(**details["smoothing"]), calibration, threshold)
+
+
+def stored_counts(counts: Any) -> dict[str, np.ndarray]:
+    """A table of classes by keys, as the three arrays of its compressed rows."""
+    rows = sparse.csr_array(counts).sorted_indices()
+    return {
+        "counts": rows.data,
+        "places": rows.indices.astype(np.int32),
+        "starts": rows.indptr.astype(np.int64),
+    }
 
 
 def first_likelihoods(schema: Schema) -> dict[str, str]:

@@ -46,23 +46,23 @@ def train(
             "--tolerate takes one label and a share between 0 and 1, such as ham=0.001."
         )
     table = bayes.as_cells(task.features, likelihoods)
-    for name, kind in likelihoods.items():
-        if kind == "number":
-            bins = columns.ColumnStatistics.learn(
-                table[name], "binned", "counts", task.y, classes, None
-            )
-            likelihoods[name] = bins._replace(likelihood=kind).chosen  # no moments are needed
 
+    def learn(name: str, kind: str, weighting: str = "counts") -> columns.ColumnStatistics:
+        found = columns.ColumnStatistics.learn(table[name], kind, weighting, task.y, classes)
+        kind = likelihoods[name] = found.chosen
+        return found._replace(
+            likelihood=kind, moments=found.moments if kind == "gaussian" else None
+        )
+
+    plain = {name: learn(name, kind) for name, kind in likelihoods.items() if kind not in TEXT}
     groups = evaluation.text_groups(
         [task.features.texts[x] for x, kind in likelihoods.items() if kind in TEXT]
     )
     fixed = fixed._replace(calibrate=fixed.calibrate and len(task.y) >= FEWEST_TO_CALIBRATE)
     folds = splits.folds(task.y, selection.FOLDS, seed, groups)
-    choice = selection.choose(table, likelihoods, task.y, classes, folds, fixed)
-    likelihoods = {
-        name: choice.text_likelihood if kind in TEXT else kind for name, kind in likelihoods.items()
-    }
-    mixed = MixedStatistics.learn(table, likelihoods, choice.weighting, task.y, classes)
+    choice = selection.choose(table, plain, task.y, classes, folds, fixed)
+    learned = {x: plain.get(x) or learn(x, choice.text_likelihood, choice.weighting) for x in table}
+    mixed = MixedStatistics(np.bincount(task.y, minlength=classes).astype(float), learned)
 
     calibration = choice.calibration
     if priors:

@@ -1,6 +1,9 @@
-"""Training's state after each epoch, so that a run that is cut short can carry on."""
+"""Training's state after an epoch, so that a run that is cut short can carry on."""
 
 import hashlib
+import math
+import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,8 @@ from justenough_jax.estimators.fitting import Measures
 from justenough_jax.estimators.mlp import Progress
 from justenough_jax.model import storage
 
+SECONDS_APART = 1.0
+
 
 def fingerprint(settings: dict[str, Any], *arrays: np.ndarray) -> str:
     """Changes if the settings or the data do."""
@@ -21,8 +26,24 @@ def fingerprint(settings: dict[str, Any], *arrays: np.ndarray) -> str:
     return digest.hexdigest()
 
 
+def saving(epochs: Iterable[Progress], path: Path, run: str) -> Iterator[Progress]:
+    """The epochs, of which the first is saved, then one every so often, and the last on Ctrl-C."""
+    due, unsaved = -math.inf, None
+    try:
+        for unsaved in epochs:
+            progress = unsaved
+            if time.monotonic() >= due:
+                save(path, progress, run)
+                due, unsaved = time.monotonic() + SECONDS_APART, None
+            yield progress
+    except KeyboardInterrupt:
+        if unsaved:
+            save(path, unsaved, run)
+        raise
+
+
 def save(path: Path, progress: Progress, run: str) -> None:
-    leaves = (jax.random.key_data(x) if _is_key(x) else x for x in jax.tree.leaves(progress.fit))
+    leaves = (jax.random.key_data(x) if _is_key(x) else x for x in jax.tree.leaves(progress[:2]))
     arrays = {str(i): np.asarray(leaf) for i, leaf in enumerate(leaves)}
     storage.write(path, storage.CHECKPOINT, {"run": run, "history": progress.history}, arrays)
 
@@ -30,7 +51,7 @@ def save(path: Path, progress: Progress, run: str) -> None:
 def load(path: Path, start: Progress, run: str) -> Progress:
     """The saved progress, in the form of `start`."""
     content, arrays, _ = storage.read(path, storage.CHECKPOINT)
-    models, tree = jax.tree.flatten(start.fit)
+    models, tree = jax.tree.flatten(start[:2])
     if content["run"] != run or len(arrays) != len(models):
         raise InputError(
             f"{path} comes from other data or other options. Repeat the first command with "
@@ -42,7 +63,7 @@ def load(path: Path, start: Progress, run: str) -> Progress:
         for leaf, model in zip(saved, models, strict=True)
     ]
     return Progress(
-        jax.tree.unflatten(tree, leaves), tuple(Measures(*x) for x in content["history"])
+        *jax.tree.unflatten(tree, leaves), tuple(Measures(*x) for x in content["history"])
     )
 
 

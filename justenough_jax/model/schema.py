@@ -110,8 +110,8 @@ def _only_possible_label(table: DataTable) -> str:
 
 
 def _could_be_label(column: Column) -> bool:
-    if len(column.distinct[0]) > 3 * MOST_CLASSES:
-        return False
+    if len(column.distinct[0]) > 3 * min(MOST_CLASSES, max(10, len(column.values) / 4)):
+        return False  # even if each class is spelt in three ways
     names = sorted(set(categories.spellings(column).values()) - {""})
     if all(map(numbers.looks_numeric, names)):
         whole = all(re.fullmatch(r"[+-]?\d+", categories.tidied(name)) for name in names)

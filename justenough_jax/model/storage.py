@@ -15,14 +15,14 @@ from justenough_jax._support.errors import InputError
 from justenough_jax.data.dates import Calendar
 from justenough_jax.data.kinds import Field
 from justenough_jax.data.numbers import Notation
-from justenough_jax.model.bayes import Bayes
+from justenough_jax.model.bayes import Bayes, stored_counts
 from justenough_jax.model.encoder import MOST_SDS
 from justenough_jax.model.kinds import Model, Neighbourhood, Networks
 from justenough_jax.model.schema import Schema
 
 MODEL = "justenough-model"
 CHECKPOINT = "justenough-checkpoint"
-VERSION = 2
+VERSION = 3
 KINDS: dict[str, Any] = {"mlp": Networks, "knn": Neighbourhood, "naive-bayes": Bayes}
 
 
@@ -47,6 +47,8 @@ def load(path: Path) -> Model:
     try:
         if version == 1:
             _from_version_1(content)
+        if version <= 2 and content["kind"] == "naive-bayes":
+            _from_version_2(content["learned"], arrays)
         stored, labels = content["schema"], tuple(content["labels"])
         fields = tuple(
             Field(
@@ -57,7 +59,7 @@ def load(path: Path) -> Model:
         schema = Schema(fields, stored["has_header"], tuple(stored["image_shape"]), labels)
         learned = KINDS[content["kind"]].restored(content["learned"], arrays)
         return Model(content["kind"], schema, labels, learned, content["rows"], content["settings"])
-    except (KeyError, TypeError, IndexError) as error:
+    except (KeyError, TypeError, IndexError, ValueError) as error:
         raise InputError(f"{path} does not hold a model that this version understands.") from error
 
 
@@ -70,6 +72,13 @@ def _from_version_1(content: dict[str, Any]) -> None:
         }
     for encoding in content["learned"].get("encoder", ()):
         encoding["linear"] = MOST_SDS
+
+
+def _from_version_2(learned: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """Its counts were dense, and a constant feature had only the floor for its variance."""
+    learned["smoothing"]["widen_constants"] = False
+    for i in range(len(learned["columns"])):
+        arrays |= {f"{i}.{part}": x for part, x in stored_counts(arrays[f"{i}.counts"]).items()}
 
 
 def write(path: Path, form: str, content: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:

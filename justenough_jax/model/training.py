@@ -7,17 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
 from justenough_jax.data.sources import Source
 from justenough_jax.data.table import DataTable
-from justenough_jax.estimators import KNeighborsClassifier, MLPClassifier, voting
+from justenough_jax.estimators import MLPClassifier, voting
+from justenough_jax.estimators.fitting import OPTIMISERS
 from justenough_jax.estimators.mlp import Progress
+from justenough_jax.estimators.planning import KEEP_BEST
+from justenough_jax.kernels import nearest
 from justenough_jax.model import checkpoint, evaluation, leaks, reading, schema, usage
 from justenough_jax.model.encoder import Encoder
 from justenough_jax.model.kinds import Model, Neighbourhood, Networks
 from justenough_jax.model.reading import Features
 from justenough_jax.model.schema import Schema
 
+FOR_ALL = {"schedule": "one-cycle", "early_stopping": KEEP_BEST, "alpha": 0}
 FOR_TABLES = {"hidden_layer_sizes": (128, 64), "dropout": 0.2}
 FOR_IMAGES = {"hidden_layer_sizes": (500, 200), "label_smoothing": 0.1}
 ADAMW_FOR_IMAGES = {"learning_rate_init": 0.002, "weight_decay": 0.1}
@@ -108,7 +113,7 @@ def train_networks(
     resume: bool = False,
     on_epoch: Callable[[Progress, int], None] | None = None,
 ) -> tuple[Model, MLPClassifier]:
-    """`options` are the estimator's. Progress is written to `saved` after every epoch."""
+    """`options` are the estimator's. Progress is written to `saved` as it is made."""
     encoder = Encoder.fit(task.schema, task.features)
     x, shape = encoder.matrix(task.features), task.schema.image_shape
     settings: dict[str, Any] = {**(FOR_IMAGES if shape else FOR_TABLES), "random_state": seed}
@@ -122,22 +127,22 @@ def train_networks(
         if options.get("solver", "adamw") == "adamw":
             settings |= ADAMW_FOR_DISTORTED if options.get("augment") else ADAMW_FOR_IMAGES
         settings["input_scale"] = 1 / (max(float(x.max()), -float(x.min())) or 1)
-    settings |= options
+    solver = options.get("solver", "adamw")
+    checks.choice("optimiser", solver, OPTIMISERS)
+    settings |= {**FOR_ALL, "momentum": 0 if solver == "sgd" else 0.9, **options}
     estimator, run = MLPClassifier(**settings), checkpoint.fingerprint(settings, x, task.y)
     restore = (lambda start: checkpoint.load(saved, start, run)) if saved and resume else None
-    for progress in estimator.epochs(x, task.y, restore):
-        if saved:
-            checkpoint.save(saved, progress, run)
+    epochs = estimator.epochs(x, task.y, restore)
+    for progress in checkpoint.saving(epochs, saved, run) if saved else epochs:
         if on_epoch:
-            on_epoch(progress, estimator.hyperparameters_.epochs)
+            on_epoch(progress, estimator.plan_.epochs)
 
     baseline = np.zeros(x.shape[1]) if shape else x.mean(axis=0, dtype=np.float64)
     learned = Networks(encoder, estimator.ensemble_, baseline.astype(np.float32))
-    record = {
-        **estimator.hyperparameters_._asdict(),
-        "best_epoch": estimator.best_epoch_,
-        "seed": seed,
-    }
+    design, pace, passes, *_ = estimator.plan_
+    record = {name: value for name, value in design._asdict().items() if name != "decay"}
+    record |= {"rate": pace.rate, "weight_decay": pace.weight_decay, "epochs": passes}
+    record |= {"best_epoch": estimator.best_epoch_, "seed": seed}
     return task.model("mlp", learned, record), estimator
 
 
@@ -147,12 +152,11 @@ def train_neighbours(task: Task, k: int | None, p: float, seed: int) -> Model:
     x, classes = encoder.matrix(task.features), len(task.labels)
     if k is not None and not 1 <= k <= len(x):
         raise InputError(f"With {len(x):,} training rows, k must be from 1 to {len(x):,}, not {k}.")
-    estimator = KNeighborsClassifier(p=p).fit(x, task.y)
     choices = [k] if k else [each for each in CHOICES_OF_K if each < len(x)]
     rows = np.random.default_rng(seed).permutation(len(x))[:ROWS_TO_CHOOSE_K]
-    nearest = estimator.kneighbors(x[rows], min(max(choices) + 1, len(x)), return_distance=False)
-    itself_last = np.argsort(nearest == rows[:, None], axis=1, kind="stable")
-    voters = task.y[np.take_along_axis(nearest, itself_last, axis=1)[:, :-1]]
+    voters = task.y[
+        nearest.Index(x, p).others(x[rows], rows, min(max(choices), len(x) - 1)).indices
+    ]
 
     shares = {each: voting.vote_fractions(voters[:, :each], classes, 0) for each in choices}
     k = min(choices, key=lambda each: np.mean((shares[each] - np.eye(classes)[task.y[rows]]) ** 2))
@@ -161,6 +165,6 @@ def train_neighbours(task: Task, k: int | None, p: float, seed: int) -> Model:
         PSEUDOCOUNTS,
         key=lambda a: np.log((votes + a) / (k + classes * a)).sum() + np.log(a / (k + classes * a)),
     )
-    estimator.set_params(n_neighbors=k, alpha=float(alpha)).fit(x, task.y)
-    learned = Neighbourhood(encoder, estimator.knn_, task.origins.astype(np.int32))
+    knn = voting.NearestNeighbours(x, task.y.astype(np.int32), classes, k, float(p), float(alpha))
+    learned = Neighbourhood(encoder, knn, task.origins.astype(np.int32))
     return task.model("knn", learned, {"k": k, "p": p, "pseudocount": float(alpha), "seed": seed})

@@ -8,7 +8,7 @@ from jaxtyping import Array, ArrayLike, Float, Shaped
 
 from justenough_jax._support import checks
 from justenough_jax._support.summation import Sum, total
-from justenough_jax.devices import as_real
+from justenough_jax.devices import as_real, namespace
 from justenough_jax.naive_bayes import counting, posterior
 from justenough_jax.naive_bayes.counting import Labels, RowWeights, per_class
 
@@ -45,7 +45,7 @@ merge = counting.merge
 
 def fit(seen: Statistics, pseudocount: ArrayLike = 1.0) -> Bernoulli:
     """P(word | c) = (present + α) / (present + absent + 2α)."""
-    both = jnp.stack([seen.present.value, seen.absent.value], axis=-1)
+    both = namespace(seen.present.value).stack([seen.present.value, seen.absent.value], axis=-1)
     log_p = counting.log_frequencies(both, checks.array(pseudocount)[..., None])
     return Bernoulli(counting.log_frequencies(seen.sizes.value), log_p[..., 0], log_p[..., 1])
 

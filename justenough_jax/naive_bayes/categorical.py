@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, Real
 
 from justenough_jax._support import checks
 from justenough_jax._support.summation import Sum, total
-from justenough_jax.devices import as_real
+from justenough_jax.devices import as_real, namespace
 from justenough_jax.naive_bayes import counting, posterior
 from justenough_jax.naive_bayes.counting import Labels, RowWeights, per_class
 
@@ -55,10 +55,10 @@ def fit(
     seen: Statistics, pseudocount: ArrayLike = 1.0, values: ArrayLike | None = None
 ) -> Categorical:
     """P(value | c) = (count + α) / (total + αK). K is `values`, or else the number seen."""
-    counts = seen.counts.value
+    counts, xp = seen.counts.value, namespace(seen.counts.value, pseudocount, values)
     unseen = counts.sum(axis=0, keepdims=True) == 0
-    k = jnp.maximum(jnp.sum(~unseen, axis=-1, keepdims=True), 1) if values is None else values
-    log_value = jnp.where(unseen, 0, counting.log_frequencies(counts, pseudocount, k))
+    k = xp.maximum(xp.sum(~unseen, axis=-1, keepdims=True), 1) if values is None else values
+    log_value = xp.where(unseen, 0, counting.log_frequencies(counts, pseudocount, k))
     return Categorical(counting.log_frequencies(seen.sizes.value), log_value)
 
 

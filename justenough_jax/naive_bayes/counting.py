@@ -1,4 +1,7 @@
-"""What every likelihood shares on the way in: sums for each class, and smoothed frequencies."""
+"""What every likelihood shares on the way in: sums for each class, and smoothed frequencies.
+
+Each `fit` works in NumPy if its statistics are NumPy's, which is how the estimators call it.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,11 +10,12 @@ from typing import TypeVar
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Integer, Real, Shaped
 
 from justenough_jax._support import checks, summation
 from justenough_jax._support.summation import Sum
-from justenough_jax.devices import as_real
+from justenough_jax.devices import as_real, namespace
 
 Labels = Integer[ArrayLike, " rows"] | Real[ArrayLike, "rows classes"]
 RowWeights = Real[ArrayLike, " rows"] | None
@@ -75,9 +79,12 @@ def log_frequencies(
     unless `outcomes` says that some are only padding, or that there are more. With nothing counted
     and α = 0 the frequencies are equal, which is their limit as α → 0.
     """
-    valid = checks.within("The pseudocount", pseudocount, 0)
-    alpha = jax.lax.broadcast_to_rank(valid * as_real(pseudocount), counts.ndim)
+    xp = namespace(counts, pseudocount, outcomes)
+    alpha = checks.within("The pseudocount", pseudocount, 0) * xp.asarray(pseudocount, float)
+    alpha = alpha.reshape((1,) * (counts.ndim - alpha.ndim) + alpha.shape)
     k = counts.shape[-1] if outcomes is None else outcomes
     total = counts.sum(axis=-1, keepdims=True) + k * alpha.mean(axis=-1, keepdims=True)
-    p = jnp.where(total == 0, 1 / k, (counts + alpha) / jnp.where(total == 0, 1, total))
-    return jnp.where(p == 0, -jnp.inf, jnp.log(jnp.where(p == 0, 1, p)))
+    p = (counts + xp.where(total == 0, 1, alpha)) / xp.where(total == 0, k, total)
+    if xp is np and p.all():
+        return np.log(p, out=p)
+    return xp.where(p == 0, -np.inf, xp.log(xp.where(p == 0, 1, p)))

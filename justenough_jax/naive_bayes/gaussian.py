@@ -1,6 +1,6 @@
 """Within a class, each feature is normal: the posterior is the prior times densities, rescaled."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import chex
 import jax.numpy as jnp
@@ -8,7 +8,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Real
 
 from justenough_jax._support import checks, summation
 from justenough_jax._support.summation import Sum, total
-from justenough_jax.devices import as_real
+from justenough_jax.devices import as_real, namespace
 from justenough_jax.naive_bayes import counting, posterior
 from justenough_jax.naive_bayes.counting import Labels, RowWeights, per_class
 
@@ -61,7 +61,7 @@ def _moments(x: Array, w: Array) -> Statistics:
 
 def merge(a: Statistics, b: Statistics) -> Statistics:
     """The statistics of two batches together, by the formula of Chan, Golub and LeVeque."""
-    chex.assert_trees_all_equal_shapes(a, b)
+    chex.assert_equal_shape([a.mean, b.mean])
     n = summation.add(a.n, b.n)
     gap, share_of_b = b.mean - a.mean, _ratio(b.n.value, n.value)
     return Statistics(
@@ -72,27 +72,34 @@ def merge(a: Statistics, b: Statistics) -> Statistics:
     )
 
 
-def fit(seen: Statistics, var_smoothing: ArrayLike = 1e-9) -> Gaussian:
+def fit(
+    seen: Statistics, var_smoothing: ArrayLike = 1e-9, widen_constants: bool = True
+) -> Gaussian:
     """σ² = M₂ / n, plus `var_smoothing` times that feature's own variance over all classes.
 
     One floor for all features would let a feature with large units drown the others. A class in
-    which a feature was never observed borrows the feature's overall distribution.
+    which a feature was never observed borrows the feature's overall distribution. One in which it
+    was constant would rule out any other value for good: `widen_constants` gives that the overall
+    variance / (n + 1), as if one more row had differed by the usual amount.
     """
-    var_smoothing = checks.within("var_smoothing", var_smoothing, 0) * as_real(var_smoothing)
+    xp = namespace(seen.n.value, seen.mean, seen.m2, var_smoothing)
+    valid = checks.within("var_smoothing", var_smoothing, 0)
     n, observed = seen.n.value, seen.n.value > 0
     share = _ratio(n, n.sum(axis=0, keepdims=True))
-    origin = jnp.take_along_axis(seen.mean, n.argmax(axis=0, keepdims=True), axis=0)
+    origin = xp.take_along_axis(seen.mean, n.argmax(axis=0, keepdims=True), axis=0)
     overall_mean = origin + (share * (seen.mean - origin)).sum(axis=0, keepdims=True)
     within = _ratio(seen.m2, n)
     overall = (share * (within + (seen.mean - overall_mean) ** 2)).sum(axis=0, keepdims=True)
 
-    floor = jnp.maximum(var_smoothing, jnp.finfo(overall.dtype).eps ** 2) * overall
-    variance = jnp.where(observed, within, overall) + floor
+    least = jnp.finfo(overall.dtype).eps ** 2
+    floor = xp.maximum(valid * xp.asarray(var_smoothing, float), least) * overall
+    is_borrowed = within == 0 if widen_constants else ~observed
+    variance = xp.where(is_borrowed, overall / (n + 1), within) + floor
     varies = (variance != 0).all(axis=0)
     return Gaussian(
         log_prior=counting.log_frequencies(seen.sizes.value),
-        mean=jnp.where(observed, seen.mean, overall_mean),
-        variance=jnp.where(varies[None, :], variance, 1),
+        mean=xp.where(observed, seen.mean, overall_mean),
+        variance=xp.where(varies[None, :], variance, 1),
         varies=varies,
     )
 
@@ -101,9 +108,15 @@ def log_likelihoods(model: Gaussian, x: Real[ArrayLike, " features"]) -> PerFeat
     """The log *density* −(x − μ)² / 2σ² − ½ log 2πσ². A constant or missing feature gives 0."""
     x = as_real(x)
     chex.assert_shape(x, model.varies.shape)
-    usable = (model.varies & ~jnp.isnan(x))[None, :]
-    z = jnp.where(usable, x[None, :] - model.mean, 0) / jnp.sqrt(model.variance)
-    return jnp.where(usable, -(z**2 + jnp.log(2 * jnp.pi * model.variance)) / 2, 0)
+    return log_densities(model, x[None])[0]
+
+
+def log_densities(model: Gaussian, rows: Any) -> Float[ArrayLike, "rows classes features"]:
+    """`log_likelihoods` of many rows, in NumPy for NumPy's arrays."""
+    xp, x, variance = namespace(rows, *model), rows[:, None, :], model.variance[None]
+    usable = model.varies[None, None] & ~xp.isnan(x)
+    z = xp.where(usable, x - model.mean[None], 0) / xp.sqrt(variance)
+    return xp.where(usable, -(z**2 + xp.log(2 * jnp.pi * variance)) / 2, 0)
 
 
 def log_posterior(model: Gaussian, x: Real[ArrayLike, " features"]) -> Float[Array, " classes"]:
@@ -118,4 +131,4 @@ def log_evidence(model: Gaussian, x: Real[ArrayLike, " features"]) -> Float[Arra
 
 def _ratio(amount: Array, n: Array) -> Array:
     """amount / n, and 0 where nothing was counted."""
-    return amount / jnp.where(n == 0, 1, n)
+    return amount / namespace(n).where(n == 0, 1, n)

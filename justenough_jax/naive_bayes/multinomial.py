@@ -1,5 +1,6 @@
 """A message is a bag of words, each drawn from its class's own distribution over the vocabulary."""
 
+import math
 from typing import NamedTuple
 
 import chex
@@ -9,7 +10,7 @@ from jax.scipy.special import gammaln
 from jaxtyping import Array, ArrayLike, Float, Real
 
 from justenough_jax._support import checks
-from justenough_jax._support.summation import Sum, of, total
+from justenough_jax._support.summation import Sum, total
 from justenough_jax.devices import as_real
 from justenough_jax.naive_bayes import counting, posterior
 from justenough_jax.naive_bayes.counting import Labels, RowWeights, per_class
@@ -65,11 +66,10 @@ def fit_complement(
     `log_word` is −log P(word | not c): a weight, which gives a posterior but no P(x).
     """
     counts = seen.counts.value
-    others = fit(
-        seen._replace(counts=of(counts.sum(axis=0, keepdims=True) - counts)), pseudocount, words
-    )
-    rarest = jnp.log(jnp.finfo(counts.dtype).tiny)
-    return others._replace(log_word=-jnp.maximum(others.log_word, rarest))
+    rest = seen.counts._replace(value=counts.sum(axis=0, keepdims=True) - counts)
+    others = fit(seen._replace(counts=rest), pseudocount, words)
+    rarest = math.log(jnp.finfo(counts.dtype).tiny)
+    return others._replace(log_word=-others.log_word.clip(min=rarest))
 
 
 def log_likelihoods(

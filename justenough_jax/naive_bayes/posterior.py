@@ -3,21 +3,25 @@
 Logs are summed because a product over many features underflows.
 """
 
+from typing import Any
+
 import chex
 import jax.numpy as jnp
 from jax.scipy.special import logsumexp
 from jaxtyping import Array, Float
 
+from justenough_jax.devices import namespace
 from justenough_jax.information import log_softmax
 
 PerClass = Float[Array, " classes"]
 PerFeature = Float[Array, "classes features"]
 
 
-def log_joint(log_prior: PerClass, log_likelihood: PerClass) -> PerClass:
+def log_joint(log_prior: Any, log_likelihood: Any) -> Any:
     """log P(c) + log P(x | c). An x that is impossible in every class leaves the prior."""
     joint = log_prior + log_likelihood
-    return jnp.where(jnp.isneginf(joint).all(), log_prior, joint)
+    is_impossible = joint.max(axis=-1, keepdims=True) == -jnp.inf
+    return namespace(joint).where(is_impossible, log_prior, joint)
 
 
 def log_posterior(log_prior: PerClass, log_likelihoods: PerFeature) -> PerClass:

@@ -86,7 +86,9 @@ COSTS = MappingProxyType(
     {
         "xe": Cost(softmax, softmax_cross_entropy, xe_sensitivity, lambda n, t: -log_softmax(n)),
         "tse": Cost(sigmoid, tse, tse_sensitivity, lambda n, t: 2 * _sigmoid_error(n, t)),
-        "squared": Cost(identity, squared, squared_sensitivity, lambda n, t: 2 * _linear_error(n, t)),
+        "squared": Cost(
+            identity, squared, squared_sensitivity, lambda n, t: 2 * _linear_error(n, t)
+        ),
     }
 )
 

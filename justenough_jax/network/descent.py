@@ -1,4 +1,4 @@
-"""A recipe for training, and an epoch of it: one compiled `lax.scan` over the batches."""
+"""A recipe for training, and an epoch of it: one compiled loop over the batches."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -29,12 +29,16 @@ class State(NamedTuple):
 
 
 class Data(NamedTuple):
-    """The stored rows, those of them that an epoch uses, and a factor for each one's cost."""
+    """The stored rows, those of them that an epoch uses, and a factor for each one's cost.
+
+    If there is a `count`, only so many of the chosen are used, and they must be shuffled already.
+    """
 
     x: Real[Array, "rows ..."]
     t: Real[Array, "rows ..."]
     chosen: Int[Array, " chosen"]
     importance: Float[Array, " rows"] | None
+    count: Int[Array, ""] | None = None  # type: ignore[assignment]
 
 
 def in_batches(state: State, data: Data, recipe: "Recipe") -> tuple[State, Float[Array, ""]]:
@@ -42,9 +46,14 @@ def in_batches(state: State, data: Data, recipe: "Recipe") -> tuple[State, Float
     optimiser = optax.with_extra_args_support(recipe.optimiser)
     shared = devices.split if recipe.split else lambda arrays: arrays
 
-    def step(carry: tuple[Layers, Any], batch: tuple[Array, Array, Array]) -> tuple[tuple, Array]:
-        (params, optimiser_state), (rows, wanted, key) = carry, batch
-        prepare_key, dropout_key = jax.random.split(key)
+    key, order_key, step_key = jax.random.split(state.key, 3)
+    count = len(data.chosen) if data.count is None else data.count
+    places, all_wanted = batches(order_key, len(data.chosen), recipe, count)
+    all_rows, keys = data.chosen[places], jax.random.split(step_key, len(places))
+
+    def step(i: Array, carry: tuple[Layers, Any, Array]) -> tuple[Layers, Any, Array]:
+        (params, optimiser_state, costs), rows, wanted = carry, all_rows[i], all_wanted[i]
+        prepare_key, dropout_key = jax.random.split(keys[i])
         x, t = shared(batch_of(prepare_key, data, shared(rows), recipe))
         weights = wanted if data.importance is None else wanted * data.importance[rows]
         options: dict[str, Any] = {
@@ -61,13 +70,16 @@ def in_batches(state: State, data: Data, recipe: "Recipe") -> tuple[State, Float
         # Optimisers that search along a line, or watch the cost, need the three extra arguments.
         extras = {"value": value, "grad": gradient, "value_fn": lambda p: loss(p, x, t, **options)}
         updates, optimiser_state = optimiser.update(gradient, optimiser_state, params, **extras)
-        return (optax.apply_updates(params, updates), optimiser_state), value * wanted.sum()
+        costs = costs.at[i].set((value * wanted.sum()).astype(costs.dtype))
+        return optax.apply_updates(params, updates), optimiser_state, costs
 
-    key, order_key, step_key = jax.random.split(state.key, 3)
-    places, wanted = batches(order_key, len(data.chosen), recipe)
-    steps = data.chosen[places], wanted, jax.random.split(step_key, len(places))
-    (params, optimiser_state), costs = jax.lax.scan(step, state[:2], steps)
-    return State(params, optimiser_state, key), costs.sum() / len(data.chosen)
+    dtype = jnp.result_type(jnp.float32, *jax.tree.leaves(state.params))
+    start, steps = (
+        (*state[:2], jnp.zeros(len(places), dtype)),
+        steps_per_epoch(count, places.shape[1]),
+    )
+    params, optimiser_state, costs = jax.lax.fori_loop(0, steps, step, start)
+    return State(params, optimiser_state, key), costs.sum() / count
 
 
 class Recipe(NamedTuple):
@@ -105,19 +117,19 @@ jax.tree_util.register_pytree_node(
 )
 
 
-def steps_per_epoch(rows: int, batch_size: int) -> int:
+def steps_per_epoch(rows: Any, batch_size: int) -> Any:
     """The number of batches, counting a last short one."""
     return -(-rows // batch_size)
 
 
 def batches(
-    key: PRNGKeyArray, rows: int, recipe: Recipe
+    key: PRNGKeyArray, rows: int, recipe: Recipe, count: Any = None
 ) -> tuple[Int[Array, "steps batch"], Float[Array, "steps batch"]]:
     """Each step's rows and their weights. The last batch is filled up with rows of weight 0."""
     size = min(checks.whole_number("The batch size", recipe.batch_size), rows)
     order = jax.random.permutation(key, rows) if recipe.shuffle else jnp.arange(rows)
     places = jnp.arange(steps_per_epoch(rows, size) * size).reshape(-1, size)
-    return order[places % rows], (places < rows).astype(jnp.float32)
+    return order[places % rows], (places < (rows if count is None else count)).astype(jnp.float32)
 
 
 def batch_of(

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from justenough_jax.estimators import fitting
-from justenough_jax.model import checkpoint, explanation, storage
+from justenough_jax.model import explanation, storage
 from justenough_jax.report import figures
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -92,17 +92,20 @@ def test_rows_that_were_held_out_are_not_called_influential(cli, no_figures, mon
 
 
 def test_a_stopped_run_resumes_to_the_very_same_file(cli, monkeypatch, no_figures):
-    def stop_after_epoch_5(path, progress, run):
-        save(path, progress, run)
-        if len(progress.history) == 5:
+    def stop_in_epoch_6(*arguments):
+        epochs.append(arguments)
+        if len(epochs) == 6:
             raise KeyboardInterrupt
+        return advance(*arguments)
 
-    save, more = checkpoint.save, ("--ensemble", 2, "--class-weights", "balanced")
+    advance, epochs = fitting.advance, []
+    more = ("--ensemble", 2, "--class-weights", "balanced")
     cli(*TRAIN, *more, "--out", "whole")
-    monkeypatch.setattr(checkpoint, "save", stop_after_epoch_5)
+    monkeypatch.setattr(fitting, "advance", stop_in_epoch_6)
     status, _, err = cli(*TRAIN, *more, "--out", "broken")
     assert (status, Path("broken").exists()) == (130, False)
     assert "--resume" in err
+    assert len(storage.read(Path("broken.checkpoint"), storage.CHECKPOINT)[0]["history"]) == 5
     assert "other options" in cli(*TRAIN, *more, "--out", "broken", "--resume", "--seed", 1)[2]
     assert cli(*TRAIN, *more, "--out", "broken", "--resume")[0] == 0
     assert Path("broken").read_bytes() == Path("whole").read_bytes()
@@ -114,7 +117,7 @@ def test_divergence_keeps_the_last_good_model(cli, monkeypatch, no_figures):
     def blow_up_in_epoch_4(fit, parts, *rest):
         epochs.append(fit)
         return advance(
-            fit, [x._replace(x=x.x * np.inf) for x in parts] if len(epochs) >= 4 else parts, *rest
+            fit, [x._replace(x=x.x + np.inf) for x in parts] if len(epochs) >= 4 else parts, *rest
         )
 
     advance, epochs = fitting.advance, []

@@ -61,7 +61,7 @@ def test_an_update_gives_the_counts_of_a_full_fit(cli):
     parts, whole = (storage.load(Path(name)).learned for name in ("parts", "whole"))
     assert parts.calibration.temperature == before.learned.calibration.temperature
     assert "zaphod" in parts.mixed.columns["1"].keys == whole.mixed.columns["1"].keys
-    assert_allclose(parts.mixed.columns["1"].counts, whole.mixed.columns["1"].counts, rtol=1e-12)
+    assert_allclose(*(x.mixed.columns["1"].counts.toarray() for x in (parts, whole)), rtol=1e-12)
     assert (
         cli("update", "parts", "--text", "free", "--label", "SPAM", "--json")[1]["total_rows"]
         == 151

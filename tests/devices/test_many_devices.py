@@ -17,9 +17,11 @@ import optax
 import pytest
 
 import justenough_jax
-from justenough_jax import estimators, montecarlo, network
+from justenough_jax import anonymity, estimators, information, montecarlo, network
 from justenough_jax.anonymity import crowds
+from justenough_jax.geometry import neighbours
 from justenough_jax.homework import answers
+from justenough_jax.kernels import chunks, nearest, screening
 from justenough_jax.naive_bayes import bernoulli
 from justenough_jax.network import attribution, training
 from justenough_jax.playground import choices, points, session
@@ -79,6 +81,12 @@ def the_rest():
         attribution.weight_contributions(params, x[0], t[0])
         attribution.influence(params, x[0], t[0], x, t)
         montecarlo.estimate_until(jax.random.normal, key, 0.1)
+        (
+            montecarlo.estimate(jax.random.normal, key, 9),
+            montecarlo.outcomes(jax.random.normal, key, 9),
+        )
+        anonymity.simulate_loners(key, 9, 2**40, 9), information.log_softmax(x)
+        neighbours.search(x, x, 1)
         bernoulli.statistics(x, np.arange(4), 4)
 
     jax.eval_shape(traced_only)
@@ -86,16 +94,20 @@ def the_rest():
     shown = session.Session(choices.Setup(), points.simulated(choices.Setup()))
     with patch.object(training, "epoch", EPOCH):  # its recipe holds tracers, so is lowered in place
         shown.advance(), shown.frame(), shown.worked(0)
-    wide = np.arange(2.0**20).reshape(-1, 256)
+    with patch.object(screening, "WORTH_COMPILING", 0):
+        for p in (1, 2):
+            nearest.Index(np.eye(20), p).search(np.eye(20), 1)
+    on_device, y = jax.device_put(np.eye(20, dtype=np.float32)), np.arange(20) % 2
     for model in (
-        estimators.GaussianNB(),
-        estimators.MultinomialNB(),
-        estimators.KNeighborsClassifier(1),
+        estimators.GaussianNB(var_smoothing=0, widen_constants=False),
+        estimators.BernoulliNB(),
+        estimators.CategoricalNB(),
+        estimators.KNeighborsClassifier(1, metric="cosine"),
+        estimators.KNeighborsClassifier(1, p=1),
+        estimators.MLPClassifier((), solver="lbfgs", max_iter=1),
     ):
-        model.fit(wide, np.arange(len(wide)) % 2).predict(wide[:4])
-    estimators.GaussianNB(var_smoothing=0).fit([[0], [1]], [0, 1]).partial_fit([[0]], [0]).predict(
-        [[0]]
-    )
+        model.fit(on_device, y).predict(on_device)
+    chunks.take(on_device, y), montecarlo.outcomes(jax.random.normal, key, 9)
     crowds.laws(9, crowds.Buckets.of(9)), crowds.alone(9, np.ones(1))
 
 

@@ -6,10 +6,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
+from sklearn import datasets
 from sklearn import naive_bayes as peer
 
 from justenough_jax import estimators as ours
-from justenough_jax.estimators import binning, selection
+from justenough_jax.estimators import binning, selection, words
 from justenough_jax.naive_bayes import bernoulli, categorical, gaussian, multinomial
 
 RNG, NAN = np.random.default_rng(0), np.nan
@@ -158,6 +159,71 @@ def test_a_count_is_neither_negative_nor_infinite(bad, dtype):
     assert fitted.feature_count_.tolist() == [[0, 0, 2]]
 
 
+@pytest.mark.parametrize("options", [{}, {"min_categories": 9, "alpha": 0.3}])
+@pytest.mark.parametrize("form", [np.asarray, np.float32, lambda x: x.astype(str)])
+def test_categorical_counts_are_scikit_learns(options, form):
+    x = X * (1 + np.arange(12) % 2)  # with gaps among the codes
+    found, wanted = (
+        ours.CategoricalNB(**options).fit(form(x), Y),
+        peer.CategoricalNB(**options).fit(x, Y),
+    )
+    assert_array_equal(found.n_categories_, wanted.n_categories_)
+    for name in ("category_count_", "feature_log_prob_"):
+        jax.tree.map(assert_allclose, getattr(found, name), getattr(wanted, name))
+
+
+def test_codes_text_and_huge_numbers_are_one_set_of_categories_in_any_batches():
+    x = np.array([[0], [2], [2], [10**12], [-3], ["b"], [2.5], [None]] * 3, object)
+    y = np.arange(24) % 3 // 2
+    whole, parts = ours.CategoricalNB().fit(x, y), ours.CategoricalNB()
+    parts.partial_fit(x[:3].astype(int), y[:3]).partial_fit(x[3:5].astype(int), y[3:5])
+    parts.partial_fit(x[5:], y[5:])
+    assert parts.categories_ == [["-3", "0", "1000000000000", "2", "2.5", "b"]]
+    assert_allclose(parts.predict_proba(x[:5].astype(int)), whole.predict_proba(x[:5]))
+
+
+@pytest.mark.parametrize("value", [0.0, 0.1, 1e9 + 0.1])
+@pytest.mark.parametrize("gap", [1.0, NAN])
+def test_a_feature_that_is_constant_in_a_class_gets_a_share_of_its_variance(value, gap):
+    x, y = value + np.c_[[gap - 1, *[0.0] * 7, 1, 3, 8]], [0] * 8 + [1] * 3
+    n, overall = np.isfinite(x[:8]).sum(), np.nanvar(x)
+    for widens, wanted in ((True, overall / (n + 1) + 1e-9 * overall), (False, 1e-9 * overall)):
+        assert_allclose(ours.GaussianNB(widen_constants=widens).fit(x, y).var_[0], wanted, 1e-6)
+
+
+def test_gaussian_is_more_accurate_than_scikit_learns_on_digits_in_any_units():
+    x, y = datasets.load_digits(return_X_y=True)
+    units = 10.0 ** RNG.integers(-6, 6, 64)
+    found = [
+        ours.GaussianNB().fit(x[:900] * u, y[:900]).score(x[900:] * u, y[900:]) for u in (1, units)
+    ]
+    assert (
+        found[0]
+        == found[1]
+        > peer.GaussianNB().fit(x[:900], y[:900]).score(x[900:], y[900:]) + 0.03
+    )
+
+
+def test_a_parameter_that_is_set_after_fitting_is_used():
+    model = ours.MultinomialNB().fit(X, Y)
+    model.predict(X)
+    wanted = peer.MultinomialNB(alpha=9).fit(X, Y).predict_proba(X)
+    assert_allclose(model.set_params(alpha=9).predict_proba(X), wanted)
+
+
+@pytest.mark.parametrize("alpha", [0, 0.3])
+@pytest.mark.parametrize("likelihood", ["multinomial", "complement", "bernoulli"])
+def test_sparse_words_in_blocks_equal_the_whole_table(likelihood, alpha, monkeypatch):
+    monkeypatch.setattr(words, "CELLS_AT_ONCE", 9)
+    x = X * (Y[:, None] != np.arange(12))
+    x[:, 5], x[Y == 0, 6] = 1, 1
+    queries = x[::3] * (np.arange(12) < 10)  # two words are in no message
+    mixed = ours.MixedNB({"words": likelihood}, alpha=alpha, fit_prior=False)
+    whole = getattr(ours, f"{likelihood.title()}NB")(alpha=alpha, fit_prior=False).fit(x, Y)
+    found = mixed.fit(sparse.csr_array(x), Y).predict_proba(sparse.csr_array(queries))
+    assert_allclose(found, whole.predict_proba(queries), atol=1e-12)
+
+
 def mixed_table(rows):
     y = np.sort(RNG.integers(0, 3, rows))
     words = np.array(["win cash now", "see you later", "meeting at noon"])
@@ -201,7 +267,9 @@ def test_a_mixed_table_in_batches_with_new_words_classes_and_bins():
     )
     for name, column in whole.statistics_.columns.items():
         assert_array_equal(parts.statistics_.columns[name].keys, column.keys)
-        assert_array_equal(parts.statistics_.columns[name].counts, column.counts)
+        assert_array_equal(
+            parts.statistics_.columns[name].counts.toarray(), column.counts.toarray()
+        )
     assert_allclose(parts.predict_proba(table), whole.predict_proba(table), atol=1e-10)
 
 

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from justenough_jax import InputError
+from justenough_jax import InputError, devices
 from justenough_jax.data import idx
 from justenough_jax.geometry import neighbours
-from justenough_jax.kernels import nearest
+from justenough_jax.kernels import nearest, screening, shortlist
 
 
 @pytest.mark.parametrize("k", [7, 1100])
@@ -88,25 +88,62 @@ TUNED_CASES = {
     "squares that overflow": lambda x: np.float32(x * 2.0**70),
     "squares that underflow": lambda x: np.float32(x * 2.0**-78),
     "squares beyond float32": lambda x: x * 2.0**-300,
+    "squares beyond float64": lambda x: x * 2.0**600,
 }
 
 
+@pytest.fixture(params=["tree", "screen", "compiled screen", "device"])
+def search(request, monkeypatch):
+    """Each method, with its slabs and blocks made small enough to cross."""
+    monkeypatch.setattr(screening, "PAIRS_AT_ONCE", 2**15)
+    monkeypatch.setattr(screening, "WORTH_COMPILING", 0 if "compiled" in request.param else np.inf)
+    if request.param == "device":
+        monkeypatch.setattr(devices, "is_lone_cpu", lambda: False)
+    return lambda points, queries, k, p=2: nearest.Index(points, p, request.param == "tree").search(
+        queries, k
+    )
+
+
 @pytest.mark.parametrize("case", TUNED_CASES)
-def test_the_tuned_search_equals_the_plain_one(case, monkeypatch):
-    monkeypatch.setattr(nearest, "QUERIES_AT_ONCE", 16)
-    monkeypatch.setattr(nearest, "SLAB", 2**16)
+def test_the_tuned_searches_equal_brute_force(case, search):
     x = TUNED_CASES[case](np.random.default_rng(0).integers(0, 256, (5040, 6), np.uint8))
-    squares = ((np.float64(x[5000:, None]) - x[None, :5000]) ** 2).sum(axis=-1)
-    found = nearest.search(x[:5000], x[5000:], 5)
+    gaps = np.longdouble(x[5000:, None]) - x[None, :5000]
+    squares, found = (gaps**2).sum(axis=-1), search(x[:5000], x[5000:], 5)
     assert_array_equal(found.indices, np.argsort(squares, kind="stable")[:, :5])
-    assert_allclose(found.distances, np.sqrt(np.sort(squares)[:, :5]), rtol=1e-6)
+    assert_allclose(found.distances, np.float64(np.sqrt(np.sort(squares)[:, :5])), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("p", "k"), [(0.5, 3), (1, 300), (3, 1), (math.inf, 40), (2, 1000)])
+def test_other_norms_and_many_neighbours(p, k, search):
+    points, queries = np.split(np.random.default_rng(1).normal(1e9, size=(1020, 3)), [1000])
+    points[7] = 1e15
+    distances = np.linalg.norm(points[None] - queries[:, None], p, axis=-1)
+    found = search(points, queries, k, p)
+    assert_array_equal(found.indices, np.argsort(distances, kind="stable")[:, :k])
+    assert_allclose(found.distances, np.sort(distances)[:, :k], rtol=1e-12)
+
+
+@given(st.integers(0, 2**32), st.sampled_from([1, 2, 2, 7, 300, math.inf]), st.booleans())
+def test_random_scales_and_ties_on_the_host(seed, p, use_tree):
+    rng = np.random.default_rng(seed)
+    total, d = rng.integers(1, 700), rng.integers(1, 9)
+    x = rng.integers(0, rng.choice([2, 9, 10**6]), (total + 9, d)) * 2.0 ** rng.integers(-30, 30, d)
+    points, queries, k = x[:total], x[total:], int(rng.integers(1, total + 1))
+    gaps = abs(points[None] - queries[:, None])
+    unit = np.maximum(gaps.max(axis=-1), 1e-300)
+    distances = unit * np.linalg.norm(gaps / unit[..., None], p, axis=-1)
+    found = nearest.Index(points, p, use_tree).search(queries, k)
+    assert_allclose(found.distances, np.sort(distances)[:, :k], rtol=1e-12)
+    assert_allclose(found.distances, np.take_along_axis(distances, found.indices, 1), rtol=1e-12)
+    assert (np.diff(found.indices)[np.diff(found.distances) == 0] > 0).all()
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_ordinary_queries_need_no_plain_search(dtype, monkeypatch):
-    monkeypatch.delattr(nearest, "_plainly")
+def test_ordinary_queries_on_a_device_need_no_plain_search(dtype, monkeypatch):
+    monkeypatch.setattr(shortlist, "_plain", lambda *_, **__: pytest.fail("It was needed."))
     x = np.random.default_rng(0).normal(100, size=(2100, 6)).astype(dtype)
-    assert_array_equal(nearest.search(x, x[2000:], 5).indices[:, 0], np.arange(2000, 2100))
+    found = shortlist.Shortlist(x, 2).search(x[2000:], 5)
+    assert_array_equal(found.indices[:, 0], np.arange(2000, 2100))
 
 
 def test_real_neighbours_against_float64(real_data):
@@ -117,7 +154,7 @@ def test_real_neighbours_against_float64(real_data):
     x, y = np.float64(queries[:100]), np.float64(points)  # whole numbers, so the shortcut is exact
     squares = (y**2).sum(axis=1) - 2 * x @ y.T
     assert_array_equal(
-        nearest.search(points, queries[:100], 5).indices,
+        nearest.Index(points).search(queries[:100], 5).indices,
         np.argsort(squares, kind="stable")[:, :5],
     )
 

@@ -8,20 +8,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special, stats
 
 from justenough_jax import devices
-from justenough_jax.kernels import moments, products
+from justenough_jax.kernels import chunks, moments, products
 
 ROWS = 1003
 
 
-@pytest.fixture(autouse=True, params=["a CPU's loops", "an accelerator's products"])
+@pytest.fixture(autouse=True, params=["NumPy", "a device"])
 def small_chunks(request, monkeypatch):
-    monkeypatch.setattr(devices, "is_lone_cpu", lambda: "CPU" in request.param)
+    monkeypatch.setattr(devices, "is_lone_cpu", lambda: request.param == "NumPy")
     monkeypatch.setattr(os, "cpu_count", lambda: 3)
-    monkeypatch.setattr(products, "NUMBERS_AT_ONCE", 4096)
+    monkeypatch.setattr(chunks, "NUMBERS_IN_CACHE", 4096)
+    monkeypatch.setattr(chunks, "NUMBERS_ON_A_DEVICE", 4096)
     monkeypatch.setattr(products, "ENTRIES_AT_ONCE", 512)
-    monkeypatch.setattr(products, "IN_CACHE", 128)
-    monkeypatch.setattr(moments, "IN_CACHE", 128)
-    monkeypatch.setattr(moments, "WORTH_GROUPING", 0)
+    monkeypatch.setattr(products, "WORTH_SCIPY", 2000)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -32,8 +31,8 @@ def test_totals_and_products_of_empty_short_and_very_long_rows(form):
     members = np.eye(3)[labels].T
     assert_array_equal(products.class_totals(form(x), labels, 3), members @ x)
     assert_allclose(products.class_totals(form(x), labels, 3, weights), members * weights @ x)
-    assert_allclose(products.product(form(x), table), x @ table, atol=1e-10)
-    assert_array_equal(products.product(form(0 * x), table), np.zeros((ROWS, 3)))
+    assert_allclose(products.product(form(x), chunks.Resident(table)), x @ table, atol=1e-10)
+    assert_array_equal(products.product(form(0 * x), chunks.Resident(table)), np.zeros((ROWS, 3)))
 
 
 def test_more_classes_than_a_byte_can_number():
@@ -59,5 +58,21 @@ def test_moments_and_densities_far_from_zero(gaps, dtype):
 
     model = found.fit(0)
     each = stats.norm.logpdf(x[:, None].astype(float), model.mean, np.sqrt(model.variance))
-    scores = moments.log_likelihood(model, x), np.nansum(each, axis=2)
+    scores = moments.Density(model).log_likelihood(x), np.nansum(each, axis=2)
     assert_allclose(*(special.log_softmax(each, axis=1) for each in scores), atol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float32])
+def test_codes_are_counted_and_looked_up(dtype):
+    rng = np.random.default_rng(0)
+    codes, labels = rng.integers(-1, 6, (ROWS, 9)).astype(dtype), rng.integers(0, 3, ROWS)
+    if dtype == np.float32:
+        codes[::7, 0], codes[::5, 1] = np.nan, 1.5
+    matches = codes[..., None] == np.arange(4)
+    kinds = np.dstack([matches, np.isnan(codes), ~matches.any(axis=2) & ~np.isnan(codes)])
+    wanted = np.einsum("rfk,rc->fkc", kinds, np.eye(3)[labels])
+    assert_array_equal(products.code_counts(codes, 4, labels, 3), wanted)
+    rows = rng.normal(size=(9, 4, 3))
+    table = np.vstack([*rows, np.zeros(3)]), np.arange(9) * 4, np.full(9, 4)
+    wanted = np.einsum("rfk,fkc->rc", matches, rows)
+    assert_allclose(products.looked_up(codes, chunks.Resident(table)), wanted, atol=1e-12)

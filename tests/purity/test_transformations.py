@@ -30,7 +30,7 @@ from justenough_jax import (
 )
 from justenough_jax.anonymity import simulation
 from justenough_jax.anonymity.tuned import chain, strata
-from justenough_jax.geometry import neighbours
+from justenough_jax.geometry import distance, neighbours
 from justenough_jax.naive_bayes import (
     bernoulli,
     categorical,
@@ -348,6 +348,7 @@ for kind, (x, seen, model, more) in LIKELIHOODS.items():
     case(kind.fit, seen, 0.5)
     for each in (kind.log_likelihoods, kind.log_posterior, kind.log_evidence):
         case(each, model, x[0])
+case(gaussian.log_densities, model, X)
 case(multinomial.fit_complement, multinomial.Statistics(counted(3), counted(3, 2)), 0.5)
 case(counting.log_frequencies, T, 0.5, 7.0)
 case(counting.per_class, X, T, via=lambda f, x, labels: f(lambda x, w: w @ x, x, labels, 3))
@@ -371,6 +372,8 @@ case(geometry.simulate_shell_share, KEY, 0.2, via=keyed, d=3, trials=20)
 case(geometry.simulate_distance, KEY, via=keyed, d=3, trials=20)
 case(geometry.simulate_contrast, KEY, via=keyed, d=3, points=4, trials=20)
 case(neighbours.search, normal(9, 2), X, k=3)
+case(distance.norm_of_sizes, positive(4, 3), p=2)
+case(neighbours.tally, CODES, positive(4, 2), classes=3)
 case(neighbours.vote, LABELS, classes=3)
 
 for each in (

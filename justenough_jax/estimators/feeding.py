@@ -1,0 +1,85 @@
+"""Rows on their way to the device: all at once if they fit there, and otherwise in parts."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int, Real
+
+from justenough_jax import devices
+from justenough_jax.kernels import chunks
+from justenough_jax.kernels.chunks import Matrix
+
+MOST_DENSIFIED = 2**27  # bytes of a sparse matrix's rows
+MOST_RESENT = 2**14  # numbers, which `jit` copies in less time than it takes to keep them
+MOST_PADDED = 2**22  # numbers; with more, training takes far longer than compiling
+
+
+class Part(NamedTuple):
+    """Rows as they are stored, and a factor for each one's cost.
+
+    Each member takes the first `count` of its `order`. The rest only round up the shapes.
+    """
+
+    x: Real[Array, "rows inputs"]
+    labels: Int[Array, " rows"]
+    importance: Float[Array, " rows"] | None
+    order: Int[Array, "members chosen"]
+    count: Int[Array, ""]
+
+
+class Feed:
+    """`bags` lists each member's rows. A part is a whole number of batches."""
+
+    def __init__(
+        self,
+        x: Matrix,
+        labels: Int[np.ndarray, " rows"],
+        importance: Float[np.ndarray, " rows"] | None,
+        bags: Int[np.ndarray, "members chosen"],
+        batch_size: int,
+    ) -> None:
+        self.rows, self.bags, self.send = (x, labels, importance), bags, chunks.sender(x)
+        budget = min(devices.memory_budget(), MOST_DENSIFIED if hasattr(x, "nnz") else np.inf)
+        fitting = budget / (x.shape[1] * x.dtype.itemsize)
+        self.whole, self.is_exact = None, batch_size == 1  # a step is then cheaper than a check
+        if x.shape[0] <= fitting or isinstance(x, jax.Array):
+            size = chunks.padded_size(x.shape[0])
+            is_padded = size * x.shape[1] <= MOST_PADDED and size <= fitting
+            self.size = size if is_padded and not isinstance(x, jax.Array) else x.shape[0]
+            put = partial(devices.put, place=devices.place_of(x))
+            is_tiny = size * x.shape[1] <= MOST_RESENT
+            self.whole = (self.send if is_tiny else put)(_filled(self.rows, self.size))
+        else:
+            self.size = int(max(fitting // len(bags) // batch_size, 1) * batch_size)
+
+    def parts(self, rng: np.random.Generator | None) -> Iterator[Part]:
+        """One pass over the rows, shuffled if there is a generator."""
+        order = self.bags if rng is None else rng.permuted(self.bags, axis=1)
+        if self.whole is not None:
+            yield Part(*self.whole, *self._listed(order))
+            return
+        for start in range(0, order.shape[1], self.size):
+            rows = order[:, start : start + self.size]
+            own = [None if each is None else each[rows.ravel()] for each in self.rows]
+            places = np.arange(rows.size).reshape(rows.shape)
+            yield Part(*self.send(_filled(own, len(rows) * self.size)), *self._listed(places))
+
+    def of(self, rows: Int[np.ndarray, " chosen"]) -> "Feed":
+        """Just these rows, to be measured."""
+        x, labels, importance = (
+            None if each is None else chunks.take(each, rows) for each in self.rows
+        )
+        return Feed(x, labels, importance, np.arange(len(rows))[None], chunks.SMALLEST)  # type: ignore[arg-type]
+
+    def _listed(self, order: np.ndarray) -> tuple[Array, Array]:
+        count = order.shape[1]
+        filled = np.zeros((len(order), count if self.is_exact else self.size), np.int32)
+        filled[:, :count] = order
+        return self.send((filled, np.int32(count)))
+
+
+def _filled(arrays: Any, size: int) -> Any:
+    return tuple(None if x is None else chunks.zero_padded(chunks.dense(x), size) for x in arrays)
