@@ -31,16 +31,21 @@ TWINS = (
     "gaussian_densities",
     "dense_counts",
     "sparse_counts",
-    "shortlist",
+    "screening",
+    "tiles",
+    "unrolled_keys",
     "chain",
     "start_up",
 )
+GRID = "functions", "estimators", "commands"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "names", nargs="*", help=f"any of {', '.join(RACES)}, twins, commands; by default, all"
+        "names",
+        nargs="*",
+        help=f"any of {', '.join(RACES)}, twins, grid, grid-PART, commands; by default, all",
     )
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument(
@@ -51,13 +56,18 @@ def main() -> int:
     )
     parser.add_argument("--child", type=int, metavar="SCALE", help=argparse.SUPPRESS)
     asked = parser.parse_args()
+    if asked.child and asked.names[0].startswith("grid-"):
+        print(json.dumps(grid(asked.names[0].removeprefix("grid-"), asked.rounds)))
+        return 0
     if asked.child:
         print(json.dumps(race(asked.names[0], asked.child, asked.rounds)))
         return 0
-    names = asked.names or [*RACES, "twins", "commands"]
-    if unknown := set(names) - {*RACES, "twins", "commands"}:
+    parts = [f"grid-{part}" for part in GRID]
+    names = asked.names or [*RACES, "twins", "grid", "commands"]
+    names = [each for name in names for each in (parts if name == "grid" else [name])]
+    if unknown := set(names) - {*RACES, "twins", *parts, "commands"}:
         parser.error(f"there is no race called {', '.join(unknown)}")
-    names = [name for name in names if not (asked.offline and name in ("k-l-t", "commands"))]
+    names = [name for name in names if not (asked.offline and name.endswith(("k-l-t", "commands")))]
 
     results = []
     for name in filter(RACES.__contains__, names):
@@ -71,6 +81,11 @@ def main() -> int:
         twins = [in_child(name, 1, asked.rounds) for name in TWINS]
         show_speeds(twins)
         results += twins
+    for name in filter(parts.__contains__, names):
+        print(f"Racing the {name}", file=sys.stderr)
+        rows = in_child(name, 1, min(asked.rounds, 3 if name == "grid-commands" else 5))
+        show_speeds(rows, with_first=True)
+        results += rows
     if "commands" in names:
         from benchmarks import commands
 
@@ -101,7 +116,14 @@ def race(name: str, scale: int, rounds: int) -> dict[str, Any]:
     return found | {"machine": f"{device}, JAX {jax.__version__}; measured at {rates}"}
 
 
-def in_child(name: str, scale: int, rounds: int) -> dict[str, Any]:
+def grid(part: str, rounds: int) -> list[dict[str, Any]]:
+    from benchmarks import race
+
+    races = importlib.import_module(f"benchmarks.grid.{part}").races()
+    return [race.run(each, rounds, with_peers=True) for each in races]
+
+
+def in_child(name: str, scale: int, rounds: int) -> Any:
     options = ["--child", str(scale), "--rounds", str(rounds)]
     command = [sys.executable, "-m", "benchmarks", name, *options]
     environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ}  # peers need room too
@@ -109,7 +131,7 @@ def in_child(name: str, scale: int, rounds: int) -> dict[str, Any]:
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def show_speeds(results: list[dict[str, Any]]) -> None:
+def show_speeds(results: list[dict[str, Any]], with_first: bool = False) -> None:
     rows = []
     for found in results:
         for i, (name, peer) in enumerate(found["peers"].items()):
@@ -121,8 +143,11 @@ def show_speeds(results: list[dict[str, Any]]) -> None:
             ratio += "" if peer["agrees"] else ", BUT THE RESULTS DIFFER"
             target = f"{peer['target']}×" if peer["target"] else ""
             target += ", missed" if peer["ratio"] < (peer["target"] or 0) else ""
-            rows.append([*start, name, timing(peer), ratio, target])
-    table(["work", "ours", "peer", "theirs", "speed-up", "target"], rows)
+            first = [f"{peer['first_ratio']:.2f}×"] * with_first
+            rows.append([*start, name, timing(peer), ratio, target, *first])
+    table(
+        ["work", "ours", "peer", "theirs", "speed-up", "target", *["first call"] * with_first], rows
+    )
 
 
 def show(results: list[dict[str, Any]]) -> None:
@@ -149,6 +174,8 @@ def timing(found: dict[str, Any]) -> str:
 
 
 def seconds(value: float) -> str:
+    if value < 0.01:
+        return f"{1000 * value:.2g} ms"
     return f"{value:,.1f} s" if value >= 1 else f"{1000 * value:.0f} ms"
 
 

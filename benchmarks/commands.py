@@ -17,11 +17,15 @@ def measure() -> Iterator[dict[str, Any]]:
         folder = Path(scratch)
         _write_messages(folder / "messages.tsv")
         _write_people(folder / "people.csv", 10_000_000)
+        write_measurements(folder / "classes.csv", 30_000, 20, 1000)
+        _write_topics(folder / "topics.tsv")
         for command in (
             "--help",
             "devices",
             "train digits --out network",
             "train messages.tsv --model naive-bayes --out filter",
+            "train classes.csv --model naive-bayes --out classes",
+            "train topics.tsv --model naive-bayes --out topics",
             "predict filter --text prize",
             "loners --people 3e8 --buckets 1e12",
             "audit people.csv",
@@ -37,16 +41,43 @@ def measure() -> Iterator[dict[str, Any]]:
             }
 
 
-def _run(command: str, folder: Path, cache: str) -> tuple[float, float]:
-    environment = {
+def environment(folder: Path, cache: str) -> dict[str, str]:
+    return {
         **os.environ,
         "XDG_CACHE_HOME": cache,
         "PYTHONPATH": str(Path(__file__).parents[1]),
         "MPLCONFIGDIR": str(folder),  # or each new cache would mean listing the fonts again
     }
+
+
+def write_measurements(path: Path, rows: int, columns: int, classes: int) -> None:
+    """Simulated numbers about a centre for each class. A third of the columns are skewed."""
+    rng, labels = np.random.default_rng(0), np.arange(rows) % classes
+    x = rng.normal(size=(classes, columns))[labels] + rng.normal(size=(rows, columns))
+    x[:, ::3] = np.exp(x[:, ::3])
+    header = ",".join([*(f"c{i}" for i in range(columns)), "label"])
+    np.savetxt(
+        path, np.c_[x, labels], ["%.4f"] * columns + ["k%d"], ",", header=header, comments=""
+    )
+
+
+def _write_topics(path: Path) -> None:
+    """30,000 simulated messages in 1,000 classes, from 100,000 words."""
+    rng, labels = np.random.default_rng(0), np.arange(30_000) % 1000
+    words = np.array(list(map("".join, rng.choice(list("abcdefghijklmnop"), (100_000, 7)))))
+    own = 100 * labels[:, None] + rng.integers(0, 100, (len(labels), 10))
+    picks = np.c_[own, rng.integers(0, len(words), (len(labels), 30))]
+    path.write_text(
+        "".join(f"k{c}\t{' '.join(words[x])}\n" for c, x in zip(labels, picks, strict=True))
+    )
+
+
+def _run(command: str, folder: Path, cache: str) -> tuple[float, float]:
     start, quiet = time.perf_counter(), subprocess.DEVNULL
     arguments = [sys.executable, "-m", "justenough_jax", *command.split()]
-    process = subprocess.Popen(arguments, cwd=folder, env=environment, stdout=quiet, stderr=quiet)
+    process = subprocess.Popen(
+        arguments, cwd=folder, env=environment(folder, cache), stdout=quiet, stderr=quiet
+    )
     _, process.returncode, usage = os.wait4(process.pid, 0)
     if process.returncode:
         raise RuntimeError(f"`justenough {command}` failed.")

@@ -14,6 +14,8 @@ import jax.numpy as jnp
 
 from justenough_jax.devices import matmul
 
+SHORTEST = 0.01  # seconds; a quicker call is repeated
+
 Runner = Callable[[], Any]
 
 
@@ -43,7 +45,7 @@ def run(race: Race, rounds: int, with_peers: bool) -> dict[str, Any]:
     """The first call of each side is timed apart, because it compiles and warms up."""
     before = _reset_peak_memory()
     first = timed(race.ours)[1]
-    result = timed(race.ours)[0]
+    result, again = timed(race.ours)
     result_bytes = sum(getattr(leaf, "nbytes", 0) for leaf in jax.tree.leaves(result))
     extra_memory = _memory("VmHWM") - before - result_bytes / 1024
 
@@ -55,21 +57,28 @@ def run(race: Race, rounds: int, with_peers: bool) -> dict[str, Any]:
         except ImportError:
             peers[name] = {"missing": True}
             continue
-        theirs, _ = timed(runners[name])
+        theirs, their_first = timed(runners[name])
         peers[name] = {"agrees": bool(peer.agrees(result, theirs)), "target": peer.target}
+        peers[name]["first_ratio"] = their_first / peer.share / first
+    repeats = math.ceil(SHORTEST / again)
     times: dict[str, list[float]] = {name: [] for name in runners}
     for _ in range(rounds):
         for name, runner in runners.items():
             time.sleep(0.2)  # the last side's idle threads are still spinning
-            times[name].append(timed(runner)[1] / (race.peers[name].share if name in peers else 1))
+            seconds = statistics.median(timed(runner)[1] for _ in range(repeats))
+            times[name].append(seconds / (race.peers[name].share if name in peers else 1))
 
     our_times = times.pop("ours")
     ours = _summary(our_times)
-    for name, seconds in times.items():  # round by round, since a shared machine's speed drifts
-        ratios = [theirs / own for theirs, own in zip(seconds, our_times, strict=True)]
-        peers[name] |= {**_summary(seconds), "ratio": statistics.median(ratios)}
+    for name, own_times in times.items():  # round by round, since a shared machine's speed drifts
+        ratios = [theirs / own for theirs, own in zip(own_times, our_times, strict=True)]
+        peers[name] |= {**_summary(own_times), "ratio": statistics.median(ratios)}
     kind = "matmul" if race.flops else "memory"
-    least_seconds = race.flops / matmul_rate() if race.flops else race.bytes_read / memory_rate()
+    least_seconds = (
+        race.flops / matmul_rate()
+        if race.flops
+        else race.bytes_read and race.bytes_read / memory_rate()
+    )
     return {
         "work": race.work,
         **ours,

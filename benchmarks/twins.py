@@ -12,10 +12,11 @@ import numpy as np
 from benchmarks import layers, networks
 from benchmarks.classifiers import blobs, documents
 from benchmarks.race import Peer, Race, Runner
-from justenough_jax import anonymity, devices, montecarlo, network
+from justenough_jax import anonymity, devices, montecarlo, network, sampling
 from justenough_jax.anonymity import simulation
 from justenough_jax.geometry import neighbours
-from justenough_jax.kernels import moments, nearest, products, windows
+from justenough_jax.kernels import moments, nearest, products
+from justenough_jax.kernels import screening as screen
 from justenough_jax.naive_bayes import gaussian, multinomial
 from justenough_jax.network import descent, training
 from justenough_jax.network.tuned import strips
@@ -25,11 +26,6 @@ TARGET = 1.3
 
 def peer(run: Runner, agrees: Any = np.allclose, share: float = 1.0) -> Peer:
     return Peer(lambda: run, agrees, TARGET, share)
-
-
-def copying(run: Runner) -> Peer:
-    """The same work, with windows that JAX finds misaligned, and so copies."""
-    return peer(patch.object(windows, "ALIGNMENT", 4)(run))
 
 
 def single_steps() -> Race:
@@ -60,15 +56,9 @@ def convolution_strips() -> Race:
 def gaussian_sums() -> Race:
     x, y = blobs(60_000)
 
-    def ours() -> np.ndarray:
-        return moments.Moments.of(x, y, 10).mean
-
-    peers = {
-        "`gaussian.statistics`": peer(lambda: gaussian.statistics(x, y, 10).mean),
-        "matrix products, not groups": peer(patch.object(moments, "WORTH_GROUPING", np.inf)(ours)),
-        "copies, not `windows`": copying(ours),
-    }
-    return Race("`moments`, fitting", ours, peers)
+    readable = peer(lambda: gaussian.statistics(x, y, 10).mean)
+    peers = {"`gaussian.statistics`": readable}
+    return Race("`moments`, fitting", lambda: moments.Moments.of(x, y, 10).mean, peers)
 
 
 def gaussian_densities() -> Race:
@@ -84,7 +74,7 @@ def gaussian_densities() -> Race:
             partial(devices.in_float64, readable, x[:3000]), same_odds, 1 / 20
         )
     }
-    return Race("`moments`, scoring", partial(moments.log_likelihood, model, x), peers)
+    return Race("`moments`, scoring", partial(moments.Density(model).log_likelihood, x), peers)
 
 
 def dense_counts() -> Race:
@@ -102,18 +92,47 @@ def sparse_counts() -> Race:
     )
 
 
-def shortlist() -> Race:
+def screening() -> Race:
     (points, _), (queries, _) = blobs(60_000), blobs(2000, seed=1)
-    plain = peer(
-        lambda: neighbours.search(points, queries[:20], 5).indices,
-        lambda ours, theirs: np.array_equal(ours[:20], theirs),
-        share=20 / len(queries),
-    )
+    index, in_numpy = nearest.Index(points), patch.object(screen, "WORTH_COMPILING", np.inf)
+
+    def ours() -> Any:
+        return index.search(queries, 5).indices
+
+    peers = {
+        "`neighbours.search`": peer(
+            lambda: neighbours.search(points, queries[:20], 5).indices,
+            lambda ours, theirs: np.array_equal(ours[:20], theirs),
+            share=20 / len(queries),
+        ),
+        "NumPy's product": peer(in_numpy(ours), np.array_equal),
+    }
+    return Race("`screening`", ours, peers)
+
+
+def tiles() -> Race:
+    points, queries = np.split(np.random.default_rng(0).normal(size=(31_000, 50)), [30_000])
+    index, in_scipy = nearest.Index(points, p=1), patch.object(screen, "WORTH_COMPILING", np.inf)
+
+    def ours() -> Any:
+        return index.search(queries, 5).indices
+
     return Race(
-        "`nearest`",
-        lambda: nearest.search(points, queries, 5).indices,
-        {"`neighbours.search`": plain},
+        "`screening`, p = 1", ours, {"SciPy's `cdist`": peer(in_scipy(ours), np.array_equal)}
     )
+
+
+def unrolled_keys() -> Race:
+    def estimate() -> Runner:
+        """Of a new trial, and so compiled with the keys as they are now."""
+        run = partial(
+            montecarlo.estimate, lambda key: jax.random.uniform(key), jax.random.key(0), 10**7
+        )
+        run()
+        return run
+
+    own = patch.object(sampling, "unrolled", lambda key: key)(estimate)()
+    return Race("`sampling.unrolled`", estimate(), {"JAX's own keys": peer(own)})
 
 
 def chain() -> Race:
@@ -132,7 +151,7 @@ def chain() -> Race:
         "`simulation.throw`": peer(partial(montecarlo.outcomes, thrown, key, trials), same_mean),
         "one core": peer(patch.object(devices, "MOST_THREADS", 1)(ours), np.array_equal),
     }
-    return Race("`chain`", ours, peers)
+    return Race("`strata` and `chain`", ours, peers)
 
 
 def start_up() -> Race:

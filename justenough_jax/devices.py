@@ -22,6 +22,7 @@ from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
 
 T = TypeVar("T")
+EitherArray = Array | np.ndarray
 
 AXIS = "justenough"
 MOST_THREADS = 8
@@ -108,7 +109,8 @@ def map_on_cores(function: Callable[[Any], T], items: Iterable) -> list[T]:
         return list(map(function, items))
     config: Any = jax.config
     device, x64 = config.jax_default_device, config.jax_enable_x64
-    waiting, results, failed = iter(list(enumerate(items))), {}, []
+    waiting, results = iter(list(enumerate(items))), {}
+    failed: list[bool] = []
 
     def work() -> None:
         with jax.default_device(device), jax.enable_x64(x64):  # these belong to a thread
@@ -176,6 +178,9 @@ def put(arrays: Any, place: Any = None) -> Any:
     def from_each_host(x: Any) -> Array:  # `device_put` would gather every host's copy to compare
         if isinstance(x, jax.Array) and not x.is_fully_addressable:
             return jax.device_put(x, place)
+        if jax.dtypes.issubdtype(getattr(x, "dtype", float), jax.dtypes.prng_key):
+            words = from_each_host(jax.random.key_data(x))
+            return jax.random.wrap_key_data(words, impl=jax.random.key_impl(x))
         return jax.make_array_from_callback(np.shape(x), place, np.asarray(x).__getitem__)
 
     return jax.tree.map(from_each_host, arrays)

@@ -19,7 +19,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Real
 
 from justenough_jax._support import checks, summation
 from justenough_jax._support.errors import InputError
-from justenough_jax.devices import as_real, namespace
+from justenough_jax.devices import EitherArray, as_real, namespace
 
 DOMINANT = 0.75
 
@@ -110,7 +110,7 @@ def is_dominant(y: Float[Array, "*batch n"]) -> Bool[Array, "*batch n"]:
     return y > DOMINANT
 
 
-def log_normalised(n: Float[ArrayLike, "*batch n"]) -> Float[ArrayLike, "*batch n"]:
+def log_normalised(n: Float[EitherArray, "*batch n"]) -> Any:
     """The arithmetic of `log_softmax`, in NumPy for a NumPy array."""
     xp, gaps = namespace(n), _gaps_below_top(n)
     e = xp.exp(gaps)

@@ -110,7 +110,7 @@ def estimate(
     if devices.is_tracing():  # only a loop of known length can be differentiated
         parts = [_moments_in_trace(simulation, key, args, whole)]
     else:
-        spans = [_Span(*np.uint32(span)) for span in _shared(whole)]  # type: ignore[misc]
+        spans = [_Span(*np.array(span, np.uint32)) for span in _shared(whole)]
         parts = devices.map_on_cores(partial(_moments_alone, simulation, key, args), spans)
     return _estimate(parts, float(trials))
 
@@ -268,7 +268,7 @@ def _in_one_array(parts: list, trials: int) -> Any:
 @jax.jit
 def _estimate(parts: list, trials: Any) -> Estimate:
     """Each part is a tree like the outcome, with `_Moments` for leaves."""
-    tree = jax.tree.structure(parts[0], lambda node: isinstance(node, _Moments))
+    tree: Any = jax.tree.structure(parts[0], lambda node: isinstance(node, _Moments))
     leaves = zip(*map(tree.flatten_up_to, parts), strict=True)
     each = [_concluded(reduce(_merged, moments), trials) for moments in leaves]
     return Estimate(*(jax.tree.unflatten(tree, field) for field in zip(*each, strict=True)))

@@ -125,7 +125,7 @@ def at_most(a: Wide, b: Wide) -> Bool[Array, "..."]:
 
 def threefry(
     key: UInt32[Array, "2 ..."] | Wide,
-    high: UInt32[ArrayLike, "..."],
+    high: Any,
     low: UInt32[Array, "..."],
 ) -> Wide:
     """JAX's own generator, Threefry-2x32 (Salmon and others, 2011), at these counters.
@@ -148,7 +148,7 @@ def unrolled(key: PRNGKeyArray) -> PRNGKeyArray:
     is_usual = jax.random.key_impl(key) == "threefry2x32"
     if not (is_usual and jax.config.jax_threefry_partitionable):  # type: ignore[attr-defined]
         return key
-    return jax.random.wrap_key_data(jax.random.key_data(key), impl=_UNROLLED)  # type: ignore[arg-type]
+    return jax.random.wrap_key_data(jax.random.key_data(key), impl=_UNROLLED)
 
 
 def _at_counters(function: Callable[[Array], Array], shape: Shape) -> Array:

@@ -24,10 +24,10 @@ PLANTED = {
         ("entropy", "cross_entropy(p, p, base)", "cross_entropy(p, as_real(p) ** 2, base)"),
         ("cross_entropy", "t * surprisal(y, base)", "y * surprisal(y, base)"),
         ("kl_divergence", "t * excess", "-y * excess"),
-        ("softmax", "jnp.exp(gaps) / (1 + others)", "jnp.exp(gaps) / others"),
-        ("log_softmax", "jnp.log1p(others)", "jnp.log(1 + others)"),
+        ("softmax", "e * (1 / e.sum(", "e * (1 / e.max("),
+        ("log_softmax", "xp.log1p(_others(e_sum, e_rest))", "xp.log(e_sum)"),
         ("softmax_jacobian", "0, -products", "0, products"),
-        ("softmax_cross_entropy", "0, -log_y), axis", "0, -log_y / 2), axis"),
+        ("softmax_cross_entropy", "log1p(others) - mean_gap", "log1p(others) - mean_gap / 2"),
         ("total_squared_error", "(t - y) ** 2,", "(t - y) ** 2 / 2,"),
     ],
     "probability": [
@@ -85,7 +85,7 @@ PLANTED = {
     "naive_bayes/gaussian": [
         ("gaussian.statistics", "deviations(mean) * deviations(mean)", "deviations(mean) * x**0"),
         ("gaussian.fit", "_ratio(seen.m2, n)", "_ratio(seen.m2, n - 1)"),
-        ("gaussian.log_likelihoods", "2 * jnp.pi * model.variance", "2 * jnp.pi"),
+        ("gaussian.log_likelihoods", "2 * jnp.pi * variance", "2 * jnp.pi"),
     ],
     "naive_bayes/posterior": [
         ("posterior.log_posterior", "joint = log_prior + log_likelihood", "joint = log_likelihood"),
@@ -128,7 +128,7 @@ PLANTED = {
             "sum(x - y for x, y in terms), p)",
             "sum(x - y for x, y in terms), 1)",
         ),
-        ("neighbours.vote", "at[labels].add(1)", "at[labels].add(-1).at[0].add(99)"),
+        ("neighbours.vote", "tally(labels, jnp", "tally(0 * labels, jnp"),
     ],
     "anonymity/occupancy": [
         ("loner_probability", "jnp.exp(xlog1py(n - 1, -1 / d))", "jnp.exp(xlog1py(n, -1 / d))"),
@@ -139,7 +139,10 @@ PLANTED = {
         ("group_at_most", "binomial(n - 1, 1 / d, checks", "binomial(n, 1 / d, checks"),
         ("guess_probability", "xlog1py(n, -1 / d)) / n", "xlog1py(n - 1, -1 / d)) / n"),
     ],
-    "anonymity/tuned/chain": [("simulate_loners", "occupied - crowded", "occupied - crowded + 1")],
+    "anonymity/tuned/strata": [
+        ("simulate_loners", "return xp.concatenate(found)", "return xp.concatenate(found) + 1"),
+        ("crowds.simulate", "blocks[block] * (last + 1.0)", "1.0 / cuts[block]"),
+    ],
     "anonymity/simulation": [
         (
             "simulate_buckets_holding",
@@ -149,7 +152,6 @@ PLANTED = {
     ],
     "anonymity/crowds": [
         ("crowds.laws", "mass, p = distinct * blocks,", "mass, p = blocks / blocks.sum(),"),
-        ("crowds.simulate", "chances / chances.sum()", "np.full(len(chances), 1 / len(chances))"),
     ],
     "anonymity/pitman_yor": [("pitman_yor.fit", "gammaln(sizes - alpha)", "gammaln(sizes)")],
     "anonymity/population": [("population.uniqueness", "seen * survival.share\n", "seen\n")],

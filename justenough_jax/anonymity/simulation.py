@@ -25,7 +25,7 @@ def simulate_loners(
     chunk_size = None if chunk_size is None else checks.whole_number("The chunk size", chunk_size)
     return jnp.asarray(
         strata.holding(key, people, np.ones(1), buckets, trials, 1, chunk_size)[:, 0]
-    )  # type: ignore[index]
+    )
 
 
 def simulate_buckets_holding(

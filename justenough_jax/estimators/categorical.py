@@ -30,7 +30,7 @@ class Categories(NamedTuple):
     def of(cls, keys: Sequence[str], counts: Counts, most_codes: int) -> "Categories":
         """From keys that may recur, or have no counts."""
         seen = np.flatnonzero(counts.any(axis=0))
-        found = [keys[i] for i in seen]
+        found = [keys[i] for i in seen.tolist()]
         distinct: Sequence[Any] = sorted(set(found))
         if all(map(_is_code, distinct)) and max(map(int, distinct), default=0) < most_codes:
             distinct = range(max(map(int, distinct), default=-1) + 1)
@@ -126,7 +126,8 @@ class CategoricalNB(NaiveBayes):
                         Categories(range(n), own[:n].T) for n, own in zip(ends, counts, strict=True)
                     ]
         found = []
-        for keys, _, _, codes in map(frames.categories, _columns(x)):
+        for cells in map(frames.categories, _columns(x)):
+            keys, codes = cells.keys, np.asarray(cells.codes)
             counts = products.code_counts(codes[:, None], len(keys), labels, classes, weights)
             found.append(Categories.of(keys, counts[0, :-2].T, most_codes))
         return found

@@ -93,7 +93,7 @@ class ColumnStatistics(NamedTuple):
             counts, documents = words.count(matrix, labels, classes, weights)
             seen = np.flatnonzero(counts.sum(axis=0))
             is_whole = len(seen) == len(cells.keys)
-            keys: Any = cells.keys if is_whole else [cells.keys[i] for i in seen]
+            keys: Any = cells.keys if is_whole else [cells.keys[i] for i in seen.tolist()]
             return cls(
                 likelihood, weighting, keys, counts if is_whole else counts[:, seen], documents
             )
@@ -102,7 +102,7 @@ class ColumnStatistics(NamedTuple):
         if cells.numbers is None:
             counted = (cells.codes >= 0) & (each > 0)  # type: ignore[operator]
             seen, codes = np.unique(cells.codes[counted], return_inverse=True)  # type: ignore[index]
-            keys = [cells.keys[i] for i in seen]
+            keys = [cells.keys[i] for i in seen.tolist()]
         else:
             counted = ~np.isnan(cells.numbers) & (each > 0)
             dropped_bits = binning.bits_to_drop(np.unique(cells.numbers[counted]), 0)

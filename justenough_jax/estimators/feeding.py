@@ -20,14 +20,14 @@ MOST_PADDED = 2**22  # numbers; with more, training takes far longer than compil
 class Part(NamedTuple):
     """Rows as they are stored, and a factor for each one's cost.
 
-    Each member takes the first `count` of its `order`. The rest only round up the shapes.
+    Each member takes the first `used` of its `order`. The rest only round up the shapes.
     """
 
     x: Real[Array, "rows inputs"]
     labels: Int[Array, " rows"]
     importance: Float[Array, " rows"] | None
     order: Int[Array, "members chosen"]
-    count: Int[Array, ""]
+    used: Int[Array, ""]
 
 
 class Feed:
@@ -59,13 +59,15 @@ class Feed:
         """One pass over the rows, shuffled if there is a generator."""
         order = self.bags if rng is None else rng.permuted(self.bags, axis=1)
         if self.whole is not None:
-            yield Part(*self.whole, *self._listed(order))
+            yield Part._make([*self.whole, *self._listed(order)])
             return
         for start in range(0, order.shape[1], self.size):
             rows = order[:, start : start + self.size]
             own = [None if each is None else each[rows.ravel()] for each in self.rows]
             places = np.arange(rows.size).reshape(rows.shape)
-            yield Part(*self.send(_filled(own, len(rows) * self.size)), *self._listed(places))
+            yield Part._make(
+                [*self.send(_filled(own, len(rows) * self.size)), *self._listed(places)]
+            )
 
     def of(self, rows: Int[np.ndarray, " chosen"]) -> "Feed":
         """Just these rows, to be measured."""

@@ -123,7 +123,7 @@ def by_lbfgs(
 
     def unflattened(theta: np.ndarray) -> Params:
         pairs = zip(np.split(theta.astype(np.float32), ends), shapes, strict=True)
-        return tree.unflatten(x.reshape(like.shape) for x, like in pairs)
+        return jax.tree.unflatten(tree, (x.reshape(like.shape) for x, like in pairs))
 
     def cost(theta: np.ndarray) -> tuple[float, np.ndarray]:
         params = devices.put(unflattened(theta), devices.place_of(parts[0].x))
@@ -190,7 +190,7 @@ def _recipe(design: Design) -> training.Recipe:
     return training.Recipe(
         one_at_a_time.PlainSGD(begin, update, rates)
         if is_plain
-        else optax.GradientTransformation(begin, update),  # type: ignore[arg-type]
+        else optax.GradientTransformation(begin, update),
         design.batch_size,
         design.activation,
         design.cost,
@@ -218,7 +218,7 @@ def _penalty(params: Params, pace: Pace) -> Float[Array, ""]:
 
 def _weights(part: Part) -> tuple[Array, Array]:
     """For each stored row, whether the first member takes it, and its weight."""
-    is_listed = jnp.arange(part.order.shape[1]) < part.count
+    is_listed = jnp.arange(part.order.shape[1]) < part.used
     is_taken = jnp.zeros(len(part.x), jnp.float32).at[part.order[0]].add(is_listed)
     return is_taken, is_taken if part.importance is None else is_taken * part.importance
 
@@ -232,7 +232,7 @@ def _learn(
 
     def epoch(state: training.State, order: Array) -> tuple[training.State, Array]:
         state = state._replace(optimiser_state=(pace, *state.optimiser_state[1:]))
-        data = descent.Data(part.x, part.labels, order, part.importance, part.count)
+        data = descent.Data(part.x, part.labels, order, part.importance, part.used)
         state, cost = recipe.descent(state, data, recipe)
         return state, cost + _penalty(state.params, pace)
 
@@ -241,7 +241,7 @@ def _learn(
         states, costs = jax.tree.map(lambda leaf: leaf[None], alone)
     else:
         states, costs = jax.vmap(epoch)(*devices.split((states, part.order)))
-    return devices.joined((states, jnp.stack([costs.mean(), 1]) * part.count))
+    return devices.joined((states, jnp.stack([costs.mean(), 1]) * part.used))
 
 
 @partial(jax.jit, static_argnames="design")

@@ -171,7 +171,7 @@ def choose(
         loss = -fitted.log_probabilities(scores)[np.arange(len(rows)), labels[rows]].mean()
         return Choice(*variant, smoothing, fitted, float(loss), scores, rows)
 
-    def tuned(start: Choice, setting: str, values: Sequence[float]) -> Choice:
+    def tuned(start: Choice, setting: str, values: Sequence[Any]) -> Choice:
         variant = start.text_likelihood, start.weighting
         at = values.index(getattr(start.smoothing, setting))
         smoothings = [start.smoothing._replace(**{setting: value}) for value in values]

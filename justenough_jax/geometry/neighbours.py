@@ -15,7 +15,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, Integer, Real
 
 from justenough_jax import devices
 from justenough_jax._support import checks
-from justenough_jax.devices import as_real, fits_float32
+from justenough_jax.devices import EitherArray, as_real, fits_float32
 from justenough_jax.geometry.distance import norm
 
 POINTS_AT_ONCE = 1024
@@ -62,11 +62,12 @@ def vote(labels: Integer[ArrayLike, " k"], classes: int) -> Float[Array, " class
 
 
 def tally(
-    labels: Integer[ArrayLike, "queries k"], weights: Float[ArrayLike, "queries k"], classes: int
-) -> Float[ArrayLike, "queries classes"]:
+    labels: Integer[EitherArray, "queries k"],
+    weights: Float[EitherArray, "queries k"],
+    classes: int,
+) -> Any:
     """`vote`, for many queries and neighbours of any weight, in NumPy for NumPy's arrays."""
     xp = devices.namespace(labels, weights)
-    labels, weights = xp.asarray(labels), xp.asarray(weights)
     rows = xp.arange(len(labels))[:, None]
     votes = devices.bincount(
         (rows * classes + labels).ravel(), weights.ravel(), rows.size * classes

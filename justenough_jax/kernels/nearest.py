@@ -54,7 +54,7 @@ class Index:
         k = checks.whole_number("With one point left out, k", k, high=len(self.points) - 1)
         found = self.search(queries, k + 1)
         order = np.argsort(found.indices == themselves[:, None], axis=1, kind="stable")[:, :k]
-        return Neighbours(*(np.take_along_axis(each, order, axis=1) for each in found))
+        return Neighbours._make(each[np.arange(len(order))[:, None], order] for each in found)
 
     def __reduce__(self) -> tuple:
         return Index, (self.points, self.p, self.use_tree)

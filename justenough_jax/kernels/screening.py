@@ -67,7 +67,7 @@ class Screen:
         compiled_size = 1 << (size - 1).bit_length() if _SPENT[shape] > WORTH_COMPILING else None
         pieces = (queries[start : start + size] for start in range(0, len(queries), size))
         found = chunks.on_cores(partial(self._nearest, k=k, compiled_size=compiled_size), pieces)
-        return Neighbours(*map(np.concatenate, zip(*found, strict=True)))
+        return Neighbours._make(map(np.concatenate, zip(*found, strict=True)))
 
     def _centred(self, rows: Rows) -> Float[np.ndarray, "rows d"]:
         centred = rows - self.centre
@@ -111,8 +111,9 @@ class Screen:
     def _measured(self, queries: Rows, rows: np.ndarray, candidates: np.ndarray) -> Neighbours:
         """Each query's candidates in a row, which is filled up with infinite distances."""
         counts = np.bincount(rows, minlength=len(queries))
-        is_listed = np.arange(counts.max()) < counts[:, None]
-        indices, distances = np.zeros(is_listed.shape, int), np.empty(is_listed.shape)
+        is_listed: Any = np.arange(counts.max()) < counts[:, None]
+        indices: Any = np.zeros(is_listed.shape, int)
+        distances: Any = np.empty(is_listed.shape)
         indices[is_listed] = candidates
         size = chunks.rows_at_once(queries, indices.shape[1] * queries.shape[1])
         for start in range(0, len(queries), size):
@@ -122,7 +123,7 @@ class Screen:
             gaps -= queries[part, None]
             distances[part, :width] = _norms(gaps, self.p)
         indices[~is_listed], distances[~is_listed] = len(self.points), np.inf
-        return Neighbours(distances, indices)  # type: ignore[arg-type]
+        return Neighbours(distances, indices)
 
 
 def _norms(x: Float[np.ndarray, "... d"], p: float) -> Float[np.ndarray, "..."]:

@@ -67,7 +67,7 @@ class CodeTable:
         rows = np.zeros((widths.sum() + 1, classes))
         for width in set(widths.tolist()) - {0}:  # features that are alike are fitted together
             alike = np.flatnonzero(widths == width)
-            seen = _statistics(categorical, np.stack([counts[i] for i in alike], axis=1))
+            seen = _statistics(categorical, np.stack([counts[i] for i in alike.tolist()], axis=1))
             values = None if outcomes is None else np.asarray(outcomes)[None, alike, None]
             fitted: Any = categorical.fit(seen, alpha, values).log_value
             rows[starts[alike, None] + np.arange(width)] = fitted.transpose(1, 2, 0)

@@ -62,9 +62,8 @@ def load(path: Path, start: Progress, run: str) -> Progress:
         jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(model)) if _is_key(model) else leaf
         for leaf, model in zip(saved, models, strict=True)
     ]
-    return Progress(
-        *jax.tree.unflatten(tree, leaves), tuple(Measures(*x) for x in content["history"])
-    )
+    states, kept = jax.tree.unflatten(tree, leaves)
+    return Progress(states, kept, tuple(Measures(*x) for x in content["history"]))
 
 
 def _is_key(leaf: jax.Array) -> bool:

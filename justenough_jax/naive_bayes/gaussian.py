@@ -111,8 +111,8 @@ def log_likelihoods(model: Gaussian, x: Real[ArrayLike, " features"]) -> PerFeat
     return log_densities(model, x[None])[0]
 
 
-def log_densities(model: Gaussian, rows: Any) -> Float[ArrayLike, "rows classes features"]:
-    """`log_likelihoods` of many rows, in NumPy for NumPy's arrays."""
+def log_densities(model: Gaussian, rows: Any) -> Any:
+    """`log_likelihoods` of each of many rows, in NumPy for NumPy's arrays."""
     xp, x, variance = namespace(rows, *model), rows[:, None, :], model.variance[None]
     usable = model.varies[None, None] & ~xp.isnan(x)
     z = xp.where(usable, x - model.mean[None], 0) / xp.sqrt(variance)

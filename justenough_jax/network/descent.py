@@ -31,14 +31,14 @@ class State(NamedTuple):
 class Data(NamedTuple):
     """The stored rows, those of them that an epoch uses, and a factor for each one's cost.
 
-    If there is a `count`, only so many of the chosen are used, and they must be shuffled already.
+    If it is said how many of the chosen are `used`, they must be shuffled already.
     """
 
     x: Real[Array, "rows ..."]
     t: Real[Array, "rows ..."]
     chosen: Int[Array, " chosen"]
     importance: Float[Array, " rows"] | None
-    count: Int[Array, ""] | None = None  # type: ignore[assignment]
+    used: Int[Array, ""] | None = None
 
 
 def in_batches(state: State, data: Data, recipe: "Recipe") -> tuple[State, Float[Array, ""]]:
@@ -47,7 +47,7 @@ def in_batches(state: State, data: Data, recipe: "Recipe") -> tuple[State, Float
     shared = devices.split if recipe.split else lambda arrays: arrays
 
     key, order_key, step_key = jax.random.split(state.key, 3)
-    count = len(data.chosen) if data.count is None else data.count
+    count = len(data.chosen) if data.used is None else data.used
     places, all_wanted = batches(order_key, len(data.chosen), recipe, count)
     all_rows, keys = data.chosen[places], jax.random.split(step_key, len(places))
 

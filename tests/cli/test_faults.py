@@ -134,9 +134,9 @@ def test_a_full_disk_is_one_message():
 def test_a_damaged_entry_in_the_cache_is_replaced(tmp_path):
     environment = {**os.environ, "XDG_CACHE_HOME": str(tmp_path)}
     del environment["JAX_COMPILATION_CACHE_DIR"]
-    command = "-m", "justenough_jax", "predict", MODEL, "--text", "shade"
+    command = "-m", "justenough_jax", "loners", "--people", "9", "--buckets", "9", "--trials", "0"
     python(*command, env=environment, stdout=subprocess.PIPE)
-    entry = next((tmp_path / "justenough_jax/compiled").glob("jit__joint*"))
+    entry = next((tmp_path / "justenough_jax/compiled").glob("jit__in_each_block*"))
     entry.write_bytes(entry.read_bytes()[:50])
     done = python(*command, env=environment, stdout=subprocess.PIPE)
     assert (done.returncode, "cache" in done.stderr) == (0, False)

@@ -11,11 +11,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt
 
 from justenough_jax import devices, sampling
 from justenough_jax._support import checks
 from justenough_jax.anonymity.tuned import chain
+from justenough_jax.devices import EitherArray
 from justenough_jax.sampling import WORD, Wide
 
 PEOPLE_IN_A_STRATUM = 2048
@@ -32,7 +33,7 @@ def holding(
     trials: int,
     up_to: int,
     chunk_size: int | None = None,
-) -> Int[ArrayLike, "trials sizes"]:
+) -> Int[EitherArray, "trials sizes"]:
     """How many buckets hold 1, … `up_to` people: in NumPy, or under a trace in JAX.
 
     A person is in each block with the chance given, and then in one of its `each` equal buckets.
@@ -78,7 +79,7 @@ def _deal(people: int, chances: np.ndarray, trials: int, secret: Any) -> np.ndar
 
 def _at_least(
     secret: Array, crowds: Any, last: np.ndarray, up_to: int, chunk_size: int | None
-) -> Int[ArrayLike, "sizes chains"]:
+) -> UInt[EitherArray, "sizes chains"]:
     """The chains go in calls of one shape, filled up with empty chains, which end at once."""
     chains, is_traced = len(crowds), devices.is_tracing()
     xp, is_cpu = jnp if is_traced else np, devices.current().platform == "cpu"
@@ -90,7 +91,7 @@ def _at_least(
         return filled.reshape(-1, chunks, size)
 
     word = "uint16" if last.max() < 2**13 else "uint32"  # so that at most an eighth is rejected
-    words = last if last.max() < 2**29 else Wide(*np.divmod(last.astype(np.uint64), WORD))
+    words = last if last.max() < 2**29 else Wide(*np.divmod(last.astype(np.uint64), WORD))  # type: ignore[arg-type]
     calls = jax.tree.map(in_calls, (np.arange(chains, dtype=np.uint32), crowds, words))
     run = _chains_in_trace if is_traced else _chains_alone
 
