@@ -37,6 +37,7 @@ def entropy(p: Real[ArrayLike, "*batch n"], base: ArrayLike = math.e) -> Float[A
     >>> print(entropy([0.5, 0.5], base=2), entropy([1, 0]))
     1.0 0.0
     """
+    p = as_real(p)
     return cross_entropy(p, p, base)
 
 
@@ -111,11 +112,15 @@ def is_dominant(y: Float[Array, "*batch n"]) -> Bool[Array, "*batch n"]:
 
 
 def log_normalised(n: Float[EitherArray, "*batch n"]) -> Any:
-    """The arithmetic of `log_softmax`, in NumPy for a NumPy array."""
+    """The arithmetic of `log_softmax`, in NumPy for a NumPy array.
+
+    The largest exponential is exactly 1, and would swallow the small ones. ⌊e⌋ takes it out.
+    """
     xp, gaps = namespace(n), _gaps_below_top(n)
     e = xp.exp(gaps)
-    e_sum, e_rest = (x.sum(axis=-1, keepdims=True) for x in (e, e - xp.floor(e)))
-    return gaps - xp.log1p(_others(e_sum, e_rest))
+    top = xp.floor(e)
+    others = (e - top).sum(axis=-1, keepdims=True) + (top.sum(axis=-1, keepdims=True) - 1)
+    return gaps - xp.log1p(others)
 
 
 def paired(
@@ -146,15 +151,6 @@ def _gaps_below_top(n: Any) -> Any:
     return n - n.max(axis=-1, keepdims=True)
 
 
-def _others(e_sum: Any, e_rest: Any) -> Any:
-    """Σe − 1, from Σe and Σ(e − ⌊e⌋).
-
-    The largest exponential is exactly 1, and would swallow the small ones. ⌊e⌋ takes it out, and
-    any that tie with it, but then the sum is too large to cancel.
-    """
-    return namespace(e_sum).where(e_sum < 1.5, e_rest, e_sum - 1)
-
-
 @jax.custom_jvp
 def _softmax(n: Logits) -> Logits:
     e = jnp.exp(_gaps_below_top(n))
@@ -179,7 +175,7 @@ def _loss_and_slope(t: Logits, n: Logits) -> tuple[Float[Array, "*batch"], Logit
     e_sum, e_rest, t_sum, t_rest, mean_gap = summation.of_rows(
         e, e - jnp.floor(e), t, t - jnp.round(t), jnp.where(t == 0, 0, t * gaps)
     )
-    others, scale = _others(e_sum, e_rest), t_sum / e_sum
+    others, scale = jnp.where(e_sum < 1.5, e_rest, e_sum - 1), t_sum / e_sum
     loss = t_sum * jnp.log1p(others) - mean_gap
     at_top = (jnp.round(t_sum - t_rest) - t) + (t_rest - others * scale)
     slope = jnp.where(e > DOMINANT * e_sum, at_top, e * scale - t)

@@ -25,7 +25,7 @@ PLANTED = {
         ("cross_entropy", "t * surprisal(y, base)", "y * surprisal(y, base)"),
         ("kl_divergence", "t * excess", "-y * excess"),
         ("softmax", "e * (1 / e.sum(", "e * (1 / e.max("),
-        ("log_softmax", "xp.log1p(_others(e_sum, e_rest))", "xp.log(e_sum)"),
+        ("log_softmax", "xp.log1p(others)", "xp.log(1 + others)"),
         ("softmax_jacobian", "0, -products", "0, products"),
         ("softmax_cross_entropy", "log1p(others) - mean_gap", "log1p(others) - mean_gap / 2"),
         ("total_squared_error", "(t - y) ** 2,", "(t - y) ** 2 / 2,"),

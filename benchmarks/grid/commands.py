@@ -20,22 +20,27 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
-a, b = (load_files(f"{sys.argv[1]}/20news-bydate-{x}", encoding="latin-1") for x in ("train", "test"))
+folders = (f"{sys.argv[1]}/20news-bydate-{part}" for part in ("train", "test"))
+train, test = (load_files(folder, encoding="latin-1") for folder in folders)
 search = GridSearchCV(MultinomialNB(), {"alpha": numpy.logspace(-3, 0, 7)})
-print(make_pipeline(TfidfVectorizer(sublinear_tf=True), search).fit(a.data, a.target).score(b.data, b.target))
+model = make_pipeline(TfidfVectorizer(sublinear_tf=True), search).fit(train.data, train.target)
+print(model.score(test.data, test.target))
 """
 TABLE = """
 import sys, pandas
-from sklearn import impute, model_selection, naive_bayes, neighbors, neural_network, pipeline, preprocessing
+from sklearn import impute, naive_bayes, neighbors, neural_network, pipeline, preprocessing
+from sklearn.model_selection import GridSearchCV, train_test_split
 table = pandas.read_csv(sys.argv[1])
-y = table.pop(sys.argv[2])
-x, u, y, v = model_selection.train_test_split(pandas.get_dummies(table), y, test_size=0.2, stratify=y, random_state=0)
+y, x = table.pop(sys.argv[2]), pandas.get_dummies(table)
+x, test_x, y, test_y = train_test_split(x, y, test_size=0.2, stratify=y, random_state=0)
+floors, ks = [1e-9, 1e-3, 0.01, 0.1, 1], [1, 3, 5, 9, 15, 25]
 model = {
-    "mlp": neural_network.MLPClassifier((128, 64)),
-    "knn": model_selection.GridSearchCV(neighbors.KNeighborsClassifier(), {"n_neighbors": [1, 3, 5, 9, 15, 25]}),
-    "naive-bayes": model_selection.GridSearchCV(naive_bayes.GaussianNB(), {"var_smoothing": [1e-9, 1e-3, 0.01, 0.1, 1]}),
+    "mlp": neural_network.MLPClassifier((128, 64), random_state=0),
+    "knn": GridSearchCV(neighbors.KNeighborsClassifier(), {"n_neighbors": ks}),
+    "naive-bayes": GridSearchCV(naive_bayes.GaussianNB(), {"var_smoothing": floors}),
 }[sys.argv[3]]
-print(pipeline.make_pipeline(impute.SimpleImputer(), preprocessing.StandardScaler(), model).fit(x, y).score(u, v))
+steps = impute.SimpleImputer(), preprocessing.StandardScaler(), model
+print(pipeline.make_pipeline(*steps).fit(x, y).score(test_x, test_y))
 """
 
 

@@ -111,7 +111,7 @@ def _neighbours() -> Iterator[Race]:
         (1000, 50_000, 20, "bool", {}, 1),
     ]
     for queries, points, d, dtype, options, target in cases:
-        x = RNG.normal(size=(points + queries, d))
+        x: Any = RNG.normal(size=(points + queries, d))
         x, y = 1.0 * (x > 0) if dtype == "bool" else x.astype(dtype), RNG.integers(0, 10, points)
 
         def search(model: Any, x: np.ndarray = x, y: np.ndarray = y) -> np.ndarray:

@@ -17,6 +17,7 @@ from justenough_jax.kernels.chunks import Matrix, Resident, Scores
 from justenough_jax.network.forward import logits
 from justenough_jax.network.layers.dense import Params
 
+ROWS_AT_ONCE = 1024
 WORTH_A_COMPILED_CALL = 2**20  # multiplications
 IN_NUMPY: dict[str, Callable] = {
     "relu": partial(np.maximum, 0),
@@ -69,7 +70,8 @@ class Ensemble(NamedTuple):
                 a = IN_NUMPY[self.activation](n)
             return n.sum(axis=0) / len(n)
         members, scale = (resident or self.resident()).beside(x)
-        return chunks.over_rows(lambda x: mean_logits(members, x, scale, self.activation), x)
+        run = partial(mean_logits, members, input_scale=scale, activation=self.activation)
+        return chunks.over_rows(run, x, ROWS_AT_ONCE * devices.chunk_scale())
 
     def _after_first_layer(self, x: Matrix, member: int) -> Scores:
         """SciPy multiplies sparse rows into the first layer, which the identity then replaces."""

@@ -1,6 +1,7 @@
 """The p-norm, and how distances between random points concentrate."""
 
 import math
+from functools import partial
 from typing import Any
 
 import jax
@@ -23,9 +24,13 @@ def norm(x: Real[ArrayLike, "*batch d"], p: float = 2) -> Float[Array, "*batch"]
     """
     if not p > 0:
         raise InputError(f"p must be above 0, not {p}.")
-    sizes = jnp.abs(as_real(x))
-    wide = sizes.astype(jnp.promote_types(sizes.dtype, jnp.float32))
-    return norm_of_sizes(wide, p).astype(sizes.dtype)
+    return _norm(as_real(x), float(p))
+
+
+@partial(jax.jit, static_argnums=1)
+def _norm(x: Float[Array, "*batch d"], p: float) -> Float[Array, "*batch"]:
+    sizes = jnp.abs(x).astype(jnp.promote_types(x.dtype, jnp.float32))
+    return norm_of_sizes(sizes, p).astype(x.dtype)
 
 
 def norm_of_sizes(sizes: Any, p: float) -> Any:
@@ -41,7 +46,7 @@ def norm_of_sizes(sizes: Any, p: float) -> Any:
         most = jnp.finfo(sizes.dtype).maxexp
         far, step = 2.0 ** (most // 4), 2.0 ** (5 * most // 8)
         unit = xp.where(unit > far, step, xp.where(unit < 1 / far, 1 / step, xp.ones_like(unit)))
-    powers = xp.sum((sizes / unit[..., None]) ** (2 if p == 2 else p), axis=-1)
+    powers = xp.sum((sizes / unit[..., None]) ** (int(p) if p in range(9) else p), axis=-1)
     powers = xp.where(largest == 0, 1, powers)  # the root's slope is infinite at 0
     return xp.where(largest == 0, 0, unit * (xp.sqrt(powers) if p == 2 else powers ** (1 / p)))
 

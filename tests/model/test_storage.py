@@ -20,7 +20,9 @@ MLP = FIXTURES / "v1-mlp.safetensors"
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.safetensors")), ids=lambda path: path.stem)
 def test_a_stored_model_opens_and_predicts_as_it_did(cli, path):
-    data = FIXTURES / ("images.csv" if "images" in path.name else "plants.csv")
+    data = (
+        FIXTURES / f"{next((x for x in ('images', 'constants') if x in path.name), 'plants')}.csv"
+    )
     storage.save(storage.load(path), Path("again"))
     for model in (path, "again"):
         found = cli("predict", model, data, "--json")[1]["predictions"][:5]
