@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run playground test-browser test lint wheel-check faults bench bench-gradcheck device-check
+.PHONY: run playground test-browser test lint wheel-check gpu-compile floors faults bench bench-gradcheck device-check
 
 run: $(READY)  ## Run every experiment and write results/report.html
 	$(BIN)/justenough reproduce $(ARGS)
@@ -28,6 +28,12 @@ lint: $(READY)  ## Check style, types and the direction of imports
 wheel-check: $(READY)  ## Build the wheel, install it elsewhere and run it there
 	bash .ci/check-wheel
 
+gpu-compile: $(READY)  ## Compile the hot paths for an H100, and hold each to its budget
+	bash .ci/gpu-compile
+
+floors: $(READY)  ## Test with the oldest version of each dependency that pyproject.toml allows
+	bash .ci/check-floors
+
 faults: $(READY)  ## Plant a fault in each formula, and see that a claim fails
 	$(BIN)/python -m tests.faults $(ARGS)
 
@@ -42,10 +48,7 @@ bench-gradcheck: $(READY)  ## Score the gradient checker beside its peers
 
 DEVICE ?= gpu
 device-check:  ## On an accelerator's host, with its own Python: installs and downloads nothing
-	$(PYTHON) -m justenough_jax devices --device $(DEVICE)
-	$(PYTHON) -m justenough_jax gradcheck --device $(DEVICE)
-	$(PYTHON) -m justenough_jax reproduce --device $(DEVICE)
-	$(PYTHON) -m benchmarks --offline $(ARGS)
+	$(PYTHON) -m benchmarks.accelerator --device $(DEVICE) $(ARGS)
 
 $(READY): pyproject.toml uv.lock
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/python -m pip install --quiet uv; }

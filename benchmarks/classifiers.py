@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 from scipy import sparse
 from sklearn import naive_bayes, neighbors
@@ -77,4 +78,28 @@ def nearest(scale: int) -> Race:
     work = f"exact 5-NN, 2,000 queries in {len(points):,} × 784"
     return Race(
         work, partial(ours.kneighbors, queries), peers, flops=2.0 * len(queries) * points.size
+    )
+
+
+def on_the_device() -> Race:
+    """Both sides start with the points and the queries on the device."""
+    (points, labels), (queries, _) = blobs(60_000), blobs(10_000, seed=1)
+    ours = estimators.KNeighborsClassifier(5).fit(jax.device_put(points), labels)
+
+    def by_torch() -> Runner:
+        import torch
+
+        device = "cpu" if jax.default_backend() == "cpu" else "cuda"
+        y, x = (torch.tensor(each, device=device) for each in (points, queries))
+
+        def search() -> np.ndarray:
+            found = [torch.cdist(part, y).topk(5, largest=False).indices for part in x.split(4096)]
+            return torch.cat(found).cpu().numpy()
+
+        return search
+
+    peer = Peer(by_torch, lambda ours, theirs: np.mean(ours == theirs) > 0.995)
+    search = partial(ours.kneighbors, jax.device_put(queries), return_distance=False)
+    return Race(
+        "exact 5-NN, 10,000 queries in 60,000 × 784", search, {"PyTorch's `cdist` and `topk`": peer}
     )

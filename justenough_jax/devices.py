@@ -5,6 +5,8 @@ which axis of an array to cut up, and it adds the communication. Outside, those 
 """
 
 import os
+import re
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
@@ -28,22 +30,25 @@ AXIS = "justenough"
 MOST_THREADS = 8
 # For `jit`, outside any trace. XLA otherwise uses half of AVX-512, which halves Threefry's speed.
 WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
-_INSTALL = {"cpu": "jax", "gpu": "jax[cuda13]", "tpu": "jax[tpu]"}
+_BUILDS = {"gpu": "jax[cuda13]", "tpu": "jax[tpu]"}
 
 
 def find(kind: str | None = None) -> jax.Device:
     """This host's first device of this kind, or JAX's own choice. Never one of another kind."""
-    if kind is not None and kind not in _INSTALL:
+    if kind not in (None, "cpu", *_BUILDS):
         raise InputError(f"There is no device called {kind!r}. Choose from: cpu, gpu, tpu.")
     try:
         return jax.local_devices(backend=kind)[0]
     except RuntimeError as error:
-        if kind is None:
+        is_absent = re.match(r"Unknown backend|.*libtpu\.so: cannot open", str(error))
+        if kind not in _BUILDS or not is_absent:
             raise InputError(f"JAX cannot start: {error}") from error
-        raise InputError(
-            f"JAX sees no {kind.upper()} here. On a machine that has one, install its build with: "
-            f'pip install -U "{_INSTALL[kind]}"'
-        ) from error
+        advice = "Its builds for one run only on Linux."
+        if sys.platform == "linux":
+            advice = (
+                f'On a machine that has one, install its build: pip install -U "{_BUILDS[kind]}"'
+            )
+        raise InputError(f"JAX sees no {kind.upper()} here. {advice}") from error
 
 
 def current() -> jax.Device:
@@ -52,9 +57,14 @@ def current() -> jax.Device:
     return chosen if isinstance(chosen, jax.Device) else find(chosen)
 
 
+def platform() -> str:
+    """The kind of device that code is to be tuned for: "cpu", "gpu" or "tpu"."""
+    return current().platform
+
+
 def chunk_scale() -> int:
     """A factor for chunk sizes: a CPU wants them to fit its cache, and an accelerator far more."""
-    return 1 if current().platform == "cpu" else 16
+    return 1 if platform() == "cpu" else 16
 
 
 def memory_budget() -> float:
@@ -84,7 +94,7 @@ def count() -> int:
 
 def is_lone_cpu() -> bool:
     """Whether the work stays on one CPU, where loops that keep to the cache beat large products."""
-    return current().platform == "cpu" and count() == 1
+    return platform() == "cpu" and count() == 1
 
 
 def is_tracing() -> bool:
@@ -188,8 +198,7 @@ def put(arrays: Any, place: Any = None) -> Any:
 
 def epsilon(dtype: Any) -> float:
     """The gap after 1. A TPU's float64 is a pair of float32s, which is safe for 44 bits."""
-    is_emulated = dtype == np.float64 and current().platform == "tpu"
-    return 2.0**-44 if is_emulated else float(jnp.finfo(dtype).eps)
+    return max(float(jnp.finfo(dtype).eps), 2.0**-44 * (platform() == "tpu"))
 
 
 def bincount(places: Any, weights: Any, length: int) -> Any:

@@ -160,7 +160,7 @@ def _plan(
 ) -> tuple[_Simulation, _Span]:
     """By default a chunk is as large as suits the device, given the trial's largest array."""
     constants, (leaves, tree) = tuple(sorted(sizes.items())), jax.tree.flatten((key, args))
-    is_cpu = devices.current().platform == "cpu"
+    is_cpu = devices.platform() == "cpu"
     largest, is_unrolled = _inspected(trial, constants, tree, (*map(jax.typeof, leaves),), is_cpu)
     if chunk_size is None:
         fitting = max(1, devices.chunk_scale() * NUMBERS_AT_ONCE // largest)

@@ -1,5 +1,6 @@
 """JAX's set-up for a command: the device, the other hosts, and the cache of compiled code."""
 
+import logging
 import os
 import re
 import sys
@@ -9,6 +10,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
+from justenough_jax._support import terminal
 from justenough_jax._support.errors import InputError
 
 CLUSTER = "JUSTENOUGH_COORDINATOR", "JUSTENOUGH_PROCESSES", "JUSTENOUGH_PROCESS_ID"
@@ -22,17 +24,46 @@ def computing_on(kind: str | None, shared: bool = True, cached: bool = True) -> 
 
     from justenough_jax import devices
 
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes 75% at once
+    kind = kind and kind.lower()
+    if kind == "cpu":  # so that an accelerator that is broken, or busy, is left alone
+        jax.config.update("jax_platforms", "cpu")
     if CLUSTER[0] in os.environ and not jax.distributed.is_initialized():
         if not shared:
             raise InputError(f"This command runs on one host. Unset {CLUSTER[0]}.")
         _join_cluster()
-    if cached:
+    if cached and not jax.distributed.is_initialized():
         _cache_compiled_code()
-    with (
-        jax.default_device(devices.find(kind and kind.lower())),
-        devices.spread() if shared else nullcontext(),
-    ):
+    with jax.default_device(_started(kind)), devices.spread() if shared else nullcontext():
         yield
+
+
+def _started(kind: str | None) -> Any:
+    """The device. JAX only logs a plugin that fails to load, with a traceback, and goes on."""
+    from justenough_jax import devices
+
+    faults: list[str] = []
+
+    def is_shown(record: logging.LogRecord) -> bool:
+        if record.exc_info:
+            faults.append(" ".join(str(record.exc_info[1]).split()))
+        return not record.exc_info
+
+    logger = logging.getLogger("jax._src.xla_bridge")
+    logger.addFilter(is_shown)
+    try:
+        device = devices.find(kind)
+    except InputError as error:
+        if faults and kind == "gpu":
+            raise InputError(
+                f"JAX's build for GPUs is installed, but fails: {faults[0]}"
+            ) from error
+        raise
+    finally:
+        logger.removeFilter(is_shown)
+    if faults and kind is None and device.platform == "cpu":
+        terminal.note(f"Using the CPU, because JAX's build for an accelerator fails: {faults[0]}")
+    return device
 
 
 def _join_cluster() -> None:
@@ -53,13 +84,18 @@ def _join_cluster() -> None:
     # JAX's transport announces itself on descriptor 1, which would spoil a result such as JSON.
     sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors=sys.stdout.errors)
     os.dup2(2, 1)
+    jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
     jax.distributed.initialize(
         address, count, own, coordinator_bind_address=address, cluster_detection_method="deactivate"
     )
 
 
 def _cache_compiled_code() -> None:
-    """Cached code is run without question, so it is kept where only this user can write."""
+    """Cached code is run without question, so it is kept where only this user can write.
+
+    A cluster has none. Only its first process would write it, and on GPUs the others would then
+    wait for ever for that one's share of the tuning.
+    """
     import jax
 
     if "JAX_COMPILATION_CACHE_DIR" in os.environ:

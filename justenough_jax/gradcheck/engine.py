@@ -8,7 +8,7 @@ import numpy as np
 from justenough_jax.gradcheck import own_precision, precision, solvers, structure
 from justenough_jax.gradcheck.differences import nudged, size_of
 from justenough_jax.gradcheck.findings import Leaf, Report, overall
-from justenough_jax.gradcheck.inputs import EPS32, EPS64, as_vector, eps_of
+from justenough_jax.gradcheck.inputs import EPS32, as_vector, eps_of
 from justenough_jax.gradcheck.judgement import KINK
 from justenough_jax.gradcheck.program import Program
 from justenough_jax.gradcheck.witnesses import Options, Witnesses
@@ -81,7 +81,7 @@ def _past_kinks(witnesses: Witnesses, rtol: float) -> list[Leaf]:
     here = witnesses.judge_all(point, rtol)
     if all(leaf.cause != KINK for leaf in here):
         return here
-    beside = nudged(point, 1e-3 if witnesses.loss.eps == EPS64 else 3e-2, rng)
+    beside = nudged(point, 1e-3 if witnesses.loss.eps < EPS32 else 3e-2, rng)
     something_shown = any(leaf.verdict == "pass" and leaf.resolution > 0 for leaf in here)
 
     def settled(leaf: Leaf, near: Leaf) -> Leaf:
@@ -99,7 +99,7 @@ def _past_kinks(witnesses: Witnesses, rtol: float) -> list[Leaf]:
 def _notes(witnesses: Witnesses, leaves: list[Leaf]) -> list[str]:
     eps = witnesses.loss.eps
     why = ", with their noise measured: the loss does not run unchanged in float64"
-    notes = [f"The differences were taken in {precision.name_of(eps)}{why * (eps > EPS64)}."]
+    notes = [f"The differences were taken in {precision.name_of(eps)}{why * (eps >= EPS32)}."]
     if witnesses.is_slow:
         notes.append("The loss is slow, so each leaf had fewer probes, and no Taylor remainders.")
     passed = [leaf for leaf in leaves if leaf.verdict == "pass"]

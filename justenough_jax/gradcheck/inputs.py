@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
+from justenough_jax import devices
 from justenough_jax._support.errors import InputError
 
 Vector = Float[np.ndarray, " entries"]
 Point = list[Vector]
 EPS32 = float(np.finfo(np.float32).eps)
-EPS64 = float(np.finfo(np.float64).eps)
 
 
 class Inputs:
@@ -101,7 +101,10 @@ def is_array(leaf: Any) -> bool:
 def eps_of(*leaves: Any) -> float:
     """The rounding of the coarsest float among these."""
     floats = filter(is_float, leaves)
-    return max((float(jnp.finfo(np.asarray(leaf).dtype).eps) for leaf in floats), default=EPS64)
+    return max(
+        (devices.epsilon(np.asarray(leaf).dtype) for leaf in floats),
+        default=devices.epsilon(np.float64),
+    )
 
 
 def as_vector(leaf: Any) -> Vector:

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.extend import core
 
+from justenough_jax import devices
 from justenough_jax.gradcheck.interpreter import CALLS, RULES, body_of, dtype_of
 
 _INSIDE_JAX = jax.__path__[0] + os.sep
@@ -31,7 +32,7 @@ class Inspection(NamedTuple):
 
 def inspect(jaxpr: core.Jaxpr, parameters: int) -> Inspection:
     """Follow the first `parameters` inputs through the program."""
-    roundings: set[float] = {float(jnp.finfo(jnp.float64).eps)}
+    roundings: set[float] = {devices.epsilon(jnp.float64)}
     overrides: set[str] = set()
     entered: set[str] = set()
     draws: list[int] = []
@@ -49,7 +50,7 @@ def inspect(jaxpr: core.Jaxpr, parameters: int) -> Inspection:
             if any(inputs):
                 floats = [var for var in equation.outvars if _is_float(var)]
                 reached.update(floats)
-                roundings.update(float(jnp.finfo(dtype_of(var)).eps) for var in floats)
+                roundings.update(devices.epsilon(dtype_of(var)) for var in floats)
                 overrides.update(_override(equation))
                 entered.add(name)
             for inner in core.jaxprs_in_params(equation.params):

@@ -9,7 +9,7 @@ import numpy as np
 from justenough_jax.gradcheck import diagnosis, probes
 from justenough_jax.gradcheck.differences import Differences, random_signs, scale_of, size_of
 from justenough_jax.gradcheck.findings import Entry, Leaf, Verdict
-from justenough_jax.gradcheck.inputs import EPS64, Vector
+from justenough_jax.gradcheck.inputs import EPS32, Vector
 from justenough_jax.gradcheck.probes import Probes
 
 COARSEST = 0.04  # the worst resolution that can pass, so that a 5% error is seen with room to spare
@@ -104,7 +104,7 @@ def judge(seen: Evidence, rng: np.random.Generator, with_taylor: bool) -> Leaf:
 
 def _verdict(seen: Evidence) -> tuple[Verdict, str]:
     """The differences decide wherever they can. Autodiff settles what is too fine for them."""
-    in_float64 = seen.differences.loss.eps == EPS64
+    in_float64 = seen.differences.loss.eps < EPS32
     if seen.gradient_refuted:
         may_be_noise = seen.matches_autodiff and not in_float64 and seen.is_independent
         return "inconclusive" if may_be_noise else "fail", ""

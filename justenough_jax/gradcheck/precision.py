@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from justenough_jax.gradcheck.differences import loss_noise, size_of
-from justenough_jax.gradcheck.inputs import EPS32, EPS64, Point, as_vector
+from justenough_jax.gradcheck.inputs import EPS32, Point, as_vector
 from justenough_jax.gradcheck.program import Loss, Program
 
 Gradient = Callable[..., Point]
@@ -16,12 +16,12 @@ TRIALS = 3
 
 def widest(given: Program, may_rerun: bool = True) -> tuple[Program, bool]:
     """The program in float64 if it can be, and whether that is sure to take the same steps."""
-    if given.eps == EPS64:
+    if given.eps < EPS32:
         return given, True
     same_steps = given.reinterpreted() if given.traced else given
     if same_steps.wide and not (same_steps.traced and _runs(same_steps)):
         same_steps = given
-    if same_steps.eps == EPS64 or not may_rerun:
+    if same_steps.eps < EPS32 or not may_rerun:
         return same_steps, True
     rerun = given.rerun()
     same_draws = not given.inspection or given.inspection.draws == getattr(
@@ -92,6 +92,6 @@ def relative_floor(eps: float) -> float:
 
 def name_of(eps: float) -> str:
     """The float type with this rounding."""
-    return {52: "float64", 23: "float32", 10: "float16", 7: "bfloat16"}.get(
+    return {52: "float64", 44: "float64", 23: "float32", 10: "float16", 7: "bfloat16"}.get(
         round(-math.log2(eps)), "low precision"
     )

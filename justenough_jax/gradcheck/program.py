@@ -114,7 +114,7 @@ class Program:
     def _quickest(self) -> Flat:
         if self.is_jitted or not self.inspection:
             return self.flat
-        is_small = self.inspection.work < SMALL and devices.current().platform == "cpu"
+        is_small = self.inspection.work < SMALL and devices.platform() == "cpu"
         return jax.jit(self._fresh, compiler_options=QUICK_COMPILING if is_small else None)
 
 

@@ -13,7 +13,7 @@ from justenough_jax._support import checks
 from justenough_jax.gradcheck import precision, probes
 from justenough_jax.gradcheck.differences import Differences, loss_noise, nudged, size_of
 from justenough_jax.gradcheck.findings import Leaf
-from justenough_jax.gradcheck.inputs import EPS32, EPS64, Point, eps_of
+from justenough_jax.gradcheck.inputs import EPS32, Point, eps_of
 from justenough_jax.gradcheck.judgement import Evidence, judge
 from justenough_jax.gradcheck.precision import Gradient
 from justenough_jax.gradcheck.program import Loss, Program
@@ -49,7 +49,7 @@ class Witnesses:
         options.say("compiling the loss in float64")
         self.loss = precision.widest_loss(loss, np.random.default_rng(options.seed))
         # Under float64 JAX draws other random numbers, which a rerun would then use.
-        self._may_rerun = self.loss.eps == EPS64 and not (loss.inspection and loss.inspection.draws)
+        self._may_rerun = self.loss.eps < EPS32 and not (loss.inspection and loss.inspection.draws)
         options.say("compiling the gradient in float64")
         self.grad, self.takes_same_steps = precision.widest(grad, self._may_rerun)
 
@@ -97,7 +97,7 @@ class Witnesses:
 
     def testimony(self, program: Program, point: Point) -> tuple[Point, np.ndarray]:
         """A gradient at this point, and how much of each leaf may be rounding."""
-        gradient, is_exact = self.slopes(program), program.inspection and program.eps == EPS64
+        gradient, is_exact = self.slopes(program), program.inspection and program.eps < EPS32
         eps = min(self.own_eps, EPS32) if is_exact else max(self.own_eps, program.eps)
         found, trials = gradient(point), 1 if self.is_slow and is_exact else precision.TRIALS
         return found, precision.rounding_allowance(

@@ -95,7 +95,7 @@ def summed(function: Callable, fitted: Any, arrays: tuple, chunk: int, **options
         starts = range(0, rows, chunk)
         shares = min(devices.MOST_THREADS, len(starts))  # the same sums, whatever the cores
         return sum(on_cores(on_one_core, (starts[i::shares] for i in range(shares))))
-    size, send, total = min(chunk, padded_size(rows)), sender(x), None
+    size, send, total = _size_for(rows, chunk), sender(x), None
     arrays = tuple(np.ones(rows, bool) if each is None else each for each in arrays)
     with jax.enable_x64(True):
         add = partial(_added, (function, *options.items()), send(fitted))
@@ -107,7 +107,7 @@ def summed(function: Callable, fitted: Any, arrays: tuple, chunk: int, **options
 
 def over_rows(function: Callable, x: Matrix, chunk: int = 4096, beside: Matrix = None) -> Any:
     """A compiled function of each row, as NumPy's. The last chunk is filled up with zeros."""
-    size, send = min(chunk, padded_size(x.shape[0])), sender(x if beside is None else beside)
+    size, send = _size_for(x.shape[0], chunk), sender(x if beside is None else beside)
 
     fetch = np.asarray if is_for_numpy(x) else jax.device_get
 
@@ -172,6 +172,11 @@ def _thread_pools() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
+
+
+def _size_for(rows: int, most: int) -> int:
+    """Many rows go in several chunks, so that little of what is sent is padding."""
+    return 1 if rows == 1 else min(most, padded_size(max(min(rows, 1024), rows // 16)))
 
 
 def _chunk(x: Matrix, start: int, size: int) -> Any:

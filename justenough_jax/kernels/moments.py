@@ -12,13 +12,13 @@ from jaxtyping import Float
 
 from justenough_jax._support.errors import InputError
 from justenough_jax._support.summation import Sum
-from justenough_jax.devices import matmul, namespace
+from justenough_jax.devices import epsilon, matmul, namespace
 from justenough_jax.kernels import chunks
 from justenough_jax.kernels.chunks import Matrix, Resident, Scores
 from justenough_jax.kernels.products import Labels, Weights, class_sums
 from justenough_jax.naive_bayes import gaussian
 
-SHARPEST = 1e11  # with classes narrower than this, the expanded square would lose its digits
+MOST_ROUNDING = 2e-5  # in a log density, from expanding the square about a far centre
 CANCELLED = 2.0**-18  # an M₂ below this share of Σd² has lost digits or, about the mean, is 0
 TOO_LARGE = "A feature holds infinity, or a value too large to square."
 
@@ -91,7 +91,7 @@ class Density:
         middle = np.sort(terms, axis=1)[:, [len(mean) // 2]]
         terms = np.ascontiguousarray(((terms - middle) * varies).swapaxes(1, 2))
         width = np.ptp(mean, axis=0) ** 2 + variance.max(axis=0)
-        self.is_sharp = (width > SHARPEST * variance.min(axis=0)).any()
+        self.is_sharp = (width * epsilon(np.float64) > MOST_ROUNDING * variance.min(axis=0)).any()
         self.model, self.terms = Resident(model), Resident((centre, *terms, terms[2].sum(axis=0)))
 
     def log_likelihood(self, x: Matrix) -> Scores:

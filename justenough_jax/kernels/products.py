@@ -1,7 +1,8 @@
 """The sums that all counting models come down to, for dense or sparse rows of any number.
 
-They are in float64, so counts are exact up to 2⁵³. NaN counts as zero, and a negative count makes
-its sums NaN, so that no pass over the rows is needed to look for one.
+They are in float64, so counts are exact up to 2⁵³; any too large for a TPU's are taken again on
+the host. NaN counts as zero, and a negative count makes its sums NaN, so that no pass over the rows
+is needed to look for one.
 """
 
 from collections.abc import Callable
@@ -45,7 +46,10 @@ def class_totals(
     if sparse.issparse(x):
         return _of_each_class(x, labels, classes, weights, read)
     chunk = chunks.rows_at_once(x, x.shape[1], at_least=min(classes, 1024))
-    return chunks.summed(_totals, (), (x, labels, weights), chunk, classes=classes, read=read)
+    totals = chunks.summed(_totals, (), (x, labels, weights), chunk, classes=classes, read=read)
+    if devices.platform() == "tpu" and not totals.max() < 1 / devices.epsilon(np.float64):
+        return class_totals(sparse.csr_array(np.asarray(x, float)), labels, classes, weights, read)
+    return totals
 
 
 def sparse_totals(x: Matrix, labels: Labels, classes: int, weights: Weights) -> sparse.csr_array:
@@ -147,7 +151,7 @@ def _multiplied(weights: Any, rows: Any, read: Reading) -> Any:
 def _places(codes: Any, widths: Any, starts: Any, others: Any) -> Any:
     """Each code's place after its feature's start, if it is whole and below the width."""
     xp, whole = namespace(codes), codes.astype(np.int64, copy=False)
-    is_code = whole.view(np.uint64) < widths  # a negative one is huge
+    is_code = (whole.view if xp is np else whole.astype)(np.uint64) < widths  # negative is huge
     if codes.dtype.kind not in "biu":
         is_code &= whole == codes
     return (

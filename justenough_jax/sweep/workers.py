@@ -94,7 +94,7 @@ def finished(
 ) -> Iterator[tuple[int, list[int], Results]]:
     """Yields a program's number, some of its missing rows, and their results, until the end."""
     everyone = list(programs[0].lowered)
-    is_lone_cpu = len(everyone) == 1 and everyone[0].platform == "cpu"
+    is_lone_cpu = len(everyone) == 1 and devices.platform() == "cpu"
     idle = everyone * (min(os.cpu_count() or 1, devices.MOST_THREADS) if is_lone_cpu else 1)
     workers, lengths = len(idle), [1] * len(programs)
     waiting = {i: list(rows) for i, rows in enumerate(missing) if rows}
@@ -159,7 +159,7 @@ def _width(program: Any) -> int:
         inner = (size(each) for step in jaxpr.eqns for each in jaxprs_in_params(step.params))
         return sum(own) + sum(inner)
 
-    if devices.current().platform == "cpu":
+    if devices.platform() == "cpu":
         return 1
     return int(max(1, min(MOST_AT_ONCE, devices.memory_budget() / max(1, 4 * size(program.jaxpr)))))
 

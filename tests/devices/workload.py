@@ -4,9 +4,11 @@ Run as a script, it saves its results in the file named, on whatever devices the
 """
 
 import sys
+from unittest.mock import patch
 
 import jax
 import numpy as np
+from jax.experimental import multihost_utils
 from scipy import sparse
 
 from justenough_jax import anonymity, devices, estimators, geometry, sweep
@@ -31,6 +33,7 @@ def work():
             ).sum(axis=0)
         }
 
+    last = devices.put(x) if devices.count() > 1 else jax.device_put(x)
     runs = sweep.run(trial, key, seeds=3, traced={"rate": [0.01, 0.1, 0.2]})
     counts = estimators.MultinomialNB().fit(sparse.csr_array(x), y)
     return {
@@ -41,6 +44,7 @@ def work():
         "multinomial": counts.predict_proba(sparse.csr_array(few)),
         "gaussian": estimators.GaussianNB().fit(x, y).predict_proba(few),
         "exact neighbours": estimators.KNeighborsClassifier(3).fit(x, y).kneighbors(few)[1],
+        "exact resident": estimators.MultinomialNB().fit(last, y).predict(last),
         "exact runs": runs.table["weights"],
         "exact trials": anonymity.simulate_loners(key, 30, 50, 1001, chunk_size=101),
         "exact crowds": crowds.simulate(0, 30, crowds.Buckets.of(50), 7),
@@ -49,7 +53,8 @@ def work():
 
 
 if __name__ == "__main__":
-    with computing_on("cpu"):
+    # `device_put` calls this, which gathers a copy of the array from every host.
+    with computing_on("cpu"), patch.object(multihost_utils, "assert_equal", None):
         shards = jax.jit(devices.split)(np.ones(64)).addressable_shards
         np.savez(sys.argv[1], devices=devices.count(), share=shards[0].data.size / 64, **work())
         print("Saved.")

@@ -68,7 +68,7 @@ def at_least(
     def draw_more(state: tuple[Array, _Chains]) -> tuple[Array, _Chains]:
         draws, chains = state
         bits = jax.vmap(draw)(draws + jnp.arange(DRAWS_AT_ONCE, dtype=jnp.uint32))
-        is_unrolled = devices.current().platform != "cpu"  # there, each step would be a launch
+        is_unrolled = devices.platform() != "cpu"  # there, each step would be a launch
         return draws + DRAWS_AT_ONCE, jax.lax.scan(use_bits, chains, bits, unroll=is_unrolled)[0]
 
     start = _Chains(people.astype(word), [jnp.zeros(people.shape, word)] * up_to)

@@ -82,7 +82,7 @@ def _at_least(
 ) -> UInt[EitherArray, "sizes chains"]:
     """The chains go in calls of one shape, filled up with empty chains, which end at once."""
     chains, is_traced = len(crowds), devices.is_tracing()
-    xp, is_cpu = jnp if is_traced else np, devices.current().platform == "cpu"
+    xp, is_cpu = jnp if is_traced else np, devices.platform() == "cpu"
     size = chunk_size or (CHAINS_IN_CACHE if is_cpu else 1 << (chains - 1).bit_length())
     chunks = -(-chains // size) if is_traced or not is_cpu else CHUNKS_IN_A_CALL
 
@@ -96,7 +96,8 @@ def _at_least(
     run = _chains_in_trace if is_traced else _chains_alone
 
     def call(i: int) -> Any:
-        return xp.asarray(run(secret, *jax.tree.map(lambda x: x[i], calls), up_to, word))
+        found = run(secret, *jax.tree.map(lambda x: x[i], calls), up_to, word)
+        return found if is_traced else jax.device_get(found)
 
     return xp.concatenate(devices.map_on_cores(call, range(len(calls[0]))), axis=1)[:, :chains]
 

@@ -50,7 +50,7 @@ def backward(
 def _strip_length(weights: Array, a: Images, stride: Pair) -> int:
     height, width, _, filters = weights.shape
     fits = a.shape[1] >= height and a.shape[2] >= width
-    if not fits or stride[1] > 1 or devices.current().platform != "cpu":
+    if not fits or stride[1] > 1 or devices.platform() != "cpu":
         return 1
     return max(1, min(LONGEST, width - 1, MOST_FILTERS // filters))
 

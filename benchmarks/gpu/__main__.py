@@ -1,0 +1,170 @@
+"""Compile each hot path for an H100, print what it would cost, and fail if that is over budget."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import astuple
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from benchmarks.__main__ import table
+from benchmarks.gpu.rehearsal import Costs, Rehearsal
+from justenough_jax import anonymity, estimators, montecarlo, network, sweep
+from justenough_jax.anonymity.tuned import chain
+from justenough_jax.network import training
+
+KB, MB, GB = 10**3, 10**6, 10**9
+
+TRIPS: dict[str, Any] = {
+    "_learn": lambda states, part, pace, design: -(-part.used // design.batch_size),
+    "_many_runs": lambda *args: args[-1],
+    "_moments_alone": lambda *args: args[-1].stop - args[-1].first,
+    # A draw places a person or two, unless it is one of at most an eighth that are rejected.
+    "_chains_alone": lambda _, numbers, crowds, *rest: (
+        crowds.max() * 8 / 7 / chain.DRAWS_AT_ONCE + 1
+    ),
+}
+ANSWERS: dict[str, Callable] = {
+    "_shortlisted": lambda found: (found[0], found[1] + np.inf),  # proved, as nearly all are
+    "_added": lambda sums: 0 * sums,  # with no bad value among them
+}
+RUN = {"_extremes_on_device", "_secrets", "first_states"}
+
+
+class Work(NamedTuple):
+    """Only `counted` is held to the budget. It is given what `prepared` made."""
+
+    name: str
+    budget: Costs
+    counted: Callable
+    prepared: Callable[[], Any] | None = None
+
+
+def works() -> Iterator[Work]:
+    rng, key = np.random.default_rng(0), jax.random.key(0)
+    pixels, digits = rng.random((60_000, 784), np.float32), np.arange(60_000) % 10
+    data = pixels.nbytes
+
+    images = estimators.MLPClassifier((500, 200), max_iter=2, dropout=0.1, random_state=0)
+    fit = partial(images.fit, pixels, digits)
+    yield Work(
+        "`MLPClassifier.fit`, 2 epochs of 60,000 × 784", Costs(45_000, GB, 2 * data, 5 * MB), fit
+    )
+    for name, layers, shape in _layers(key):
+        x, t = jnp.ones((256, *shape)), jnp.ones((256, 10))
+        step = partial(lambda *args: network.backprop(*args), layers, x, t)
+        yield Work(f"a gradient with {name}, batch 256", Costs(100, GB, KB, KB), step)
+    yield Work(
+        "a sweep of 256 networks, 20 epochs of digits",
+        Costs(120_000, GB, 2 * MB, MB),
+        partial(_sweep, key),
+    )
+
+    table_of, many = pixels.reshape(-1, 10)[:300_000], np.arange(300_000) % 1000
+    fit = partial(estimators.GaussianNB().fit, table_of, many)
+    yield Work(
+        "`GaussianNB.fit`, 300,000 × 10, 1,000 classes", Costs(50, GB, 2 * table_of.nbytes, MB), fit
+    )
+    for name in ("GaussianNB", "MultinomialNB", "BernoulliNB", "CategoricalNB"):
+        model, rows = getattr(estimators, name)(), jnp.asarray(np.floor(pixels * 4))
+        both = partial(lambda model, rows: model.fit(rows, digits).predict_proba(rows), model, rows)
+        yield Work(
+            f"`{name}`, fit and predict, 60,000 × 784 on the card",
+            Costs(1000, GB, MB, 20 * MB),
+            both,
+        )
+
+    def neighbours(p: int) -> Any:
+        model = estimators.KNeighborsClassifier(p=p).fit(pixels, digits)
+        model.kneighbors(pixels[:1])
+        return model
+
+    for p, count, budget in (
+        (2, 10_000, Costs(1000, 4 * GB, 2 * data // 6, 5 * MB)),
+        (1, 10_000, Costs(20_000, 4 * GB, 2 * data // 6, 5 * MB)),
+        (2, 1, Costs(100, GB, pixels[0].nbytes, KB)),
+    ):
+        search = partial(lambda count, model: model.kneighbors(pixels[:count]), count)
+        queries = f"{count:,} queries" if count > 1 else "one query"
+        yield Work(
+            f"k-NN, p = {p}, {queries} in 60,000 × 784", budget, search, partial(neighbours, p)
+        )
+
+    def in_circle(key: jax.Array) -> jax.Array:
+        return jnp.sum(jax.random.uniform(key, (2,)) ** 2) < 1
+
+    estimate = partial(montecarlo.estimate, in_circle, key, 10**8)
+    yield Work("`montecarlo.estimate`, 1e8 trials", Costs(5000, GB, KB, KB), estimate)
+    for name, sizes in (
+        ("3e8 people in 1e12", (3 * 10**8, 10**12, 1)),
+        ("a million trials of 750", (750, 2190, 10**6)),
+    ):
+        loners = partial(anonymity.simulate_loners, key, *sizes)
+        yield Work(f"loners, {name}", Costs(5000, GB, 20 * MB, 10 * MB), loners)
+
+
+def _layers(key: jax.Array) -> Iterator[tuple[str, tuple, tuple]]:
+    def dense(*sizes: int) -> tuple:
+        return network.init(key, sizes)
+
+    filters = network.Convolution.init(key, 3, 16, 32)
+    yield "dense layers", dense(784, 500, 200, 10), (784,)
+    yield (
+        "convolution and pooling",
+        (filters, network.MaxPool(), network.Flatten(), *dense(5408, 10)),
+        (28, 28, 16),
+    )
+    block = network.Residual((network.LayerNorm.init(512), *dense(512, 512)))
+    yield "a residual block and layer norm", (*dense(784, 512), block, *dense(512, 10)), (784,)
+
+
+def _sweep(key: jax.Array) -> None:
+    recipe, x, t = (
+        training.Recipe(optax.adam(0.003), 32),
+        jnp.ones((1438, 64)),
+        jnp.ones((1438, 10)),
+    )
+
+    def trial(key: jax.Array, x: jax.Array, t: jax.Array) -> dict[str, jax.Array]:
+        return {
+            "cost": training.train(key, network.init(key, (64, 64, 10)), x, t, recipe, 20)[1][-1]
+        }
+
+    sweep.run(trial, key, 256, args=(x, t))
+
+
+def main() -> int:
+    logging.getLogger("jax._src.xla_bridge").disabled = True  # it finds no card, and says so
+    rows, failed = [], False
+    for work in works():
+        print(f"Compiling {work.name}", file=sys.stderr)
+        rehearsal = Rehearsal(TRIPS, ANSWERS, RUN)
+        with rehearsal.under_way():
+            made = [work.prepared()] if work.prepared else []
+            rehearsal.costs = Costs()
+            work.counted(*made)
+        pairs = list(zip(astuple(rehearsal.costs), astuple(work.budget), strict=True))
+        failed |= not rehearsal.costs.launches or any(cost > most for cost, most in pairs)
+        cells = [
+            f"{show(cost)} of {show(most)}{', OVER' * (cost > most)}"
+            for (cost, most), show in zip(pairs, ("{:,}".format, _size, _size, _size), strict=True)
+        ]
+        rows.append([work.name, *cells])
+    table(["work", "launches", "temporary memory", "sent", "fetched"], rows)
+    return int(failed)
+
+
+def _size(count: int) -> str:
+    unit, name = next(
+        x for x in ((GB, "GB"), (MB, "MB"), (KB, "kB"), (1, "B")) if max(count, 1) >= x[0]
+    )
+    return f"{count / unit:.3g} {name}"
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
