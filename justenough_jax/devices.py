@@ -179,6 +179,21 @@ def place_of(x: Any = None) -> Any:
     return SingleDeviceSharding(current())
 
 
+def with_auto_axes(x: Any) -> Any:
+    """x as it lies, with the compiler to work out the sharding of all that is made from it.
+
+    `jax.make_mesh` gives explicit axes, on which every sum across devices must be spelled out.
+    Inside the caller's `jax.set_mesh` they cannot be changed, so there each device gets all of x.
+    """
+    own = getattr(x, "sharding", None)
+    if not isinstance(own, NamedSharding) or own.mesh.are_all_axes_auto:
+        return x
+    if not jax.sharding.get_abstract_mesh().empty:
+        return put(x, place_of(x))
+    mesh = own.mesh.update(axis_types=(AxisType.Auto,) * len(own.mesh.axis_names))
+    return jax.device_put(x, NamedSharding(mesh, own.spec))
+
+
 def put(arrays: Any, place: Any = None) -> Any:
     """Copy arrays to every device in use, or of this `place_of`, once rather than at each call."""
     place = place or place_of()

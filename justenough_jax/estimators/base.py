@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_or_1d, validate_data
 
+from justenough_jax import devices
 from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
 from justenough_jax.kernels.chunks import Matrix
@@ -41,6 +42,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _matrix(self, X: Any, reset: bool, sparse: bool = True) -> Matrix:
         """X as a matrix of numbers, which may still hold NaN or infinity."""
+        if type(X) is np.ndarray and X.dtype == jnp.bfloat16:  # which scikit-learn takes for bytes
+            X = X.astype(np.float32)
         if not is_plain(X):
             options = {"accept_sparse": sparse and "csr", "ensure_all_finite": False}
             x = validate_data(self, X, reset=reset, **options)
@@ -48,7 +51,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if hasattr(self, "feature_names_in_") or not (reset or X.shape[1] == self.n_features_in_):
             validate_data(self, X, reset=reset, skip_check_array=True)
         self.n_features_in_ = X.shape[1]
-        return X
+        return devices.with_auto_axes(X)
 
     def _labels(self, y: Any, rows: int, classes: Any = None) -> tuple[np.ndarray, Labels]:
         """The sorted classes, which are y's unless they are given, and each row's number."""

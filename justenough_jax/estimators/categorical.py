@@ -110,12 +110,9 @@ class CategoricalNB(NaiveBayes):
     def _count(self, x: Any, labels: Labels, classes: int, weights: Weights) -> list[Categories]:
         most_codes = MOST_CELLS // (classes * self.n_features_in_)
         if not isinstance(x, list):
-            highest = checks.extremes(x)[1]
-            highest = (
-                np.fmax.reduce(np.asarray(x, float), None, initial=0)
-                if np.isnan(highest)
-                else highest
-            )
+            highest = float(checks.extremes(x)[1])
+            if np.isnan(highest):
+                highest = np.fmax.reduce(np.asarray(x, float), None, initial=0)
             if highest < most_codes:
                 counts = products.code_counts(x, int(highest) + 1, labels, classes, weights)
                 if not counts[:, -1].any():

@@ -73,7 +73,7 @@ def tally(
         (rows * classes + labels).ravel(), weights.ravel(), rows.size * classes
     )
     votes = votes.reshape(-1, classes)
-    winner = labels[rows, votes[rows, labels].argmax(axis=1, keepdims=True)]
+    winner = xp.take_along_axis(labels, votes[rows, labels].argmax(axis=1, keepdims=True), axis=1)
     is_tied = (votes == votes[rows, winner]).sum(axis=1, keepdims=True) > 1
     votes = xp.where(is_tied & (xp.arange(classes)[None] == winner), votes * (1 + TIE_BREAK), votes)
     return votes / votes.sum(axis=1, keepdims=True)

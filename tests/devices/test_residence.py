@@ -56,6 +56,12 @@ def test_the_rows_stay_on_their_device_and_the_fitted_state_is_sent_once(model, 
     assert_allclose(pickle.loads(pickle.dumps(fitted)).predict_proba(X), wanted, atol=1e-4)
 
 
+@pytest.mark.parametrize("x", [jnp.asarray(X, jnp.float16), X.astype(jnp.bfloat16)])
+def test_half_precision_on_a_device_and_on_the_host(x):
+    for model in estimators.CategoricalNB(), estimators.GaussianNB():
+        assert_allclose(model.fit(x, Y).predict_proba(x), model.fit(X, Y).predict_proba(X))
+
+
 @pytest.fixture
 def tpu(monkeypatch):
     monkeypatch.setattr(devices, "platform", lambda: "tpu")

@@ -52,9 +52,23 @@ def work():
     }
 
 
+def on_a_users_mesh():
+    """Its axes are explicit, as `jax.make_mesh` makes them unless it is told otherwise."""
+    x, y = np.arange(24, dtype=np.float32).reshape(8, 3) % 5, np.arange(8) % 2
+    wanted = estimators.MultinomialNB().fit(x, y).predict_proba(x)
+    mesh = jax.make_mesh((4,), ("rows",))
+    x = jax.device_put(x, jax.NamedSharding(mesh, jax.P("rows")))
+    for context in (None, mesh):
+        with jax.set_mesh(context):
+            found = estimators.MultinomialNB().fit(x, y).predict_proba(x)
+        np.testing.assert_allclose(found, wanted)
+
+
 if __name__ == "__main__":
     # `device_put` calls this, which gathers a copy of the array from every host.
     with computing_on("cpu"), patch.object(multihost_utils, "assert_equal", None):
         shards = jax.jit(devices.split)(np.ones(64)).addressable_shards
         np.savez(sys.argv[1], devices=devices.count(), share=shards[0].data.size / 64, **work())
-        print("Saved.")
+    if jax.local_device_count() == 4:
+        on_a_users_mesh()
+    print("Saved.")
