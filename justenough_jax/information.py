@@ -9,8 +9,9 @@ Softmax's slopes cancel at a class whose probability is near 1, so they have rul
 """
 
 import math
-from functools import partial, reduce
-from typing import Any
+from collections.abc import Callable
+from functools import partial, reduce, wraps
+from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -24,11 +25,35 @@ from justenough_jax.devices import EitherArray, as_real, namespace
 DOMINANT = 0.75
 
 Logits = Float[Array, "*batch n"]
+F = TypeVar("F", bound=Callable[..., Array])
+
+
+def _compiled_on_pairs(function: F) -> F:
+    """t and y are checked by `paired` while their values are known, and the rest is compiled."""
+    compiled = jax.jit(function)
+
+    @wraps(function)
+    def checked(t: Any, y: Any, *base: Any, **named: Any) -> Array:
+        return compiled(*paired(t, y), *base, **named)
+
+    return cast(F, checked)
+
+
+def _compiled_with_slope(change: Callable[[Logits, Logits], Logits]) -> Callable[[F], F]:
+    """For a function of logits, whose output moves by `change(output, dn)`."""
+
+    def decorate(function: F) -> F:
+        ruled = jax.custom_jvp(function)
+        ruled.defjvp(lambda n, dn: (output := ruled(*n), change(output, *dn)))
+        compiled = jax.jit(ruled)
+        return cast(F, wraps(function)(lambda logits: compiled(as_real(logits))))
+
+    return decorate
 
 
 def surprisal(p: Real[ArrayLike, "*events"], base: ArrayLike = math.e) -> Float[Array, "*events"]:
     """−log p: the rarer an event, the more we learn when it happens."""
-    return -jnp.log(as_real(p)) / jnp.log(base)
+    return -jnp.log(as_real(p)) / _nats_in(base)
 
 
 def entropy(p: Real[ArrayLike, "*batch n"], base: ArrayLike = math.e) -> Float[Array, "*batch"]:
@@ -41,44 +66,47 @@ def entropy(p: Real[ArrayLike, "*batch n"], base: ArrayLike = math.e) -> Float[A
     return cross_entropy(p, p, base)
 
 
+@_compiled_on_pairs
 def cross_entropy(
     t: Real[ArrayLike, "*#batch n"], y: Real[ArrayLike, "*#batch n"], base: ArrayLike = math.e
 ) -> Float[Array, "*batch"]:
     """XE(t, y) = −Σ tᵢ log yᵢ: the expected surprisal of one who believes y when t is true."""
-    t, y = paired(t, y)
     y = jnp.where((t == 0) & (y == 0), 1, y)
     return jnp.sum(t * surprisal(y, base), axis=-1)
 
 
+@_compiled_on_pairs
 def kl_divergence(
     t: Real[ArrayLike, "*#batch n"], y: Real[ArrayLike, "*#batch n"], base: ArrayLike = math.e
 ) -> Float[Array, "*batch"]:
     """KL(t ‖ y) = Σ tᵢ log(tᵢ / yᵢ) = XE(t, y) − H(t): the price of believing y."""
-    t, y = paired(t, y)
-    excess = surprisal(jnp.where(t == 0, 1, y), base) - surprisal(jnp.where(t == 0, 1, t), base)
-    return jnp.sum(t * excess, axis=-1)
+    excess = jnp.log(jnp.where(t == 0, 1, t)) - jnp.log(jnp.where(t == 0, 1, y))
+    return jnp.sum(t * excess, axis=-1) / _nats_in(base)
 
 
+@_compiled_on_pairs
 def total_squared_error(
     t: Real[ArrayLike, "*#batch n"], y: Real[ArrayLike, "*#batch n"]
 ) -> Float[Array, "*batch"]:
     """TSE(t, y) = Σ (tᵢ − yᵢ)², with no ½."""
-    t, y = paired(t, y)
-    return jnp.sum((t - y) ** 2, axis=-1)
+    return jnp.sum(jnp.subtract(t, y) ** 2, axis=-1)
 
 
+@_compiled_with_slope(lambda y, dn: y * _log_softmax_change(y, dn))
 def softmax(logits: Real[ArrayLike, "*batch n"]) -> Float[Array, "*batch n"]:
     """yᵢ = exp(nᵢ) / Σⱼ exp(nⱼ): any real numbers, made into a distribution in the same order.
 
     >>> print(softmax([1000, 1000, -math.inf]))
     [0.5 0.5 0. ]
     """
-    return _jit_softmax(as_real(logits))
+    e = jnp.exp(_gaps_below_top(logits))
+    return e * (1 / e.sum(axis=-1, keepdims=True))
 
 
+@_compiled_with_slope(lambda log_y, dn: _log_softmax_change(jnp.exp(log_y), dn))
 def log_softmax(logits: Real[ArrayLike, "*batch n"]) -> Float[Array, "*batch n"]:
     """log yᵢ = nᵢ − log Σⱼ exp(nⱼ), right even where yᵢ rounds to 0 or to 1."""
-    return _jit_log_softmax(as_real(logits))
+    return jnp.asarray(log_normalised(jnp.asarray(logits)))
 
 
 def softmax_jacobian(logits: Real[ArrayLike, "*batch n"]) -> Float[Array, "*batch n n"]:
@@ -145,21 +173,15 @@ def paired(
     return jnp.broadcast_to(t, shape), jnp.broadcast_to(y, shape)
 
 
+def _nats_in(base: ArrayLike) -> ArrayLike:
+    """The logarithm of float32's e is not quite 1."""
+    return 1.0 if base is math.e else jnp.log(base)
+
+
 def _gaps_below_top(n: Any) -> Any:
     """nᵢ − max n, whose exponentials cannot overflow. A logit of +∞ takes all the probability."""
     n = namespace(n).minimum(n, jnp.finfo(n.dtype).max)
     return n - n.max(axis=-1, keepdims=True)
-
-
-@jax.custom_jvp
-def _softmax(n: Logits) -> Logits:
-    e = jnp.exp(_gaps_below_top(n))
-    return e * (1 / e.sum(axis=-1, keepdims=True))
-
-
-@jax.custom_jvp
-def _log_softmax(n: Logits) -> Logits:
-    return jnp.asarray(log_normalised(n))
 
 
 @jax.custom_jvp
@@ -192,34 +214,20 @@ def _log_softmax_change(y: Logits, dn: Logits) -> Logits:
     return dn - (y * dn).sum(axis=-1, keepdims=True)
 
 
-@_softmax.defjvp
-def _softmax_rule(primals: tuple[Logits], tangents: tuple[Logits]) -> tuple[Logits, Logits]:
-    y = _softmax(*primals)
-    return y, y * _log_softmax_change(y, *tangents)
-
-
-@_log_softmax.defjvp
-def _log_softmax_rule(primals: tuple[Logits], tangents: tuple[Logits]) -> tuple[Logits, Logits]:
-    log_y = _log_softmax(*primals)
-    return log_y, _log_softmax_change(jnp.exp(log_y), *tangents)
-
-
 @partial(_loss_and_slope.defjvp, symbolic_zeros=True)
 def _loss_and_slope_rule(primals: tuple[Logits, Logits], tangents: tuple[Any, Any]) -> tuple:
     (t, n), (dt, dn) = primals, tangents
     loss, slope = _loss_and_slope(t, n)
-    y, changes = _softmax(n), []
+    y, changes = softmax(n), []
     if not isinstance(dn, SymbolicZero):
         dy = y * _log_softmax_change(y, dn)
         changes.append((slope * dn, dy * t.sum(axis=-1, keepdims=True)))
     if not isinstance(dt, SymbolicZero):
-        log_y = _log_softmax(n)
+        log_y = log_softmax(n)
         surprisals = jnp.where((t == 0) & jnp.isneginf(log_y), 0, -log_y)
         changes.append((dt * surprisals, y * dt.sum(axis=-1, keepdims=True) - dt))
     terms, change_of_slope = (reduce(jnp.add, each) for each in zip(*changes, strict=True))
     return (loss, slope), (terms.sum(axis=-1), change_of_slope)
 
 
-_jit_softmax = jax.jit(_softmax)
-_jit_log_softmax = jax.jit(_log_softmax)
 _loss = jax.jit(lambda t, n: _loss_and_slope(t, n)[0])

@@ -20,7 +20,7 @@ CHECKOUT = Path(__file__).parents[1]
 # For each file: the function as the docs name it, some of its source, and what replaces that.
 PLANTED = {
     "information": [
-        ("surprisal", "-jnp.log(as_real(p)) / jnp.log(base)", "-jnp.log(as_real(p))"),
+        ("surprisal", "-jnp.log(as_real(p)) / _nats_in(base)", "-jnp.log(as_real(p))"),
         ("entropy", "cross_entropy(p, p, base)", "cross_entropy(p, as_real(p) ** 2, base)"),
         ("cross_entropy", "t * surprisal(y, base)", "y * surprisal(y, base)"),
         ("kl_divergence", "t * excess", "-y * excess"),
@@ -28,7 +28,7 @@ PLANTED = {
         ("log_softmax", "xp.log1p(others)", "xp.log(1 + others)"),
         ("softmax_jacobian", "0, -products", "0, products"),
         ("softmax_cross_entropy", "log1p(others) - mean_gap", "log1p(others) - mean_gap / 2"),
-        ("total_squared_error", "(t - y) ** 2,", "(t - y) ** 2 / 2,"),
+        ("total_squared_error", "(t, y) ** 2,", "(t, y) ** 2 / 2,"),
     ],
     "probability": [
         ("equally_likely", "jnp.ones(len(outcomes))", "jnp.ones(len(outcomes)).at[0].set(1.01)"),

@@ -44,6 +44,7 @@ def test_batches_agree_with_scipy():
 def test_zeros_in_a_distribution():
     assert info.cross_entropy([0, 1], [0, 1]) == 0
     assert info.kl_divergence([0, 1], [0, 1]) == 0
+    assert info.kl_divergence([0.3, 0.7], [0.3, 0.7], base=2) == 0
     assert info.cross_entropy([0.5, 0.5], [0, 1]) == math.inf
     assert info.kl_divergence([0.5, 0.5], [0, 1]) == math.inf
     assert_allclose(
