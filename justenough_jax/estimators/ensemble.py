@@ -14,6 +14,7 @@ from justenough_jax import devices
 from justenough_jax.estimators.calibration import Calibration
 from justenough_jax.kernels import chunks
 from justenough_jax.kernels.chunks import Matrix, Resident, Scores
+from justenough_jax.network.activations import ACTIVATIONS
 from justenough_jax.network.forward import logits
 from justenough_jax.network.layers.dense import Params
 
@@ -59,25 +60,25 @@ class Ensemble(NamedTuple):
     def scores(self, x: Matrix, resident: Resident | None = None) -> Scores:
         """The mean logits. Keep `resident`, and the weights are sent to the device only once."""
         if hasattr(x, "nnz"):
-            return np.mean(
-                [self._after_first_layer(x, i) for i in range(len(self.members[0].bias))], 0
-            )
+            size = ROWS_AT_ONCE
+            return chunks.gathered(lambda i: self._on_host(x[i : i + size]), x.shape[0], size)
         work = x.shape[0] * sum(layer.weights.size for layer in self.members)
         if work < WORTH_A_COMPILED_CALL and self.activation in IN_NUMPY and chunks.is_for_numpy(x):
-            a = x * np.float64(self.input_scale)
-            for weights, bias in self.members:
-                n = a @ weights + bias[:, None]
-                a = IN_NUMPY[self.activation](n)
-            return n.sum(axis=0) / len(n)
+            return self._on_host(x.astype(float))
         members, scale = (resident or self.resident()).beside(x)
         run = partial(mean_logits, members, input_scale=scale, activation=self.activation)
         return chunks.over_rows(run, x, ROWS_AT_ONCE * devices.chunk_scale())
 
-    def _after_first_layer(self, x: Matrix, member: int) -> Scores:
-        """SciPy multiplies sparse rows into the first layer, which the identity then replaces."""
-        first, *rest = jax.tree.map(itemgetter(slice(member, member + 1)), self.members)
-        identity = first._replace(weights=np.eye(first.bias.shape[1], dtype=np.float32)[None])
-        return self._replace(members=(identity, *rest)).scores(x @ first.weights[0])
+    def _on_host(self, x: Matrix) -> Scores:
+        """`mean_logits`, for rows that are sparse, or too few to be worth a compiled call."""
+        activation = IN_NUMPY.get(self.activation, ACTIVATIONS[self.activation].function)
+        (first, *rest), each = self.members, []
+        for i in range(len(first.bias)):
+            n = (x @ first.weights[i]) * self.input_scale + first.bias[i]
+            for weights, bias in rest:
+                n = np.asarray(activation(n)) @ weights[i] + bias[i]
+            each.append(n)
+        return np.add.reduce(each) / len(each)
 
     def log_probabilities(self, x: Real[np.ndarray, "rows inputs"]) -> Scores:
         return self.calibration.log_probabilities(self.scores(x))

@@ -124,6 +124,15 @@ def test_sparse_rows_and_rows_that_do_not_fit_are_streamed_to_the_same_network(f
     assert_allclose(streamed.predict_proba(form(X)), whole.predict_proba(X), atol=1e-5)
 
 
+@pytest.mark.parametrize("activation", ["sigmoid", "tanh", "relu", "gelu", "identity"])
+def test_few_rows_and_sparse_rows_are_scored_as_many_are(activation):
+    model = network(max_iter=1, n_estimators=2, input_scale=0.5).fit(X, Y)
+    ensemble = model.ensemble_._replace(activation=activation)
+    wanted = ensemble.scores(jax.device_put(X))
+    assert_allclose(ensemble.scores(X[:3]), wanted[:3], atol=1e-5)
+    assert_allclose(ensemble.scores(sparse.csr_array(X)), wanted, atol=1e-5)
+
+
 def test_a_new_size_or_pace_compiles_nothing(traces):
     network(max_iter=1).fit(X, Y)
     traces.clear()
