@@ -21,6 +21,7 @@ from justenough_jax.kernels import chunks, screening, shortlist
 from justenough_jax.kernels.chunks import Matrix
 
 QUERIES_FOR_A_CORE = 256
+MOST_COPIED = 2**29  # numbers, which `screening` holds in float32
 MOST_TIES_IN_A_TREE = 64
 WIDEST_RANGE = 1e300  # of the p-th powers that a tree adds up
 
@@ -41,13 +42,16 @@ class Index:
         """The k points nearest to each query, as NumPy arrays."""
         k = checks.neighbours(self.points, queries, k)
         checks.finite("The queries", queries)
-        if isinstance(self.points, jax.Array) or not chunks.is_for_numpy(queries):
+        if isinstance(self.points, jax.Array):
             return self._shortlist.search(queries, k)
+        if not chunks.is_for_numpy(queries):
+            parts = self.points.nbytes / devices.memory_budget()
+            return self._in_parts(queries, k, parts) or self._shortlist.search(queries, k)
         total, d = self.points.shape
         is_low = math.log(total / 8, 4) >= d if self.use_tree is None else self.use_tree
         if is_low and self.p >= 1:
             return self._in_tree(np.asarray(queries, float), k, listed=k + 1)
-        return self._screen.search(queries, k)
+        return self._screened(queries, k)
 
     def others(self, queries: Matrix, themselves: np.ndarray, k: int) -> Neighbours:
         """`search`, for queries that are these of the points, and so are left out."""
@@ -73,12 +77,30 @@ class Index:
 
         return KDTree(self.points, leafsize=16, balanced_tree=False, compact_nodes=False)
 
+    def _screened(self, queries: np.ndarray, k: int) -> Neighbours:
+        parts = self.points.size / MOST_COPIED
+        return self._in_parts(queries, k, parts) or self._screen.search(queries, k)
+
+    def _in_parts(self, queries: Matrix, k: int, parts: float) -> Neighbours | None:
+        """Points too many to keep a copy of are copied a part at a time, at each search."""
+        parts = min(math.ceil(parts), len(self.points) // k)
+        if parts < 2:
+            return None
+        first, found = 0, []
+        for points in np.array_split(self.points, parts):
+            distances, indices = Index(points, self.p, use_tree=False).search(queries, k)
+            found.append((distances, indices + first))
+            first += len(points)
+        both = [np.hstack(each) for each in zip(*found, strict=True)]
+        best = np.argsort(both[0], axis=1, kind="stable")[:, :k]
+        return Neighbours._make(np.take_along_axis(each, best, axis=1) for each in both)
+
     def _in_tree(self, queries: np.ndarray, k: int, listed: int) -> Neighbours:
         """The tree breaks ties as it likes, so it must list a point that is beyond the k-th."""
         largest = WIDEST_RANGE ** (1 / self.p) if self.p < math.inf else math.inf
         span = float(max(abs(x).max() for x in (queries, self._tree.mins, self._tree.maxes)))
         if listed > k + MOST_TIES_IN_A_TREE or not 1e20 / largest < span < largest / 1e6:
-            return self._screen.search(queries, k)
+            return self._screened(queries, k)
         workers = max(1, min(devices.cores(), len(queries) // QUERIES_FOR_A_CORE))
         distances, indices = self._tree.query(queries, listed, p=self.p, workers=workers)
         tied = np.flatnonzero((distances[:, 1 : k + 1] == distances[:, :k]).any(axis=1))

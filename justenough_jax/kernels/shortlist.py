@@ -30,26 +30,17 @@ GATHERED_AT_ONCE = 2**24
 
 
 class Shortlist:
-    """Points that are more than the device should hold are sent to it in parts, for each search."""
+    """The points, which are sent to a device once."""
 
     def __init__(self, points: Matrix, p: float) -> None:
         self.points, self.p, self.is_narrow = points, p, devices.fits_float32(points)
         self.resident = chunks.Resident(points)
 
     def search(self, queries: Matrix, k: int) -> Neighbours:
-        points, half = self.points, len(self.points) // 2
-        if isinstance(points, jax.Array) or points.nbytes <= devices.memory_budget() or half < k:
-            with jax.enable_x64(not (self.is_narrow and devices.fits_float32(queries))):
-                return self._whole(queries, k)
-        first, second = (Shortlist(x, self.p).search(queries, k) for x in np.split(points, [half]))
-        both = map(
-            np.hstack, zip(first, second._replace(indices=second.indices + half), strict=True)
-        )
-        distances, indices = both
-        best = np.argsort(distances, axis=1, kind="stable")[:, :k]
-        return Neighbours(*(np.take_along_axis(x, best, axis=1) for x in (distances, indices)))  # type: ignore[arg-type]
+        with jax.enable_x64(not (self.is_narrow and devices.fits_float32(queries))):
+            return self._search(queries, k)
 
-    def _whole(self, queries: Matrix, k: int) -> Neighbours:
+    def _search(self, queries: Matrix, k: int) -> Neighbours:
         lead = self.points if isinstance(self.points, jax.Array) else queries
         points, scale = self.resident.beside(lead), devices.chunk_scale()
         plainly = partial(_plain, points, k=k, p=self.p)

@@ -5,6 +5,7 @@ from sklearn import neighbors
 
 from justenough_jax import InputError, devices
 from justenough_jax.estimators import KNeighborsClassifier
+from justenough_jax.kernels import nearest, screening
 
 RNG = np.random.default_rng(0)
 X, QUERIES, Y = RNG.normal(size=(200, 5)), RNG.normal(size=(30, 5)), RNG.integers(0, 3, 200)
@@ -54,3 +55,13 @@ def test_points_that_are_more_than_the_device_holds_are_streamed(monkeypatch):
     monkeypatch.setattr(devices, "is_lone_cpu", lambda: False)
     monkeypatch.setattr(devices, "memory_budget", lambda: X.nbytes / 2)
     assert_allclose(KNeighborsClassifier().fit(X, Y).kneighbors(QUERIES), whole)
+
+
+def test_points_that_are_too_many_to_copy_are_screened_in_parts_with_the_same_ties(monkeypatch):
+    x, queries, copied, screen = X.round(), QUERIES.round(), [], screening.Screen
+    monkeypatch.setattr(nearest, "MOST_COPIED", x.size // 3)
+    monkeypatch.setattr(screening, "Screen", lambda x, p: copied.append(x.size) or screen(x, p))
+    found = KNeighborsClassifier(9).fit(x, Y).kneighbors(queries)[1]
+    squares = ((queries[:, None] - x[None]) ** 2).sum(axis=2)
+    assert_array_equal(found, squares.argsort(axis=1, kind="stable")[:, :9])
+    assert max(copied) <= x.size // 3
