@@ -27,6 +27,7 @@ from justenough_jax.sampling import WORD
 
 TRIALS_AT_ONCE = 2**12
 TRIALS_AT_ONCE_ON_AN_ACCELERATOR = 2**19
+STAGGER = 64  # rows whose length is a power of two all compete for the same few lines of cache
 NUMBERS_AT_ONCE = 2**20  # in a chunk's largest array
 FEWEST_CHUNKS_FOR_A_CORE = 8
 FEWEST_TRIALS_TO_STOP = 1000  # with fewer, the standard error is itself too uncertain
@@ -166,6 +167,8 @@ def _plan(
         fitting = max(1, devices.chunk_scale() * NUMBERS_AT_ONCE // largest)
         most = TRIALS_AT_ONCE if is_cpu else TRIALS_AT_ONCE_ON_AN_ACCELERATOR
         chunk_size = min(1 << fitting.bit_length() - 1, most)
+        if is_cpu and chunk_size >= 8 * STAGGER:
+            chunk_size += STAGGER
     chunk_size = checks.whole_number("The chunk size", chunk_size)
     trials = checks.whole_number("The number of trials", trials, fewest, chunk_size * (2**31 - 1))
     chunk_size = min(chunk_size, 1 << (trials - 1).bit_length())
