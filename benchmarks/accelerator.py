@@ -44,7 +44,7 @@ def claims(half: int, device: str, out: Path) -> Iterator[Row]:
     command = [sys.executable, "-m", "justenough_jax", "reproduce", *names, *options]
     done = subprocess.run(command, cwd=CHECKOUT, stdout=subprocess.PIPE)
     found = json.loads(done.stdout).get("claims", [])
-    held = f"{sum(claim['passed'] for claim in found)} of {len(found)}"
+    held = f"{sum(claim['holds'] for claim in found)} of {len(found)}"
     yield f"the claims of {len(names)} experiments", "all hold", held, done.returncode == 0
 
 
