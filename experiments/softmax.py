@@ -16,6 +16,7 @@ from jaxtyping import Array, PRNGKeyArray
 from justenough_jax import report
 from justenough_jax.information import (
     cross_entropy,
+    log_softmax,
     softmax,
     softmax_cross_entropy,
     softmax_jacobian,
@@ -49,6 +50,7 @@ class Config(report.Settings):
 def measure(key: PRNGKeyArray, classes: int) -> dict[str, Array]:
     n, noise = jax.random.normal(key, (2, classes))
     t, raw = jax.nn.softmax(noise), jnp.array(OUTPUTS)
+    confident = jnp.array([20, 0], jnp.float32)
     xe_slope = jax.grad(lambda n: cross_entropy(t, jax.nn.softmax(n)))(n)
     tse_slope = jax.grad(lambda n: total_squared_error(t, jax.nn.sigmoid(n)))(n)
     return {
@@ -57,9 +59,9 @@ def measure(key: PRNGKeyArray, classes: int) -> dict[str, Array]:
         "jacobian gap": jnp.abs(softmax_jacobian(n) - jax.jacobian(jax.nn.softmax)(n)).max(),
         "xe gap": jnp.abs(COSTS["xe"].sensitivity(n, t) - xe_slope).max(),
         "tse gap": jnp.abs(COSTS["tse"].sensitivity(n, t) - tse_slope).max(),
-        "confident": softmax_cross_entropy(
-            jnp.array([20, 0], jnp.float32), jnp.array([1, 0], jnp.float32)
-        ),
+        "loss gap": jnp.abs(softmax_cross_entropy(n, t) - cross_entropy(t, jax.nn.softmax(n))),
+        "confident": softmax_cross_entropy(confident, jnp.array([1, 0], jnp.float32)),
+        "confident log": log_softmax(confident)[0],
     }
 
 
@@ -100,7 +102,13 @@ def run(config: Config) -> Result:
             "−(−t − y), a slip",
         ),
         agrees("Sigmoid with TSE has S = −2Ae", "tse gap", "−2Ae"),
+        claims.between(
+            "XE from the logits is XE of their softmax: gap", found["loss gap"], high=1e-12
+        ),
         claims.equal("XE of logits (20, 0) in float32 is not 0", found["confident"], 2.06115362e-9),
+        claims.equal(
+            "Nor is the log of their larger probability", found["confident log"], -2.06115362e-9
+        ),
     ]
     answer = (
         f"By softmax. The outputs {OUTPUTS} add up to {sum(OUTPUTS):.2f}, so they are not "
