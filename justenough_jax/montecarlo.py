@@ -21,7 +21,7 @@ from jax.extend.core import jaxprs_in_params
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, UInt32
 
 from justenough_jax import devices, sampling
-from justenough_jax._support import checks, summation
+from justenough_jax._support import checks, running
 from justenough_jax.devices import as_real
 from justenough_jax.sampling import WORD
 
@@ -59,20 +59,6 @@ class Stopped(NamedTuple):
     estimate: Estimate
     trials: Float[Array, ""]
     reached: Bool[Array, ""]
-
-
-class _Moments(NamedTuple):
-    """Sums of the outcomes' distances from `origin`, and of the squares of those, in `unit`s.
-
-    Raw outcomes would not do: their mean square and squared mean can agree in every digit, and the
-    squares of tiny ones vanish. The origin is the first chunk's mean, and the unit the largest
-    distance so far.
-    """
-
-    origin: Float[Array, "*outcome"]
-    unit: Float[Array, "*outcome"]
-    sums: summation.Sum
-    is_event: Bool[Array, ""]
 
 
 class _Simulation(NamedTuple):
@@ -270,10 +256,10 @@ def _in_one_array(parts: list, trials: int) -> Any:
 
 @jax.jit
 def _estimate(parts: list, trials: Any) -> Estimate:
-    """Each part is a tree like the outcome, with `_Moments` for leaves."""
-    tree: Any = jax.tree.structure(parts[0], lambda node: isinstance(node, _Moments))
+    """Each part is a tree like the outcome, with `running.Moments` for leaves."""
+    tree: Any = jax.tree.structure(parts[0], lambda node: isinstance(node, running.Moments))
     leaves = zip(*map(tree.flatten_up_to, parts), strict=True)
-    each = [_concluded(reduce(_merged, moments), trials) for moments in leaves]
+    each = [_concluded(reduce(running.merged, moments), trials) for moments in leaves]
     return Estimate(*(jax.tree.unflatten(tree, field) for field in zip(*each, strict=True)))
 
 
@@ -308,45 +294,13 @@ def _accumulator(
 
     def absorb(chunk: Array, moments: Any, counts: Any = True) -> Any:
         is_inside = (chunk < span.last) | (jnp.arange(simulation.chunk_size) < span.in_last)
-        add = partial(_absorbed, is_inside, counts, chunk == 0)
+        add = partial(running.absorbed, is_inside, counts, chunk == 0)
         return jax.tree.map(add, run_chunk(chunk), moments)
 
-    return jax.tree.map(_nothing, run_chunk.eval_shape(jnp.uint32(0))), absorb
+    return jax.tree.map(running.nothing, run_chunk.eval_shape(jnp.uint32(0))), absorb
 
 
-def _nothing(chunk: jax.ShapeDtypeStruct) -> _Moments:
-    zero = as_real(jnp.zeros(chunk.shape[1:], chunk.dtype))
-    zero = zero.astype(jnp.promote_types(zero.dtype, jnp.float32))
-    unit, sums = zero + jnp.finfo(zero.dtype).tiny, summation.of(jnp.stack([zero, zero]))
-    return _Moments(zero, unit, sums, jnp.asarray(chunk.dtype == bool))
-
-
-def _absorbed(
-    is_inside: Array, counts: Array, is_first: Array, results: Array, moments: _Moments
-) -> _Moments:
-    results = results.astype(moments.origin.dtype)
-    is_inside = jnp.expand_dims(is_inside, range(1, results.ndim))
-    origin = jax.lax.cond(
-        is_first, lambda: results.mean(axis=0, where=is_inside), lambda: moments.origin
-    )
-    offsets = jnp.where(is_inside & counts, results - origin[None], 0)
-    unit = jax.lax.stop_gradient(jnp.maximum(moments.unit, jnp.abs(offsets).max(axis=0)))
-    offsets /= unit[None]
-    powers = summation.of(jnp.stack([offsets.sum(axis=0), (offsets**2).sum(axis=0)]))
-    return _merged(moments._replace(origin=origin, unit=unit, sums=powers), moments)
-
-
-def _merged(a: _Moments, b: _Moments) -> _Moments:
-    unit = jnp.maximum(a.unit, b.unit)
-
-    def in_unit(moments: _Moments) -> summation.Sum:
-        shrink = moments.unit / unit
-        return summation.Sum(*(jnp.stack([shrink, shrink**2]) * part for part in moments.sums))
-
-    return a._replace(unit=unit, sums=summation.add(in_unit(a), in_unit(b)))
-
-
-def _concluded(moments: _Moments, trials: Array) -> Estimate:
+def _concluded(moments: running.Moments, trials: Array) -> Estimate:
     origin, unit, sums, is_event = moments
     offset, square = sums.value / trials.astype(origin.dtype)
     spread = (jnp.maximum(square - offset**2, 0) * (trials / (trials - 1))).astype(origin.dtype)

@@ -124,11 +124,8 @@ def _layers(key: jax.Array) -> Iterator[tuple[str, tuple, tuple]]:
 
 
 def _sweep(key: jax.Array) -> None:
-    recipe, x, t = (
-        training.Recipe(optax.adam(0.003), 32),
-        jnp.ones((1438, 64)),
-        jnp.ones((1438, 10)),
-    )
+    recipe = training.Recipe(optax.adam(0.003), 32)
+    x, t = jnp.ones((1438, 64)), jnp.ones((1438, 10))
 
     def trial(key: jax.Array, x: jax.Array, t: jax.Array) -> dict[str, jax.Array]:
         return {

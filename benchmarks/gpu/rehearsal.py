@@ -103,11 +103,8 @@ class _StandIn:
     """For a jitted function, which is itself inside another's trace."""
 
     def __init__(self, rehearsal: Rehearsal, name: str, function: Any) -> None:
-        self.function, self.trace, self.counted = (
-            function,
-            function.trace,
-            partial(rehearsal.call, name, function),
-        )
+        self.function, self.trace = function, function.trace
+        self.counted = partial(rehearsal.call, name, function)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         return (self.function if devices.is_tracing() else self.counted)(*args, **options)

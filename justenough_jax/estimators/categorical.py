@@ -116,9 +116,8 @@ class CategoricalNB(NaiveBayes):
             if highest < most_codes:
                 counts = products.code_counts(x, int(highest) + 1, labels, classes, weights)
                 if not counts[:, -1].any():
-                    ends = (counts[:, :-2].any(axis=2) * np.arange(1, counts.shape[1] - 1)).max(
-                        axis=1
-                    )
+                    is_seen = counts[:, :-2].any(axis=2)
+                    ends = (is_seen * np.arange(1, is_seen.shape[1] + 1)).max(axis=1)
                     return [
                         Categories(range(n), own[:n].T) for n, own in zip(ends, counts, strict=True)
                     ]

@@ -135,10 +135,8 @@ def by_lbfgs(
     def note(intermediate_result: Any) -> None:
         costs.append(float(intermediate_result.fun))
 
-    start, options = (
-        np.concatenate(shapes, None, dtype=float),
-        {"maxiter": steps, "gtol": tolerance},
-    )
+    start = np.concatenate(shapes, None, dtype=float)
+    options = {"maxiter": steps, "gtol": tolerance}
     found = minimize(cost, start, jac=True, method="L-BFGS-B", callback=note, options=options)
     return unflattened(found.x), costs or [float(found.fun)]
 

@@ -250,14 +250,11 @@ class MLPClassifier(Classifier):
                 rate = plan.pace.rate / (self.t_ + 1) ** self.power_t
             rng = np.random.default_rng([seed, len(history)]) if self.shuffle else None
             states, cost = fitting.advance(states, feed.parts(rng), paced(rate), plan.design)
-            checked = (
-                fitting.measure(states.params, validation.parts(None), plan.design)
-                if validation
-                else ()
-            )
-            if not all(map(math.isfinite, (cost, *checked))) or (
-                cost > EXPLODED and cost > limit()
-            ):
+            checked: tuple[float, ...] = ()
+            if validation:
+                checked = fitting.measure(states.params, validation.parts(None), plan.design)
+            is_finite = all(map(math.isfinite, (cost, *checked)))
+            if not is_finite or (cost > EXPLODED and cost > limit()):
                 self._diverged(cost, history)
                 return
             history, self.t_ = (*history, Measures(cost, *checked)), self.t_ + feed.bags.shape[1]
@@ -279,30 +276,32 @@ class MLPClassifier(Classifier):
             raise Diverged(f"{self.advice_} No epoch gave a model to keep.")
 
     def _finish(self, last: Progress, held: Matrix, labels: Labels) -> None:
-        plan, self.history_ = self.plan_, last.history
-        design, scores = (
-            plan.design,
-            np.nan_to_num(list(map(plan.score, last.history)), nan=-np.inf),
-        )
+        design = self.plan_.design
+        self._record(last.history)
         self._states, self._design = last.states._replace(params=last.kept), design
-        self.loss_curve_ = [epoch.training_cost for epoch in last.history]
-        self.loss_, self.best_loss_ = self.loss_curve_[-1], min(self.loss_curve_)
-        is_validated = np.isfinite(scores[-1])
-        self.best_epoch_ = 1 + int(scores.argmax()) if is_validated else len(scores)
-        accuracies = [epoch.validation_accuracy for epoch in last.history]
-        self.validation_scores_ = accuracies if is_validated else None
-        self.best_validation_score_ = accuracies[self.best_epoch_ - 1] if is_validated else None
-        is_binary, self.n_layers_ = design.sizes[-1] == 2, len(design.sizes)
-        self.n_outputs_, self.out_activation_ = (
-            (1, "logistic") if is_binary else (design.sizes[-1], "softmax")
-        )
+        is_binary = design.sizes[-1] == 2
+        self.n_layers_ = len(design.sizes)
+        self.n_outputs_ = 1 if is_binary else design.sizes[-1]
+        self.out_activation_ = "logistic" if is_binary else "softmax"
         plain, members = calibration.Calibration.none(design.sizes[-1]), jax.device_get(last.kept)
         found = Ensemble(members, design.activation, design.cost, design.input_scale, plain)
         self._resident = found.resident()
-        if plan.stopping == planning.KEEP_BEST and len(labels) >= FEWEST_TO_CALIBRATE:
+        if self.plan_.stopping == planning.KEEP_BEST and len(labels) >= FEWEST_TO_CALIBRATE:
             scores = found.scores(held, self._resident)
             found = found._replace(calibration=calibration.fit(scores, labels, offsets=False))
         self.ensemble_ = found
+
+    def _record(self, history: tuple[Measures, ...]) -> None:
+        """The course of training, under scikit-learn's names."""
+        self.history_ = history
+        self.loss_curve_ = [epoch.training_cost for epoch in history]
+        self.loss_, self.best_loss_ = self.loss_curve_[-1], min(self.loss_curve_)
+        scores = np.nan_to_num(list(map(self.plan_.score, history)), nan=-np.inf)
+        is_validated = np.isfinite(scores[-1])
+        self.best_epoch_ = 1 + int(scores.argmax()) if is_validated else len(scores)
+        accuracies = [epoch.validation_accuracy for epoch in history]
+        self.validation_scores_ = accuracies if is_validated else None
+        self.best_validation_score_ = accuracies[self.best_epoch_ - 1] if is_validated else None
 
     def _scores(self, X: Any) -> Scores:
         self._require_fitted()

@@ -74,10 +74,8 @@ def in_batches(state: State, data: Data, recipe: "Recipe") -> tuple[State, Float
         return optax.apply_updates(params, updates), optimiser_state, costs
 
     dtype = jnp.result_type(jnp.float32, *jax.tree.leaves(state.params))
-    start, steps = (
-        (*state[:2], jnp.zeros(len(places), dtype)),
-        steps_per_epoch(count, places.shape[1]),
-    )
+    start = state.params, state.optimiser_state, jnp.zeros(len(places), dtype)
+    steps = steps_per_epoch(count, places.shape[1])
     params, optimiser_state, costs = jax.lax.fori_loop(0, steps, step, start)
     return State(params, optimiser_state, key), costs.sum() / count
 
