@@ -17,7 +17,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import get_opaque_trace_state
-from jax.sharding import AxisType, NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import AxisType, NamedSharding, PartitionSpec, make_single_device_sharding
 from jaxtyping import Array, ArrayLike, Float
 
 from justenough_jax._support import checks
@@ -176,7 +176,7 @@ def place_of(x: Any = None) -> Any:
         return NamedSharding(own.mesh, PartitionSpec()) if isinstance(own, NamedSharding) else own
     if _is_spread():
         return NamedSharding(jax.sharding.get_mesh(), PartitionSpec())
-    return SingleDeviceSharding(current())
+    return make_single_device_sharding(current())
 
 
 def with_auto_axes(x: Any) -> Any:

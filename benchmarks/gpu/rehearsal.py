@@ -15,7 +15,7 @@ from unittest.mock import patch
 import jax
 import numpy as np
 from jax.experimental import topologies
-from jax.sharding import SingleDeviceSharding
+from jax.sharding import make_single_device_sharding
 
 import justenough_jax
 from benchmarks.gpu import launches
@@ -116,10 +116,10 @@ class _StandIn:
 
 
 @cache
-def _card() -> SingleDeviceSharding:
+def _card() -> jax.sharding.Sharding:
     jax.devices()  # which loads the CUDA plugin
     found = topologies.get_topology_desc(platform="cuda", target_config=H100, topology="1x1x1")
-    return SingleDeviceSharding(found.devices[0])
+    return make_single_device_sharding(found.devices[0])
 
 
 @cache

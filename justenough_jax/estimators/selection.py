@@ -77,7 +77,7 @@ class _Folds:
         self.codes = [columns[name].categories()[1](table[name])[:, None] for name in counted]
         self.counts = [
             [
-                products.code_counts(x, x.max(initial=0) + 1, labels, classes, w)[0, :-2].T
+                products.code_counts(x, int(x.max(initial=0)) + 1, labels, classes, w)[0, :-2].T
                 for x in self.codes
             ]
             for w in self.trained

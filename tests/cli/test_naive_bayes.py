@@ -119,3 +119,14 @@ def test_penguins_need_no_option_but_the_target(cli, real_data, name):
     found = cli("train", real_data(name), "--target", "species", *BAYES, "--out", "m", "--json")[1]
     assert found["rows"] == 344
     assert found["accuracy"] > 0.93
+
+
+def test_binned_numbers_in_more_cells_than_a_byte_can_number(cli):
+    rng, labels = np.random.default_rng(0), np.arange(1500) % 6
+    amounts = np.exp(labels + rng.exponential(0.2, len(labels)) ** 2)
+    rows = "".join(f"{x:.4f},k{label}\n" for x, label in zip(amounts, labels, strict=True))
+    Path("skewed.csv").write_text(f"amount,label\n{rows}")
+    status, found, _ = cli("train", "skewed.csv", *BAYES, "--out", "model", "--json")
+    assert status == 0
+    assert storage.load(Path("model")).learned.mixed.columns["amount"].chosen == "binned"
+    assert found["accuracy"] > 0.85
