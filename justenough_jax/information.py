@@ -106,7 +106,7 @@ def softmax(logits: Real[ArrayLike, "*batch n"]) -> Float[Array, "*batch n"]:
 @_compiled_with_slope(lambda log_y, dn: _log_softmax_change(jnp.exp(log_y), dn))
 def log_softmax(logits: Real[ArrayLike, "*batch n"]) -> Float[Array, "*batch n"]:
     """log yᵢ = nᵢ − log Σⱼ exp(nⱼ), right even where yᵢ rounds to 0 or to 1."""
-    return jnp.asarray(log_normalised(jnp.asarray(logits)))
+    return log_normalised(jnp.asarray(logits))
 
 
 def softmax_jacobian(logits: Real[ArrayLike, "*batch n"]) -> Float[Array, "*batch n n"]:

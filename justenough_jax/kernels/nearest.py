@@ -45,8 +45,7 @@ class Index:
         if isinstance(self.points, jax.Array):
             return self._shortlist.search(queries, k)
         if not chunks.is_for_numpy(queries):
-            parts = self.points.nbytes / devices.memory_budget()
-            return self._in_parts(queries, k, parts) or self._shortlist.search(queries, k)
+            return self._shortlisted(queries, k)
         total, d = self.points.shape
         is_low = math.log(total / 8, 4) >= d if self.use_tree is None else self.use_tree
         if is_low and self.p >= 1:
@@ -77,23 +76,31 @@ class Index:
 
         return KDTree(self.points, leafsize=16, balanced_tree=False, compact_nodes=False)
 
-    def _screened(self, queries: np.ndarray, k: int) -> Neighbours:
-        parts = self.points.size / MOST_COPIED
-        return self._in_parts(queries, k, parts) or self._screen.search(queries, k)
+    def _shortlisted(self, queries: Matrix, k: int) -> Neighbours:
+        if (parts := self._parts(devices.memory_budget() / self.points.itemsize, k)) > 1:
+            return self._in_parts(shortlist.Shortlist, parts, queries, k)
+        return self._shortlist.search(queries, k)
 
-    def _in_parts(self, queries: Matrix, k: int, parts: float) -> Neighbours | None:
+    def _screened(self, queries: np.ndarray, k: int) -> Neighbours:
+        if (parts := self._parts(MOST_COPIED, k)) > 1:
+            return self._in_parts(screening.Screen, parts, queries, k)
+        return self._screen.search(queries, k)
+
+    def _parts(self, most_numbers: float, k: int) -> int:
+        """How many parts keep each within this many numbers, if each still has k points."""
+        total, d = self.points.shape
+        most_points = max(np.floor(most_numbers / d), 1)
+        return min(math.ceil(total / most_points), total // k)
+
+    def _in_parts(self, method: type, parts: int, queries: Matrix, k: int) -> Neighbours:
         """Points too many to keep a copy of are copied a part at a time, at each search."""
-        parts = min(math.ceil(parts), len(self.points) // k)
-        if parts < 2:
-            return None
-        first, found = 0, []
+        first = 0
+        best: Any = None
         for points in np.array_split(self.points, parts):
-            distances, indices = Index(points, self.p, use_tree=False).search(queries, k)
-            found.append((distances, indices + first))
+            distances, indices = method(points, self.p).search(queries, k)
+            best = screening.best_of(best, Neighbours(distances, indices + first), k)
             first += len(points)
-        both = [np.hstack(each) for each in zip(*found, strict=True)]
-        best = np.argsort(both[0], axis=1, kind="stable")[:, :k]
-        return Neighbours._make(np.take_along_axis(each, best, axis=1) for each in both)
+        return best
 
     def _in_tree(self, queries: np.ndarray, k: int, listed: int) -> Neighbours:
         """The tree breaks ties as it likes, so it must list a point that is beyond the k-th."""

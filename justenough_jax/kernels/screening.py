@@ -103,7 +103,7 @@ class Screen:
             rows, columns = _not_beyond(limit, rough, minima)
             is_real = first + columns < total
             if is_real.any():
-                best = _best(
+                best = best_of(
                     best, self._measured(queries, rows[is_real], first + columns[is_real]), k
                 )
         return best
@@ -144,11 +144,12 @@ def _not_beyond(limit: np.ndarray, rough: np.ndarray, minima: np.ndarray) -> tup
     return rows[which], members * groups + near[which]
 
 
-def _best(earlier: Neighbours | None, later: Neighbours, k: int) -> Neighbours:
-    """Sorting by two keys is many times slower, and only rows with ties need it."""
+def best_of(earlier: Neighbours | None, later: Neighbours, k: int) -> Neighbours:
+    """The k nearest of both. Sorting by two keys is far slower, and only rows with ties need it."""
     distances, indices = map(np.hstack, zip(earlier, later, strict=True)) if earlier else later
     rows, order = np.arange(len(distances))[:, None], distances.argsort(axis=1)[:, : k + 1]
-    if len(tied := np.flatnonzero(~(np.diff(distances[rows, order]) > 0).all(axis=1))):
+    nearest = distances[rows, order]
+    if len(tied := np.flatnonzero(~(nearest[:, 1:] > nearest[:, :-1]).all(axis=1))):
         order[tied] = np.lexsort((indices[tied], distances[tied]))[:, : k + 1]
     return Neighbours(distances[rows, order[:, :k]], indices[rows, order[:, :k]])
 
