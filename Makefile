@@ -13,7 +13,7 @@ playground: $(READY)  ## Install the playground's extra, and open it
 
 test-browser: $(READY)  ## Drive the playground in Chromium, and run the notebook
 	$(BIN)/uv sync --frozen --inexact --group browser --python $(BIN)/python
-	$(BIN)/pytest tests/playground/test_browser.py $(ARGS)
+	$(BIN)/pytest tests/apps/playground/test_browser.py $(ARGS)
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter execute examples/tour.ipynb
 
 test: $(READY)  ## Run the tests

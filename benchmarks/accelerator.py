@@ -22,7 +22,11 @@ from justenough_jax._support import files
 LIMIT = 450
 MOST_SECONDS_FOR_LONERS = 0.02
 CHECKOUT = Path(__file__).parents[1]
-ON_A_DEVICE = "tests/devices/test_residence.py", "tests/kernels", "tests/test_information.py"
+ON_A_DEVICE = (
+    "tests/devices/test_residence.py",
+    "tests/estimators/test_kernels.py",
+    "tests/test_information.py",
+)
 
 Row = tuple[str, str, str, bool | None]  # what, the target, what was found, and whether it is met
 

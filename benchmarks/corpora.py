@@ -15,10 +15,10 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
 from justenough_jax._support import terminal
+from justenough_jax.apps.model import bayes_training, evaluation, metrics, reading, training
 from justenough_jax.data import sources
 from justenough_jax.data.table import Column
 from justenough_jax.estimators.selection import Fixed
-from justenough_jax.model import bayes_training, evaluation, metrics, reading, training
 
 
 def compare(train: str, test: str | None = None) -> dict[str, dict[str, Any]]:

@@ -14,9 +14,9 @@ from benchmarks.classifiers import blobs, documents
 from benchmarks.race import Peer, Race, Runner
 from justenough_jax import anonymity, devices, montecarlo, network, sampling
 from justenough_jax.anonymity import simulation
+from justenough_jax.estimators.kernels import moments, nearest, products
+from justenough_jax.estimators.kernels import screening as screen
 from justenough_jax.geometry import neighbours
-from justenough_jax.kernels import moments, nearest, products
-from justenough_jax.kernels import screening as screen
 from justenough_jax.naive_bayes import gaussian, multinomial
 from justenough_jax.network import descent, training
 from justenough_jax.network.tuned import strips
@@ -156,7 +156,7 @@ def chain() -> Race:
 
 def start_up() -> Race:
     def command(entry: str) -> bytes:
-        code = f"from justenough_jax.cli import {entry}; {entry}()"
+        code = f"from justenough_jax.apps.cli import {entry}; {entry}()"
         return subprocess.check_output([sys.executable, "-c", code, "devices"])
 
     usual = peer(partial(command, "main"), bytes.__eq__)

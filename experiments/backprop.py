@@ -16,11 +16,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from justenough_jax import network, report
+from justenough_jax import figures, network, report
 from justenough_jax.network import ACTIVATIONS, Layer, Params
 from justenough_jax.network.activations import sigmoid_derivative
 from justenough_jax.network.backprop import saws
-from justenough_jax.report import Lesson, Plot, Result, Table, claims, figures, setting
+from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
 from justenough_jax.report.worked import Worked, worked, written
 
 LESSON = Lesson(

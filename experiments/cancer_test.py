@@ -15,9 +15,9 @@ from jaxtyping import Array, PRNGKeyArray
 from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
-from justenough_jax import montecarlo, report
+from justenough_jax import figures, montecarlo, report
 from justenough_jax.probability import Diagnosis, bayes, diagnostic_test
-from justenough_jax.report import Lesson, Plot, Result, claims, figures, setting
+from justenough_jax.report import Lesson, Plot, Result, claims, setting
 from justenough_jax.sampling import bernoulli, key_from_seed
 
 LESSON = Lesson(

@@ -18,12 +18,12 @@ import numpy as np
 import optax
 from jaxtyping import Array, PRNGKeyArray
 
-from justenough_jax import network, report
+from justenough_jax import figures, network, report
 from justenough_jax.data import examples
 from justenough_jax.data.examples import Dataset, Examples
 from justenough_jax.network import Convolution, Flatten, Layers, MaxPool, augment, training
 from justenough_jax.network.layers.convolution import convolve, convolve_backward
-from justenough_jax.report import Lesson, Plot, Result, Table, claims, figures, setting
+from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
 from justenough_jax.sampling import key_from_seed
 
 LESSON = Lesson(

@@ -15,12 +15,12 @@ import numpy as np
 import optax
 from jaxtyping import PRNGKeyArray
 
-from justenough_jax import network, report
+from justenough_jax import figures, network, report
 from justenough_jax.data import examples
 from justenough_jax.data.examples import Dataset
 from justenough_jax.network import Params, training
 from justenough_jax.network.forward import propagate
-from justenough_jax.report import Lesson, Plot, Result, Table, claims, figures, setting
+from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
 from justenough_jax.sampling import key_from_seed
 
 LESSON = Lesson(

@@ -7,6 +7,7 @@ posterior is the prior times the densities, scaled to sum to 1.
 
 from dataclasses import dataclass
 from functools import partial
+from types import ModuleType
 
 import jax
 import jax.numpy as jnp
@@ -15,14 +16,12 @@ from jaxtyping import Array
 from matplotlib.colors import to_rgba_array
 from scipy import stats
 
-from justenough_jax import report
+from justenough_jax import figures, report
 from justenough_jax.data import examples, sources
 from justenough_jax.data.examples import Dataset, Examples
-from justenough_jax.estimators.selection import Fixed
-from justenough_jax.model import bayes_training, evaluation, training
-from justenough_jax.naive_bayes import gaussian
-from justenough_jax.naive_bayes.posterior import log_joint
-from justenough_jax.report import Lesson, Plot, Result, claims, figures, setting
+from justenough_jax.naive_bayes import categorical, gaussian
+from justenough_jax.naive_bayes.posterior import log_posterior
+from justenough_jax.report import Lesson, Plot, Result, claims, setting
 
 LESSON = Lesson(
     110,
@@ -31,12 +30,14 @@ LESSON = Lesson(
     [
         (
             r"p(x \mid c) = \dfrac{1}{\sqrt{2\pi\sigma_c^2}}\, e^{-(x - \mu_c)^2 / 2\sigma_c^2}",
-            gaussian.log_likelihoods,
+            gaussian.log_density,
         ),
-        (r"P(c \mid x) \propto P(c) \prod_i p(x_i \mid c)", log_joint),
+        (r"P(c \mid x) \propto P(c) \prod_i p(x_i \mid c)", log_posterior),
     ],
 )
 GRID = 120
+ADULT_NUMBERS = "age", "fnlwgt", "education-num", "capital-gain", "capital-loss", "hours-per-week"
+BINS = 10, 20, 50, 100, 200  # one of which is chosen on validation rows
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,9 @@ class Config(report.Settings):
 def classify(train: Examples, queries: Array) -> tuple[Array, Array]:
     """Each query's posterior, and its density in each class and feature."""
     model = gaussian.fit(gaussian.statistics(*train, classes=3), var_smoothing=0)
-    log_posterior = jax.vmap(partial(gaussian.log_posterior, model))(queries)
-    return jnp.exp(log_posterior), jnp.exp(
-        jax.vmap(partial(gaussian.log_likelihoods, model))(queries)
-    )
+    log_densities = jax.vmap(partial(gaussian.log_likelihoods, model))(queries)
+    log_posteriors = jax.vmap(partial(gaussian.log_posterior, model))(queries)
+    return jnp.exp(log_posteriors), jnp.exp(log_densities)
 
 
 def by_the_book(train: Examples, queries: np.ndarray) -> np.ndarray:
@@ -62,19 +62,61 @@ def by_the_book(train: Examples, queries: np.ndarray) -> np.ndarray:
     return np.transpose(joint / np.sum(joint, axis=0))
 
 
-def census(seed: int) -> report.Claim:
-    """Incomes and ages are far from normal.
+@partial(jax.jit, static_argnums=(0, 1))
+def error(kind: ModuleType, seen: int, numbers: Array, categories: Array, labels: Array) -> Array:
+    """Learn from the first rows, with this likelihood for the numbers, and test on the rest."""
 
-    The command notices, and counts them in bins instead.
-    """
-    source = sources.load("adult")
-    task = training.prepare(source, None, None, {}, reads_text=True, seed=seed)
-    assert task.test is not None
-    found = evaluation.evaluate(bayes_training.train(task, Fixed(), {}, {}, seed), task.test)
-    name = "Adult's numbers are not normal. With bins in place of curves: test error"
-    return claims.between(
-        name, 1 - found["accuracy"], high=0.1612, lecture="0.1612 (naive Bayes, in adult.names)"
+    def evidence(kind: ModuleType, x: Array) -> tuple[Array, Array]:
+        values = [max(BINS)] if kind is categorical else []
+        model = kind.fit(kind.statistics(x[:seen], labels[:seen], 2, *values))
+        return model.log_prior, jax.vmap(partial(kind.log_likelihoods, model))(x[seen:])
+
+    log_prior, of_numbers = evidence(kind, numbers)
+    terms = jnp.concatenate([of_numbers, evidence(categorical, categories)[1]], axis=2)
+    return jnp.mean(
+        jax.vmap(partial(log_posterior, log_prior))(terms).argmax(axis=1) != labels[seen:]
     )
+
+
+def in_bins(numbers: np.ndarray, seen: int, bins: int) -> np.ndarray:
+    """Each bin holds as many of the different values that the first rows have."""
+    edges = [np.quantile(np.unique(x[:seen]), np.arange(1, bins) / bins) for x in numbers.T]
+    return np.column_stack(list(map(np.searchsorted, edges, numbers.T)))
+
+
+def census() -> list[report.Claim]:
+    """Incomes and ages are far from normal, so it is better to count them in bins."""
+    train, test, _ = sources.load("adult")
+    assert test is not None
+    cells = {
+        name: np.array(
+            [part.column(name).cell(i) for part in (train, test) for i in range(len(part))]
+        )
+        for name in train.names
+    }
+    labels = np.strings.startswith(cells.pop("income"), ">").astype(np.int32)
+    numbers = np.column_stack([cells.pop(name).astype(np.float32) for name in ADULT_NUMBERS])
+    codes = [
+        np.where(x == "?", np.nan, np.unique(x, return_inverse=True)[1]) for x in cells.values()
+    ]
+    categories, seen = np.column_stack(codes), len(train)
+
+    def validation_error(bins: int) -> Array:
+        binned = in_bins(numbers[:seen], seen * 3 // 4, bins)
+        return error(categorical, seen * 3 // 4, binned, categories[:seen], labels[:seen])
+
+    bins = min(BINS, key=validation_error)
+    with_bins = error(categorical, seen, in_bins(numbers, seen, bins), categories, labels)
+    with_curves = error(gaussian, seen, numbers, categories, labels)
+    return [
+        claims.between(
+            f"Adult's numbers are not normal. With {bins} bins in place of curves: test error",
+            with_bins,
+            high=0.1612,
+            lecture="0.1612 (naive Bayes, in adult.names)",
+        ),
+        claims.between("Curves do worse: the rise in test error", with_curves - with_bins, 0),
+    ]
 
 
 def draw(data: Dataset, pair: list[int]) -> Plot:
@@ -128,7 +170,7 @@ def run(config: Config) -> Result:
     if not config.full:
         return Result(checked, [figure], data=data.credit, answer=answer)
     credit = f"{data.credit}; and Adult (Becker and Kohavi)"
-    return Result([*checked, census(config.seed)], [figure], data=credit, answer=answer)
+    return Result([*checked, *census()], [figure], data=credit, answer=answer)
 
 
 if __name__ == "__main__":

@@ -17,9 +17,9 @@ import numpy as np
 import optax
 from jaxtyping import Array, PRNGKeyArray
 
-from justenough_jax import network, report, sampling, sweep
+from justenough_jax import figures, network, report, sampling, sweep
 from justenough_jax.network import training
-from justenough_jax.report import Lesson, Plot, Result, Table, claims, figures, setting
+from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
 from justenough_jax.sweep.runs import half_width
 
 GRID = np.linspace(-2, 2, 200, dtype=np.float32)[:, None]

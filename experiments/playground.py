@@ -14,12 +14,12 @@ import numpy as np
 import optax
 from jaxtyping import Array, PRNGKeyArray
 
-from justenough_jax import network, report, sweep
+from justenough_jax import figures, network, report, sweep
 from justenough_jax.data import toy
 from justenough_jax.information import softmax
 from justenough_jax.network import training
 from justenough_jax.network.forward import propagate
-from justenough_jax.report import Lesson, Plot, Result, claims, figures, setting
+from justenough_jax.report import Lesson, Plot, Result, claims, setting
 from justenough_jax.sampling import key_from_seed
 
 LESSON = Lesson(

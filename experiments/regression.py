@@ -14,9 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from justenough_jax import network, report
+from justenough_jax import figures, network, report
 from justenough_jax.devices import matmul
-from justenough_jax.report import Lesson, Plot, Result, Table, claims, figures, setting
+from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
 
 
 def normal_equations(design: Array, t: Array) -> Array:

@@ -16,6 +16,7 @@ from jaxtyping import Array, PRNGKeyArray
 from justenough_jax import report
 from justenough_jax.information import (
     cross_entropy,
+    label_cross_entropy,
     log_softmax,
     softmax,
     softmax_cross_entropy,
@@ -51,16 +52,17 @@ def measure(key: PRNGKeyArray, classes: int) -> dict[str, Array]:
     n, noise = jax.random.normal(key, (2, classes))
     t, raw = jax.nn.softmax(noise), jnp.array(OUTPUTS)
     confident = jnp.array([20, 0], jnp.float32)
-    xe_slope = jax.grad(lambda n: cross_entropy(t, jax.nn.softmax(n)))(n)
-    tse_slope = jax.grad(lambda n: total_squared_error(t, jax.nn.sigmoid(n)))(n)
+    xe_gradient = jax.grad(lambda n: cross_entropy(t, jax.nn.softmax(n)))(n)
+    tse_gradient = jax.grad(lambda n: total_squared_error(t, jax.nn.sigmoid(n)))(n)
     return {
         "y": softmax(raw),
         "jacobian": softmax_jacobian(raw),
         "jacobian gap": jnp.abs(softmax_jacobian(n) - jax.jacobian(jax.nn.softmax)(n)).max(),
-        "xe gap": jnp.abs(COSTS["xe"].sensitivity(n, t) - xe_slope).max(),
-        "tse gap": jnp.abs(COSTS["tse"].sensitivity(n, t) - tse_slope).max(),
+        "xe gap": jnp.abs(COSTS["xe"].sensitivity(n, t) - xe_gradient).max(),
+        "tse gap": jnp.abs(COSTS["tse"].sensitivity(n, t) - tse_gradient).max(),
         "loss gap": jnp.abs(softmax_cross_entropy(n, t) - cross_entropy(t, jax.nn.softmax(n))),
         "confident": softmax_cross_entropy(confident, jnp.array([1, 0], jnp.float32)),
+        "label gap": jnp.abs(label_cross_entropy(n, 1) + jnp.log(jax.nn.softmax(n)[1])),
         "confident log": log_softmax(confident)[0],
     }
 
@@ -104,6 +106,11 @@ def run(config: Config) -> Result:
         agrees("Sigmoid with TSE has S = −2Ae", "tse gap", "−2Ae"),
         claims.between(
             "XE from the logits is XE of their softmax: gap", found["loss gap"], high=1e-12
+        ),
+        claims.between(
+            "For a class number it is −log of that class's probability: gap",
+            found["label gap"],
+            high=1e-12,
         ),
         claims.equal("XE of logits (20, 0) in float32 is not 0", found["confident"], 2.06115362e-9),
         claims.equal(

@@ -11,19 +11,20 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
+from types import ModuleType
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
+from sklearn.naive_bayes import BernoulliNB, MultinomialNB
 
 from justenough_jax import report, sampling
-from justenough_jax.data import sources
-from justenough_jax.estimators.selection import Fixed
-from justenough_jax.model import bayes_training, evaluation, explanation, training
+from justenough_jax.data import sources, tokens
+from justenough_jax.data.examples import Examples
 from justenough_jax.naive_bayes import bernoulli, multinomial
-from justenough_jax.naive_bayes.counting import log_frequencies
-from justenough_jax.naive_bayes.posterior import log_joint
+from justenough_jax.naive_bayes.counting import smoothed
+from justenough_jax.naive_bayes.posterior import log_posterior
 from justenough_jax.report import Claim, Lesson, Plot, Result, Table, claims, setting
 from justenough_jax.sampling import key_from_seed
 
@@ -32,8 +33,11 @@ LESSON = Lesson(
     "Spam and naive Bayes",
     "Pearson",
     [
-        (r"\log P(c \mid x) = \log P(c) + \sum_i \log P(x_i \mid c) - \log P(x)", log_joint),
-        (r"P(\mathrm{word} \mid c) = \dfrac{n_{c,\mathrm{word}} + 1}{n_c + 2}", log_frequencies),
+        (r"\log P(c \mid x) = \log P(c) + \sum_i \log P(x_i \mid c) - \log P(x)", log_posterior),
+        (
+            r"P(\mathrm{word} \mid c) = \dfrac{n_{c,\mathrm{word}} + \alpha}{n_c + \alpha K}",
+            smoothed,
+        ),
     ],
 )
 WORDS = ("Prince", "Viagra", "Linear", "zaphod")
@@ -75,7 +79,7 @@ def learn(key: PRNGKeyArray, config: Config) -> dict[str, Array]:
         "unseen": jnp.exp(jnp.array([few.log_present[0, 3], bag.log_word[0, 3]])),
         "P(zaphod message)": jnp.exp(bernoulli.log_evidence(model, ZAPHOD)),
         "steps": jnp.r_[jnp.diff(model.log_prior), (evidence[1] - evidence[0])[:3]],
-        "log odds": jnp.diff(bernoulli.log_posterior(model, MESSAGE))[0],
+        "log odds": jnp.diff(log_posterior(model.log_prior, evidence))[0],
         "ignoring": jnp.diff(bernoulli.log_posterior(model, np.array([1, np.nan, 1, np.nan])))[0],
         "zeroed": jnp.exp(bernoulli.log_posterior(unsmoothed, ZAPHOD))[1],
         "mended": jnp.exp(bernoulli.log_posterior(model, ZAPHOD))[1],
@@ -167,47 +171,59 @@ def underflow_claims(products: dict[str, np.ndarray], log_sum: np.ndarray) -> li
     ]
 
 
-def real_messages(config: Config) -> tuple[list[Claim], list[Table]]:
-    """The textbook filter, and then the one that `justenough train` makes by itself."""
+@partial(jax.jit, static_argnums=0)
+def log_odds(kind: ModuleType, train: Examples, x: Array, pseudocount: float) -> Array:
+    """The whole filter: count, smooth, and apply Bayes' rule to each message."""
+    model = kind.fit(kind.statistics(*train, classes=2), pseudocount)
+    return jnp.diff(jax.vmap(partial(kind.log_posterior, model))(x))[:, 0]
+
+
+def real_messages(pseudocount: float) -> tuple[list[Claim], list[Table]]:
+    """The first lines train, and give the vocabulary. The rest test."""
     table = sources.load("sms").table
-    seen, unseen = map(table.take, np.split(np.arange(len(table)), [SMS_TRAINING_LINES]))
-    is_new = ~np.isin(unseen.column("text").values, seen.column("text").values)
-    task = training.prepare(
-        sources.Source(seen), unseen, None, {}, reads_text=True, seed=config.seed
+    texts, labels = (
+        np.array([table.column(name).cell(row) for row in range(len(table))], object)
+        for name in ("text", "label")
     )
-    textbook = Fixed("multinomial", config.pseudocount, calibrate=False, weighting="counts")
-    plain, tuned = (bayes_training.train(task, x, {}, {}, config.seed) for x in (textbook, Fixed()))
-    found = {
-        "textbook": evaluation.evaluate(plain, unseen),
-        "tuned and calibrated": evaluation.evaluate(tuned, unseen),
-        "the same, leaving out repeats of training lines": evaluation.evaluate(
-            tuned, unseen.take(np.flatnonzero(is_new))
-        ),
-    }
-    first, second, _ = found.values()
-    checked = [
-        claims.between(
-            f"Real SMS, trained on {len(seen):,} and tested on {len(unseen):,}: accuracy",
-            first["accuracy"],
-            0.98,
-        ),
-        claims.between(
-            "The command's defaults do better: gain in Matthews' correlation",
-            second["mcc"] - first["mcc"],
-            0,
-        ),
-        claims.between(
-            "And their probabilities are truer: fall in log loss",
-            first["log_loss"] - second["log_loss"],
-            0,
-        ),
+    vocabulary, counts = tokens.bag(texts)
+    known = np.flatnonzero(counts[:SMS_TRAINING_LINES].sum(axis=0))
+    messages = Examples(counts[:, known].toarray(), (labels == "spam").astype(np.int32))
+    train, test = (messages.take(rows) for rows in np.s_[:SMS_TRAINING_LINES, SMS_TRAINING_LINES:])
+    is_new = ~np.isin(texts[SMS_TRAINING_LINES:], texts[:SMS_TRAINING_LINES])
+
+    rows, checked = [], []
+    for name, kind, peer in (
+        ("present or absent", bernoulli, BernoulliNB),
+        ("a bag of words", multinomial, MultinomialNB),
+    ):
+        odds = np.asarray(log_odds(kind, train, test.x, pseudocount))
+        is_right = (odds > 0) == test.labels
+        mistakes = [int(np.sum(~is_right[test.labels == c])) for c in (0, 1)]
+        rows.append([name, is_right.mean(), is_right[is_new].mean(), *mistakes])
+        theirs = peer(alpha=pseudocount).fit(*train).predict_proba(test.x)[:, 1]
+        gap = np.abs(jax.nn.sigmoid(odds) - theirs).max()
+        checked += [
+            claims.between(f"Real SMS, {name}: test accuracy", is_right.mean(), 0.97),
+            claims.between(f"Real SMS, {name}: largest gap to scikit-learn", gap, high=1e-3),
+        ]
+
+    log_word = multinomial.fit(multinomial.statistics(*train, classes=2), pseudocount).log_word
+    order = known[np.argsort(log_word[1] - log_word[0])]
+    telling = [
+        [label, "  ".join(vocabulary[i] for i in ranked[:12])]
+        for label, ranked in (("good mail", order), ("spam", order[::-1]))
     ]
-    measures = "rows", "accuracy", "mcc", "log_loss"
-    rows = [[name, *(each[x] for x in measures)] for name, each in found.items()]
-    words = [[label, "  ".join(own)] for label, own in explanation.telling_words(tuned).items()]
+    title = f"Filters trained on {len(train.x):,} real SMS, and tested on {len(test.x):,}"
+    header = [
+        "a message is",
+        "accuracy",
+        "without repeats of training lines",
+        "good mail lost",
+        "spam missed",
+    ]
     return checked, [
-        Table("Filters for real SMS", ["filter", "messages", "accuracy", "MCC", "log loss"], rows),
-        Table("Their most telling tokens", ["class", "tokens"], words),
+        Table(title, header, rows),
+        Table("The tokens that move the odds most", ["towards", "tokens"], telling),
     ]
 
 
@@ -256,7 +272,7 @@ def run(config: Config) -> Result:
     tables = [Table("P(word | class) in the simulated corpus", header, rows)]
     data = "a corpus simulated from invented word rates, not real mail"
     if config.full:
-        more_claims, more_tables = real_messages(config)
+        more_claims, more_tables = real_messages(config.pseudocount)
         checked, tables = checked + more_claims, tables + more_tables
         data += "; and the SMS Spam Collection (Almeida and Gómez Hidalgo)"
     prior, prince, no_viagra, linear = np.exp(found["steps"])

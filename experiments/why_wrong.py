@@ -8,21 +8,27 @@ gradients line up with the margin's. The same dot product, taken of an image wit
 wrong labels, which is tested here on labels that were spoilt on purpose.
 """
 
+import math
 from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+import optax
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, PRNGKeyArray
+from matplotlib.figure import Figure
 
-from justenough_jax import network, report
-from justenough_jax.data import sources
-from justenough_jax.data.arrays import from_arrays
-from justenough_jax.data.table import DataTable
-from justenough_jax.model import evaluation, explanation, plots, training
-from justenough_jax.model.kinds import Model, Networks
-from justenough_jax.network import Params, attribution
-from justenough_jax.report import Claim, Lesson, Plot, Result, Table, claims, setting
+from justenough_jax import figures, information, network, report
+from justenough_jax.data import examples
+from justenough_jax.data.examples import Examples
+from justenough_jax.devices import matmul
+from justenough_jax.network import Params, attribution, training
+from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
+from justenough_jax.sampling import key_from_seed
 
 LESSON = Lesson(
     67,
@@ -41,6 +47,9 @@ LESSON = Lesson(
         ),
     ],
 )
+HIDDEN = 500, 200
+BATCH = 128
+SHOWN = 8
 
 
 @dataclass(frozen=True)
@@ -50,112 +59,153 @@ class Config(report.Settings):
     mistake: int = setting(0, "which test image: 0 is the worst read, 1 the next", 0, 10_000)
 
 
+class Explanation(NamedTuple):
+    """The margin is the logit of the class `read` less that of its `rival`."""
+
+    read: Array
+    rival: Array
+    margin: Array
+    margin_of_a_blank: Array
+    pixels: Array
+    weights: Params
+    pushes: Array
+    pulls: Array
+
+
+@partial(jax.jit, static_argnames="epochs")
+def learn(key: PRNGKeyArray, train: Examples, test: Examples, epochs: int) -> tuple[Params, Array]:
+    """The trained network, and its loss on each test image."""
+    steps = epochs * training.steps_per_epoch(len(train.x), BATCH)
+    rate = optax.warmup_cosine_decay_schedule(1e-4, 0.002, steps // 5, steps)
+    recipe = training.Recipe(optax.adamw(rate, weight_decay=0.1), BATCH)
+    init_key, order_key = jax.random.split(key)
+    params = network.init(init_key, (train.x.shape[1], *HIDDEN, 10))
+    params, _ = training.train(order_key, params, *train, recipe, epochs)
+    return params, information.label_cross_entropy(network.logits(params, test.x), test.labels)
+
+
 @jax.jit
-def gap_to_autodiff(params: Params, x: Array, t: Array) -> Array:
+def explain(params: Params, x: Array, label: Array, train: Examples) -> Explanation:
+    """The rival is the true class if that lost, and otherwise the runner-up."""
+    blank = jnp.zeros_like(x)
+    n, n_blank = network.logits(params, jnp.stack([x, blank]))
+    read, runner_up = jax.lax.top_k(n, 2)[1]
+    rival = jnp.where(read == label, runner_up, label)
+    direction = network.one_hot(read, 10) - network.one_hot(rival, 10)
+    return Explanation(
+        read,
+        rival,
+        margin=n[read] - n[rival],
+        margin_of_a_blank=n_blank[read] - n_blank[rival],
+        pixels=attribution.integrated_gradients(params, x, blank, direction),
+        weights=attribution.weight_contributions(params, x, direction),
+        pushes=attribution.influence(params, x, direction, *train),
+        pulls=attribution.self_influence(params, *train),
+    )
+
+
+@jax.jit
+def gap_to_autodiff(params: Params, x: Array, labels: Array) -> Array:
     """Our dot products for the first example's margin, against those of per-example gradients."""
-    direction = t[0] - 0.1
-    margin = jax.grad(lambda p: network.logits(p, x[:1])[0] @ direction)(params)
-    each = jax.vmap(jax.grad(lambda p, x, t: network.loss(p, x[None], t[None])), (None, 0, 0))(
-        params, x, t
-    )
-    products = jax.tree.map(
-        lambda g, m: (g * m[None]).reshape(len(x), -1).sum(axis=1), each, margin
-    )
-    dots = sum(jax.tree.leaves(products))
-    return (
-        jnp.abs(attribution.influence(params, x[0], direction, x, t) + dots).max()
-        / jnp.abs(dots).max()
-    )
+    direction = network.one_hot(labels[0], 10) - 0.1
+    margin, _ = ravel_pytree(jax.grad(lambda p: matmul(network.logits(p, x[0]), direction))(params))
+
+    def dot_product(x: Array, label: Array) -> Array:
+        return matmul(ravel_pytree(jax.grad(network.loss)(params, x, label))[0], margin)
+
+    wanted = -jax.vmap(dot_product)(x, labels)
+    ours = attribution.influence(params, x[0], direction, x, labels)
+    return jnp.abs(ours - wanted).max() / jnp.abs(wanted).max()
 
 
-def trained_on_spoilt_labels(config: Config) -> tuple[Model, training.Task, DataTable, np.ndarray]:
-    """The model, its task, its training table, and which rows of that have a wrong label."""
-    source, rng = (
-        sources.load("mnist" if config.full else "digits"),
-        np.random.default_rng(config.seed),
-    )
-    task = training.prepare(source, None, None, {}, reads_text=False, seed=config.seed)
-    spoilt = rng.permutation(len(task.y)) < config.spoilt * len(task.y)
-    task = task._replace(
-        y=np.where(spoilt, (task.y + rng.integers(1, 10, len(task.y))) % 10, task.y)
-    )
-    model, _ = training.train_networks(
-        task, {"max_iter": config.epochs, "label_smoothing": 0.0}, config.seed
-    )
-    assert task.features.pixels is not None
-    images = task.features.pixels.reshape(-1, *task.schema.image_shape)
-    return model, task, from_arrays("training", images, task.y), spoilt
+def largest(values: np.ndarray, count: int = SHOWN) -> np.ndarray:
+    return np.argsort(-values, axis=None, kind="stable")[:count]
 
 
-def label_claims(learned: Networks, task: training.Task, spoilt: np.ndarray) -> list[Claim]:
-    (params,), x = (
-        learned.ensemble.networks(),
-        learned.encoder.matrix(task.features) * np.float32(learned.ensemble.input_scale),
-    )
-    t = np.eye(10, dtype=np.float32)[task.y]
-    suspects = np.argsort(-np.asarray(attribution.self_influence(params, x, t)))[: 2 * spoilt.sum()]
-    return [
-        claims.between(
-            "The dot products equal those of vmap(grad): relative gap",
-            gap_to_autodiff(params, x[:8], t[:8]),
-            high=1e-3,
-        ),
-        claims.between(
-            f"Share of the {spoilt.sum():,} spoilt labels among the {len(suspects):,} most "
-            f"suspect of {len(x):,}",
-            spoilt[suspects].sum() / spoilt.sum(),
-            0.7,
-        ),
+def strongest_weights(params: Params, shares: Params) -> list[list]:
+    """Where each starts and ends, its value, and its share of the margin."""
+    names = "pixel {}", "unit 1.{}", "unit 2.{}", "output {}"
+    rows = [
+        [names[i].format(j), names[i + 1].format(k), float(layer.weights[j, k]), float(share[j, k])]
+        for i, (layer, (share, _)) in enumerate(zip(params, shares, strict=True))
+        for j, k in np.transpose(np.unravel_index(largest(np.asarray(share)), share.shape))
     ]
+    return sorted(rows, key=itemgetter(3), reverse=True)[:5]
+
+
+def draw(x: np.ndarray, why: Explanation, train: Examples, is_spoilt: np.ndarray) -> Plot:
+    side, reach = math.isqrt(len(x)), np.abs(why.pixels).max()
+    figure = Figure(figsize=(9, 6.3), layout="constrained")
+    panels = figure.subplot_mosaic("abc;ddd;eee", height_ratios=[2.6, 1, 1])
+    panels["a"].imshow(x.reshape(side, side), cmap="Greys")
+    panels["a"].set(title=f"Read as {why.read}, and not {why.rival}", xticks=[], yticks=[])
+    panels["b"].imshow(why.pixels.reshape(side, side), cmap="RdBu_r", vmin=-reach, vmax=reach)
+    panels["b"].set(title=f"Pixels for {why.read} (red) and against", xticks=[], yticks=[])
+    units = np.asarray(why.weights[-1].weights).sum(axis=1)
+    panels["c"].barh([f"unit 2.{j}" for j in largest(units)], units[largest(units)], color="C1")
+    panels["c"].set(title="The last hidden layer", xlabel="share of the margin")
+    panels["c"].invert_yaxis()
+    for name, title, scores in (
+        ("d", "The training images that pushed that way", why.pushes),
+        ("e", "The most suspect training labels", why.pulls),
+    ):
+        rows = largest(np.asarray(scores))
+        names = [f"{train.labels[i]}{' (spoilt)' * int(is_spoilt[i])}" for i in rows]
+        figures.image_strip(panels[name], train.x[rows].reshape(-1, side, side), names)
+        panels[name].set_title(title)
+    return Plot(
+        figure,
+        "The test image, and what made the margin. Under each training image is the label that the "
+        "network was given.",
+    )
 
 
 def run(config: Config) -> Result:
-    model, task, seen, spoilt = trained_on_spoilt_labels(config)
-    assert task.test is not None
-    assert isinstance(model.learned, Networks)
-    truth, _, _ = evaluation.true_labels(model.schema, task.test)
-    belief = evaluation.predict(model, task.test)[0][np.arange(len(truth)), truth]
-    row = int(np.argsort(belief)[config.mistake % len(belief)])
-    found = explanation.explain(model, task.test, row, seen)
+    data, rng = examples.handwriting(config.full, config.seed), np.random.default_rng(config.seed)
+    x, truth = data.train
+    is_spoilt = rng.permutation(len(x)) < config.spoilt * len(x)
+    wrong = (truth + rng.integers(1, 10, len(x), np.int32)) % 10
+    train = Examples(x, np.where(is_spoilt, wrong, truth))
 
-    image, strips = explanation.pictures(model, found, seen)
-    suspects = [each["row"] for each in found["suspects"]]
-    assert seen.images is not None
-    names = [f"{task.y[i]} ({'spoilt' if spoilt[i] else 'original'})" for i in suspects]
-    strips["The most suspect training labels"] = seen.images[suspects], names
-    plot = Plot(
-        plots.explanation(found, image, strips),
-        "The test image that the network got most wrong. Under each training image is the label "
-        "that the network was given.",
+    params, losses = jax.device_get(
+        learn(key_from_seed(config.seed), train, data.test, config.epochs)
     )
-    change = found["margin"] - found["baseline"]
+    row = np.argsort(-losses)[config.mistake % len(losses)]
+    image, label = data.test.x[row], data.test.labels[row]
+    why = jax.device_get(explain(params, image, label, train))
+
+    suspects = largest(why.pulls, 2 * is_spoilt.sum())
+    caught = is_spoilt[suspects].sum() / is_spoilt.sum()
     checked = [
         claims.equal(
             "The pixels' shares sum to the change in the margin",
-            sum(found["contributions"].values()),
-            change,
+            why.pixels.sum(),
+            why.margin - why.margin_of_a_blank,
             tolerance=0.01,
         ),
-        *label_claims(model.learned, task, spoilt),
+        claims.between(
+            "The dot products equal those of vmap(grad): relative gap",
+            gap_to_autodiff(params, *train.take(slice(8))),
+            high=1e-3,
+        ),
+        claims.between(
+            f"Share of the {is_spoilt.sum():,} spoilt labels among the {len(suspects):,} most "
+            f"suspect of {len(x):,}",
+            caught,
+            0.7,
+        ),
     ]
-    rows = [list(each.values()) for each in found["weights"][:5]]
-    table = Table(
-        f"The weights behind a margin of {found['margin']:.2f}",
-        ["from", "to", "weight", "share"],
-        rows,
-    )
+    rows = strongest_weights(params, why.weights)
+    title = f"The weights behind a margin of {why.margin:.2f}"
+    table = Table(title, ["from", "to", "weight", "share"], rows)
     answer = (
-        f"The network read a {truth[row]} as a {found['label']}, by a margin of "
-        f"{found['margin']:.1f} in log odds. The weight that did most, from {rows[0][0]} to "
-        f"{rows[0][1]}, gave {rows[0][3]:.1f} of that. Looking for training images at odds with "
-        f"the rest found {checked[-1].measured:.0%} of the spoilt labels."
+        f"The network took the digit {label} for {why.read}, which beat {why.rival} by "
+        f"{why.margin:.1f} in log odds. The weight that did most, from {rows[0][0]} to "
+        f"{rows[0][1]}, gave {rows[0][3]:.2f} of that. Looking for training images at odds with "
+        f"the rest found {caught:.0%} of the spoilt labels."
     )
     return Result(
-        checked,
-        [plot],
-        [table],
-        "MNIST" if config.full else "scikit-learn's 8 × 8 digits",
-        answer=answer,
+        checked, [draw(image, why, train, is_spoilt)], [table], data.credit, answer=answer
     )
 
 

@@ -106,7 +106,7 @@ def is_tracing() -> bool:
 
 def cores() -> int:
     """How many threads `map_on_cores` would use: one under a trace, or on any but a lone CPU."""
-    return 1 if is_tracing() or not is_lone_cpu() else min(os.cpu_count() or 1, MOST_THREADS)
+    return 1 if is_tracing() or not is_lone_cpu() else workers()
 
 
 def map_on_cores(function: Callable[[Any], T], items: Iterable) -> list[T]:
@@ -132,7 +132,7 @@ def map_on_cores(function: Callable[[Any], T], items: Iterable) -> list[T]:
                 failed.append(True)
                 raise
 
-    helpers = [_helpers(os.getpid()).submit(work) for _ in range(min(cores(), len(items)) - 1)]
+    helpers = [thread_pool().submit(work) for _ in range(min(cores(), len(items)) - 1)]
     work()
     for helper in helpers:
         if not helper.cancel():
@@ -140,10 +140,21 @@ def map_on_cores(function: Callable[[Any], T], items: Iterable) -> list[T]:
     return [results[i] for i in range(len(items))]
 
 
+def workers() -> int:
+    """How many tasks this host can run at once: one for each device, or each core of a lone CPU."""
+    own = jax.local_device_count(current().platform)
+    return min(os.cpu_count() or 1, MOST_THREADS) if own == 1 and platform() == "cpu" else own
+
+
+def thread_pool() -> ThreadPoolExecutor:
+    """A thread for each of the `workers`. They are kept, for a new one must fault in its memory."""
+    return _thread_pool(workers(), os.getpid())
+
+
 @cache
-def _helpers(process: int) -> ThreadPoolExecutor:
-    """Threads are kept, since a new one must fault in its memory. A forked process has none."""
-    return ThreadPoolExecutor(MOST_THREADS)
+def _thread_pool(size: int, process: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's threads."""
+    return ThreadPoolExecutor(size)
 
 
 def on_host(function: Callable[..., Any], result_shapes: Any, *arrays: Any) -> Any:

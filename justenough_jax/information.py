@@ -1,34 +1,32 @@
 """Surprisal, entropy, cross-entropy and softmax.
 
-Distributions lie along the last axis. `t` is the true distribution and `y` the predicted one.
+Distributions lie along the last axis, and any others are a batch. `t` is the true distribution,
+`y` the predicted one, and the logits n are any real numbers. A logit of −∞ rules its class out.
 
 Wherever 0 · log 0 can occur, the *argument* of the logarithm is masked. Masking only the result
 gives the right value, but a NaN gradient.
-
-Softmax's slopes cancel at a class whose probability is near 1, so they have rules of their own.
 """
 
 import math
 from collections.abc import Callable
-from functools import partial, reduce, wraps
+from functools import wraps
 from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
-from jax.custom_derivatives import SymbolicZero
-from jaxtyping import Array, ArrayLike, Bool, Float, Real
+from jaxtyping import Array, ArrayLike, Float, Real, Shaped
 
-from justenough_jax._support import checks, summation
+from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
-from justenough_jax.devices import EitherArray, as_real, namespace
+from justenough_jax.devices import as_real
+from justenough_jax.tuned import softmax as tuned
 
-DOMINANT = 0.75
-
+Distributions = Real[ArrayLike, "*#batch n"]
 Logits = Float[Array, "*batch n"]
 F = TypeVar("F", bound=Callable[..., Array])
 
 
-def _compiled_on_pairs(function: F) -> F:
+def _jit_on_pairs(function: F) -> F:
     """t and y are checked by `paired` while their values are known, and the rest is compiled."""
     compiled = jax.jit(function)
 
@@ -39,25 +37,18 @@ def _compiled_on_pairs(function: F) -> F:
     return cast(F, checked)
 
 
-def _compiled_with_slope(change: Callable[[Logits, Logits], Logits]) -> Callable[[F], F]:
-    """For a function of logits, whose output moves by `change(output, dn)`."""
-
-    def decorate(function: F) -> F:
-        ruled = jax.custom_jvp(function)
-        ruled.defjvp(lambda n, dn: (output := ruled(*n), change(output, *dn)))
-        compiled = jax.jit(ruled)
-        return cast(F, wraps(function)(lambda logits: compiled(as_real(logits))))
-
-    return decorate
-
-
 def surprisal(p: Real[ArrayLike, "*events"], base: ArrayLike = math.e) -> Float[Array, "*events"]:
-    """−log p: the rarer an event, the more we learn when it happens."""
+    """−log p: the rarer an event, the more we learn when it happens (Shannon, 1948).
+
+    Returns that for each probability `p`: in nats, or in bits if the `base` is 2.
+    """
     return -jnp.log(as_real(p)) / _nats_in(base)
 
 
 def entropy(p: Real[ArrayLike, "*batch n"], base: ArrayLike = math.e) -> Float[Array, "*batch"]:
-    """H(p) = −Σ pᵢ log pᵢ, the expected surprisal, with 0 log 0 = 0.
+    """H(p) = −Σ pᵢ log pᵢ, the expected surprisal, with 0 log 0 = 0 (Shannon, 1948).
+
+    Returns that for each distribution `p`, with logarithms to this `base`.
 
     >>> print(entropy([0.5, 0.5], base=2), entropy([1, 0]))
     1.0 0.0
@@ -66,53 +57,68 @@ def entropy(p: Real[ArrayLike, "*batch n"], base: ArrayLike = math.e) -> Float[A
     return cross_entropy(p, p, base)
 
 
-@_compiled_on_pairs
+@_jit_on_pairs
 def cross_entropy(
-    t: Real[ArrayLike, "*#batch n"], y: Real[ArrayLike, "*#batch n"], base: ArrayLike = math.e
+    t: Distributions, y: Distributions, base: ArrayLike = math.e
 ) -> Float[Array, "*batch"]:
-    """XE(t, y) = −Σ tᵢ log yᵢ: the expected surprisal of one who believes y when t is true."""
+    """XE(t, y) = −Σ tᵢ log yᵢ (Shaw, *Going Further*).
+
+    Returns the expected surprisal, to this `base`, of one who believes `y` when `t` is true.
+    """
     y = jnp.where((t == 0) & (y == 0), 1, y)
     return jnp.sum(t * surprisal(y, base), axis=-1)
 
 
-@_compiled_on_pairs
+@_jit_on_pairs
 def kl_divergence(
-    t: Real[ArrayLike, "*#batch n"], y: Real[ArrayLike, "*#batch n"], base: ArrayLike = math.e
+    t: Distributions, y: Distributions, base: ArrayLike = math.e
 ) -> Float[Array, "*batch"]:
-    """KL(t ‖ y) = Σ tᵢ log(tᵢ / yᵢ) = XE(t, y) − H(t): the price of believing y."""
+    """KL(t ‖ y) = Σ tᵢ log(tᵢ / yᵢ) = XE(t, y) − H(t) (Kullback and Leibler, 1951).
+
+    Returns the price, to this `base`, of believing `y` when `t` is true.
+    """
     excess = jnp.log(jnp.where(t == 0, 1, t)) - jnp.log(jnp.where(t == 0, 1, y))
     return jnp.sum(t * excess, axis=-1) / _nats_in(base)
 
 
-@_compiled_on_pairs
-def total_squared_error(
-    t: Real[ArrayLike, "*#batch n"], y: Real[ArrayLike, "*#batch n"]
-) -> Float[Array, "*batch"]:
-    """TSE(t, y) = Σ (tᵢ − yᵢ)², with no ½."""
+@_jit_on_pairs
+def total_squared_error(t: Distributions, y: Distributions) -> Float[Array, "*batch"]:
+    """Returns TSE = Σ (tᵢ − yᵢ)² of targets `t` and outputs `y`, with no ½ (Shaw)."""
     return jnp.sum(jnp.subtract(t, y) ** 2, axis=-1)
 
 
-@_compiled_with_slope(lambda y, dn: y * _log_softmax_change(y, dn))
+@tuned.with_softmax_rule
 def softmax(logits: Real[ArrayLike, "*batch n"]) -> Float[Array, "*batch n"]:
-    """yᵢ = exp(nᵢ) / Σⱼ exp(nⱼ): any real numbers, made into a distribution in the same order.
+    """yᵢ = exp(nᵢ) / Σⱼ exp(nⱼ) (Bridle, 1990).
+
+    Returns a distribution in the same order as the `logits`.
 
     >>> print(softmax([1000, 1000, -math.inf]))
     [0.5 0.5 0. ]
     """
-    e = jnp.exp(_gaps_below_top(logits))
+    n = _below_infinity(logits)
+    e = jnp.exp(n - n.max(axis=-1, keepdims=True))  # the shift cancels, and nothing can overflow
     return e * (1 / e.sum(axis=-1, keepdims=True))
 
 
-@_compiled_with_slope(lambda log_y, dn: _log_softmax_change(jnp.exp(log_y), dn))
 def log_softmax(logits: Real[ArrayLike, "*batch n"]) -> Float[Array, "*batch n"]:
-    """log yᵢ = nᵢ − log Σⱼ exp(nⱼ), right even where yᵢ rounds to 0 or to 1."""
-    return log_normalised(jnp.asarray(logits))
+    """log yᵢ = nᵢ − log Σⱼ exp(nⱼ) (Blanchard, Higham and Higham, 2021).
+
+    Returns that for the `logits`, with every digit even where yᵢ rounds to 0 or to 1. So do its
+    derivatives, under plain autodiff.
+    """
+    n = _below_infinity(logits)
+    is_top = jax.nn.one_hot(n.argmax(axis=-1), n.shape[-1], dtype=bool)
+    gaps = jnp.where(is_top, 0, n - jnp.where(is_top, n, 0).sum(axis=-1, keepdims=True))
+    others = jnp.where(is_top, 0, jnp.exp(gaps)).sum(axis=-1, keepdims=True)
+    return gaps - jnp.log1p(others)  # the top class's 1 would swallow the others
 
 
 def softmax_jacobian(logits: Real[ArrayLike, "*batch n"]) -> Float[Array, "*batch n n"]:
-    """∂yᵢ/∂nⱼ = yᵢ(1 − yᵢ) on the diagonal and −yᵢyⱼ off it.
+    """∂yᵢ/∂nⱼ = yᵢ(1 − yᵢ) on the diagonal and −yᵢyⱼ off it (Shaw).
 
-    1 − yᵢ is taken as the sum of the other outputs, which does not cancel when yᵢ is near 1.
+    Returns that matrix at the `logits`. 1 − yᵢ is taken as the sum of the other outputs, which does
+    not cancel when yᵢ is near 1.
     """
     y = softmax(logits)
     products = y[..., :, None] * y[..., None, :]
@@ -121,47 +127,60 @@ def softmax_jacobian(logits: Real[ArrayLike, "*batch n"]) -> Float[Array, "*batc
     return jnp.where(diagonal, -off_diagonal.sum(axis=-1, keepdims=True), off_diagonal)
 
 
-def softmax_cross_entropy(
-    logits: Real[ArrayLike, "*#batch n"], targets: Real[ArrayLike, "*#batch n"]
+def plain_softmax_cross_entropy(
+    logits: Distributions, targets: Distributions
 ) -> Float[Array, "*batch"]:
-    """XE(targets, softmax(logits)) in nats, without forming the probabilities.
+    """XE = −Σ tᵢ log softmax(n)ᵢ: the definition, which holds no derivative rule (Shaw).
 
-    A class may be ruled out with a logit of −∞.
+    Returns what `softmax_cross_entropy` does for these `logits` and `targets`, more slowly.
+    """
+    t, n = paired(targets, logits)
+    log_y = log_softmax(n)
+    return -jnp.sum(t * jnp.where((t == 0) & jnp.isneginf(log_y), 0, log_y), axis=-1)
+
+
+def softmax_cross_entropy(logits: Distributions, targets: Distributions) -> Float[Array, "*batch"]:
+    """XE(t, softmax(n)), by the tuned twin of `plain_softmax_cross_entropy` (Shaw).
+
+    Returns a loss in nats for each row of `logits` and its distribution in `targets`. For class
+    numbers, use `label_cross_entropy`.
 
     >>> print(f"{softmax_cross_entropy([20, 0], [1, 0]):.4e}")
     2.0612e-09
     """
-    return _loss(*paired(targets, logits))
+    t, n = paired(targets, logits)
+    return tuned.cross_entropy(plain_softmax_cross_entropy, n, t)
 
 
-def is_dominant(y: Float[Array, "*batch n"]) -> Bool[Array, "*batch n"]:
-    """True at the one class, if there is one, whose probability is so high that 1 − y cancels."""
-    return y > DOMINANT
+def label_cross_entropy(
+    logits: Real[ArrayLike, "*batch n"], labels: Shaped[ArrayLike, "*batch"]
+) -> Float[Array, "*batch"]:
+    """−log y_c = softplus(log Σ_(j ≠ c) exp(nⱼ) − n_c): XE when class c is certain (Bridle, 1990).
 
+    Returns a loss in nats for each row of `logits` and its class number in `labels`, which count
+    from 0. No one-hot array is stored, and plain autodiff keeps every digit of the gradient.
 
-def log_normalised(n: Float[EitherArray, "*batch n"]) -> Any:
-    """The arithmetic of `log_softmax`, in NumPy for a NumPy array.
-
-    The largest exponential is exactly 1, and would swallow the small ones. ⌊e⌋ takes it out.
+    >>> print(label_cross_entropy([[20, 0], [0, 0]], [0, 1]))
+    [2.0611537e-09 6.9314718e-01]
     """
-    xp, gaps = namespace(n), _gaps_below_top(n)
-    e = xp.exp(gaps)
-    top = xp.floor(e)
-    others = (e - top).sum(axis=-1, keepdims=True) + (top.sum(axis=-1, keepdims=True) - 1)
-    return gaps - xp.log1p(others)
+    n, labels = as_real(logits), checks.array(labels)
+    if not n.ndim or labels.shape != n.shape[:-1]:
+        raise InputError(f"Give one label for each row: shape {n.shape[:-1]}, not {labels.shape}.")
+    return _label_cross_entropy(n, labels, checks.labels(labels, n.shape[-1]))
 
 
 def paired(
     t: Real[ArrayLike, "..."], y: Real[ArrayLike, "..."]
 ) -> tuple[Float[Array, "*batch n"], Float[Array, "*batch n"]]:
-    """Targets and outputs over the same classes, with their batch axes broadcast.
+    """Returns targets `t` and outputs `y` over the same classes, with their batch axes broadcast.
 
     One target may serve a whole batch, but not if it could be the batch's class numbers.
     """
     given, t, y = t, as_real(t), as_real(y)
     message = (
-        f"Targets of shape {t.shape} are not distributions for outputs of shape {y.shape}. Put "
-        "class numbers through network.one_hot, and give a target that is shared an axis: t[None]."
+        f"Targets of shape {t.shape} are not distributions for outputs of shape {y.shape}. Give "
+        "class numbers to label_cross_entropy or network.one_hot, and a target that is shared an "
+        "axis: t[None]."
     )
     if t.shape[-1:] != y.shape[-1:]:
         raise InputError(message)
@@ -173,61 +192,29 @@ def paired(
     return jnp.broadcast_to(t, shape), jnp.broadcast_to(y, shape)
 
 
+@jax.jit
+def _label_cross_entropy(logits: Logits, labels: Array, valid: checks.Validity) -> Array:
+    n, labels = logits.astype(jnp.promote_types(logits.dtype, jnp.float32)), labels.astype(int)
+    own = _below_infinity(jnp.take_along_axis(n, labels[..., None], axis=-1, mode="clip"))[..., 0]
+    others = jnp.where(jax.nn.one_hot(labels, n.shape[-1], dtype=bool), -jnp.inf, n)
+    rival = jax.lax.stop_gradient(others.max(axis=-1))  # the shift cancels, as in softmax
+    shift = jnp.where(jnp.isinf(rival), 0, rival)
+    total = jnp.exp(others - shift[..., None]).sum(axis=-1)
+    log_odds_against = (rival - own) + jnp.log(jnp.where(total == 0, 1, total))
+    return (valid * _softplus(log_odds_against)).astype(logits.dtype)
+
+
+def _softplus(z: Array) -> Array:
+    """log(1 + eᶻ), or z + log(1 + e⁻ᶻ) where eᶻ could overflow."""
+    return jnp.where(z > 0, z, 0) + jnp.log1p(jnp.exp(jnp.where(z > 0, -z, z)))
+
+
+def _below_infinity(logits: ArrayLike) -> Array:
+    """A logit of +∞ takes all the probability, where ∞ − ∞ would be NaN."""
+    n = as_real(logits)
+    return jnp.minimum(n, jnp.finfo(n.dtype).max)
+
+
 def _nats_in(base: ArrayLike) -> ArrayLike:
     """The logarithm of float32's e is not quite 1."""
     return 1.0 if base is math.e else jnp.log(base)
-
-
-def _gaps_below_top(n: Any) -> Any:
-    """nᵢ − max n, whose exponentials cannot overflow. A logit of +∞ takes all the probability."""
-    n = namespace(n).minimum(n, jnp.finfo(n.dtype).max)
-    return n - n.max(axis=-1, keepdims=True)
-
-
-@jax.custom_jvp
-def _loss_and_slope(t: Logits, n: Logits) -> tuple[Float[Array, "*batch"], Logits]:
-    """XE = Σ t (log Σe − gap), and its slope in n, y Σt − t.
-
-    Both would cancel at a dominant class, so e and t are also summed without their whole parts.
-    """
-    dtype = jnp.result_type(t, n)
-    t, n = (x.astype(jnp.promote_types(dtype, jnp.float32)) for x in (t, n))
-    gaps = _gaps_below_top(n)
-    e = jnp.exp(gaps)
-    e_sum, e_rest, t_sum, t_rest, mean_gap = summation.of_rows(
-        e, e - jnp.floor(e), t, t - jnp.round(t), jnp.where(t == 0, 0, t * gaps)
-    )
-    others, scale = jnp.where(e_sum < 1.5, e_rest, e_sum - 1), t_sum / e_sum
-    loss = t_sum * jnp.log1p(others) - mean_gap
-    at_top = (jnp.round(t_sum - t_rest) - t) + (t_rest - others * scale)
-    slope = jnp.where(e > DOMINANT * e_sum, at_top, e * scale - t)
-    return loss[..., 0].astype(dtype), slope.astype(dtype)
-
-
-def _log_softmax_change(y: Logits, dn: Logits) -> Logits:
-    """d log yᵢ = dnᵢ − Σ yⱼ dnⱼ.
-
-    Moving all the logits alike changes nothing, so the dominant one is first held still.
-    """
-    dominant = is_dominant(y)
-    dn = jnp.where(dominant, 0, dn - jnp.where(dominant, dn, 0).sum(axis=-1, keepdims=True))
-    return dn - (y * dn).sum(axis=-1, keepdims=True)
-
-
-@partial(_loss_and_slope.defjvp, symbolic_zeros=True)
-def _loss_and_slope_rule(primals: tuple[Logits, Logits], tangents: tuple[Any, Any]) -> tuple:
-    (t, n), (dt, dn) = primals, tangents
-    loss, slope = _loss_and_slope(t, n)
-    y, changes = softmax(n), []
-    if not isinstance(dn, SymbolicZero):
-        dy = y * _log_softmax_change(y, dn)
-        changes.append((slope * dn, dy * t.sum(axis=-1, keepdims=True)))
-    if not isinstance(dt, SymbolicZero):
-        log_y = log_softmax(n)
-        surprisals = jnp.where((t == 0) & jnp.isneginf(log_y), 0, -log_y)
-        changes.append((dt * surprisals, y * dt.sum(axis=-1, keepdims=True) - dt))
-    terms, change_of_slope = (reduce(jnp.add, each) for each in zip(*changes, strict=True))
-    return (loss, slope), (terms.sum(axis=-1), change_of_slope)
-
-
-_loss = jax.jit(lambda t, n: _loss_and_slope(t, n)[0])

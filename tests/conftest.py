@@ -7,7 +7,7 @@ import jax
 import pytest
 from hypothesis import Phase, settings
 
-from justenough_jax.cli import main
+from justenough_jax.apps.cli import main
 
 # Nearly all of the tests' time goes on compiling small programs, so ask for less optimisation.
 # `make wheel-check` runs every experiment as users get it.

@@ -25,10 +25,13 @@ PLANTED = {
         ("cross_entropy", "t * surprisal(y, base)", "y * surprisal(y, base)"),
         ("kl_divergence", "t * excess", "-y * excess"),
         ("softmax", "e * (1 / e.sum(", "e * (1 / e.max("),
-        ("log_softmax", "xp.log1p(others)", "xp.log(1 + others)"),
+        ("log_softmax", "jnp.log1p(others)", "jnp.log(1 + others)"),
         ("softmax_jacobian", "0, -products", "0, products"),
-        ("softmax_cross_entropy", "log1p(others) - mean_gap", "log1p(others) - mean_gap / 2"),
+        ("label_cross_entropy", "(rival - own) +", "(rival - own) -"),
         ("total_squared_error", "(t, y) ** 2,", "(t, y) ** 2 / 2,"),
+    ],
+    "tuned/softmax": [
+        ("softmax_cross_entropy", "log1p(others) - mean_gap", "log1p(others) - mean_gap / 2")
     ],
     "probability": [
         ("equally_likely", "jnp.ones(len(outcomes))", "jnp.ones(len(outcomes)).at[0].set(1.01)"),
@@ -61,7 +64,7 @@ PLANTED = {
     ],
     "network/backprop": [("sensitivities", "derivative(n[i - 1])", "derivative(a[i])")],
     "network/attribution": [
-        ("attribution.integrated_gradients", "input_slope.mean(axis=0)", "input_slope[0]"),
+        ("attribution.integrated_gradients", "input_gradient.mean(axis=0)", "input_gradient[0]"),
         ("attribution.influence", "query.a[i][0]) + 1)", "query.a[i][0]))"),
     ],
     "network/descent": [
@@ -76,17 +79,17 @@ PLANTED = {
         ("training.accuracy", "n.argmax(axis=-1)", "n.argmin(axis=-1)"),
     ],
     "naive_bayes/bernoulli": [
-        ("bernoulli.statistics", "total(x <= 0, w)", "total(x >= 0, w)"),
+        ("bernoulli.statistics", "by_class(rows.x <= 0,", "by_class(rows.x >= 0,"),
         ("bernoulli.fit", "[..., None])", "[..., None], outcomes=1)"),
     ],
     "naive_bayes/multinomial": [
         ("multinomial.fit", "value, pseudocount, words)", "value, pseudocount, 1)")
     ],
     "naive_bayes/gaussian": [
-        ("gaussian.statistics", "deviations(mean) * deviations(mean)", "deviations(mean) * x**0"),
-        ("gaussian.fit", "_ratio(seen.m2, n)", "_ratio(seen.m2, n - 1)"),
+        ("gaussian.fit", "own.variance) + floor", "seen.m2 / (own.n - 1)) + floor"),
         ("gaussian.log_likelihoods", "2 * jnp.pi * variance", "2 * jnp.pi"),
     ],
+    "naive_bayes/class_moments": [("gaussian.statistics", "by_class(d * d,", "by_class(abs(d),")],
     "naive_bayes/posterior": [
         ("posterior.log_posterior", "joint = log_prior + log_likelihood", "joint = log_likelihood"),
         ("posterior.log_evidence", "logsumexp(log_prior +", "jnp.max(log_prior +"),
@@ -125,8 +128,8 @@ PLANTED = {
     "geometry/neighbours": [
         (
             "neighbours.search",
-            "sum(x - y for x, y in terms), p)",
-            "sum(x - y for x, y in terms), 1)",
+            "(norm(gaps, p), indices)",
+            "(norm(gaps, 1), indices)",
         ),
         ("neighbours.vote", "tally(labels, jnp", "tally(0 * labels, jnp"),
     ],
@@ -156,8 +159,10 @@ PLANTED = {
     "anonymity/pitman_yor": [("pitman_yor.fit", "gammaln(sizes - alpha)", "gammaln(sizes)")],
     "anonymity/population": [("population.uniqueness", "seen * survival.share\n", "seen\n")],
     "sampling": [("bernoulli", "word < digits[0],", "word > digits[0],")],
-    "montecarlo": [
-        ("estimate", "Estimate(origin + unit * offset,", "Estimate(unit * offset,"),
+    "montecarlo/estimation": [
+        ("estimate", "Estimate(origin + unit * offset,", "Estimate(unit * offset,")
+    ],
+    "montecarlo/_trials": [
         ("outcomes", "high + (low < first), low", "high + (low < first), low % 16"),
     ],
 }

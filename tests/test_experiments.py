@@ -19,7 +19,7 @@ import sys, beartype, jaxtyping
 checker = beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))
 modules = ["justenough_jax." + name for name in {MATHEMATICS.split()}]
 jaxtyping.install_import_hook(modules, "__main__.checker")
-from justenough_jax.cli import program
+from justenough_jax.apps.cli import program
 sys.exit(program())
 """
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from justenough_jax import InputError, montecarlo
-from justenough_jax._support import summation
+from justenough_jax.montecarlo import _trials
 
 KEY = jax.random.key(3)
 
@@ -70,7 +70,7 @@ def usual_draws(key):
 def test_a_trial_draws_what_jaxs_own_key_would(float64, trial, key, is_unrolled):
     plain = jax.jit(jax.vmap(lambda i: trial(jax.random.fold_in(key, i))))(np.arange(16))
     jax.tree.map(assert_allclose, montecarlo.outcomes(trial, key, 16), plain)
-    assert montecarlo._plan(trial, key, (), {}, 16, None, 1)[0].is_unrolled == is_unrolled
+    assert _trials.plan(trial, key, (), {}, 16, None, 1)[0].is_unrolled == is_unrolled
 
 
 def test_a_large_trial_gets_a_small_chunk():
@@ -87,12 +87,6 @@ def test_an_estimate_can_be_differentiated():
 def test_an_unusable_number_of_trials(trials):
     with pytest.raises(InputError, match="trials"):
         montecarlo.estimate(die, KEY, trials)
-
-
-def test_a_compensated_sum_holds_what_float32_cannot():
-    counts = np.random.default_rng(0).integers(0, 2**31, (500, 3), dtype=np.int32)
-    value, remainder = jax.jit(summation.total)(counts)
-    assert_array_equal(np.float64(value) + np.float64(remainder), counts.sum(0, dtype=np.int64))
 
 
 def test_a_trial_may_return_a_pytree():
@@ -134,10 +128,10 @@ def test_an_estimate_stops_at_the_first_chunk_that_is_exact_enough():
 
 @pytest.mark.parametrize("first", [0, 2**31 - 3, 2**32 - 3, 77 * 2**32 + 5])
 def test_late_trials_are_numbered_exactly_and_repeat_no_key(first):
-    simulation, _ = montecarlo._plan(jax.random.key_data, KEY, (), {}, 2**39, 1000, fewest=1)
+    simulation, _ = _trials.plan(jax.random.key_data, KEY, (), {}, 2**39, 1000, fewest=1)
     chunk = first // 1000
-    high, low = np.uint64(montecarlo._numbers(jnp.uint32(chunk), 1000))
+    high, low = np.uint64(_trials._numbers(jnp.uint32(chunk), 1000))
     assert_array_equal(high * 2**32 + low, chunk * 1000 + np.arange(1000))
-    keys = montecarlo._run_chunk(simulation, KEY, (), jnp.uint32(chunk))
+    keys = _trials.run_chunk(simulation, KEY, (), jnp.uint32(chunk))
     plain = jax.vmap(lambda i: jax.random.key_data(jax.random.fold_in(KEY, i)))(np.uint32(low))
     assert_array_equal((keys == plain).all(axis=1), high == 0)

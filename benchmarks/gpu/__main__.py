@@ -22,16 +22,16 @@ KB, MB, GB = 10**3, 10**6, 10**9
 
 TRIPS: dict[str, Any] = {
     "_learn": lambda states, part, pace, design: -(-part.used // design.batch_size),
+    "_search": lambda *args, **options: 0,  # every shortlist is proved, as nearly all are
     "_many_runs": lambda *args: args[-1],
-    "_moments_alone": lambda *args: args[-1].stop - args[-1].first,
+    "_sums_alone": lambda *args: args[-1].stop - args[-1].first,
     # A draw places a person or two, unless it is one of at most an eighth that are rejected.
     "_chains_alone": lambda _, numbers, crowds, *rest: (
         crowds.max() * 8 / 7 / chain.DRAWS_AT_ONCE + 1
     ),
 }
 ANSWERS: dict[str, Callable] = {
-    "_shortlisted": lambda found: (found[0], found[1] + np.inf),  # proved, as nearly all are
-    "_added": lambda sums: 0 * sums,  # with no bad value among them
+    "_any": jnp.logical_not,  # no value is bad
 }
 RUN = {"_extremes_on_device", "_secrets", "first_states"}
 

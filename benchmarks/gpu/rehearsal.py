@@ -126,7 +126,8 @@ def _card() -> jax.sharding.Sharding:
 def _compiled_functions() -> list[tuple[Any, str, Any]]:
     names = (x.name for x in pkgutil.walk_packages(justenough_jax.__path__, "justenough_jax."))
     modules = [importlib.import_module(x) for x in names if "playground" not in x and "__" not in x]
-    members = ((module, *pair) for module in modules for pair in vars(module).items())
+    members = [(module, *pair) for module in modules for pair in vars(module).items()]
+    members += [(x, "__wrapped__", getattr(x, "__wrapped__", None)) for *_, x in members]
     return [each for each in members if isinstance(each[2], jax.stages.Wrapped)]
 
 

@@ -5,8 +5,9 @@ check raises if it can read the values. Inside `jit`, `vmap` or `grad` it cannot
 for each value, 1 if it is valid and NaN if not, by which the caller multiplies its result.
 """
 
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping
+from functools import partial, wraps
+from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -15,12 +16,27 @@ import numpy as np
 from justenough_jax._support.errors import InputError
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable)
 Validity = Any  # an array of the values' shape: 1 where they are valid, and NaN where not
 
 
 def is_known(*values: Any) -> bool:
     """Whether the values can be read now, rather than being traced."""
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def before(check: Callable[..., Any]) -> Callable[[F], F]:
+    """A decorator for a compiled function. `check` sees its arguments while they are known."""
+
+    def decorate(compiled: F) -> F:
+        @wraps(compiled, updated=())
+        def checked(*args: Any, **options: Any) -> Any:
+            check(*args, **options)
+            return checked.__wrapped__(*args, **options)
+
+        return cast(F, checked)
+
+    return decorate
 
 
 def dense(values: Any) -> None:
@@ -38,6 +54,11 @@ def array(values: Any) -> Any:
     return np.asarray(values) if is_known(values) else jnp.asarray(values)
 
 
+def in_place(values: Any) -> Any:
+    """`array`, but one of JAX's stays on its device."""
+    return values if isinstance(values, jax.Array) else array(values)
+
+
 def require(holds: Any, message: str) -> Validity:
     """Refuse with this message unless the condition holds everywhere."""
     if not is_known(holds):
@@ -45,6 +66,24 @@ def require(holds: Any, message: str) -> Validity:
     if not np.all(holds):
         raise InputError(message)
     return holds
+
+
+def none(is_bad: Callable[[Any], Any], values: Any, message: str) -> Validity:
+    """Refuse if any of many values is bad. Of a JAX array, only the answer leaves its device."""
+    if isinstance(values, jax.Array) and is_known(values):
+        with jax.core.eval_context():
+            return require(~jax.device_get(_any(is_bad, values)), message)
+    return require(~is_bad(values).any(), message)
+
+
+def is_infinite(values: Any) -> Any:
+    """Where the values are ±∞, for NumPy or JAX."""
+    return abs(values) == np.inf
+
+
+@partial(jax.jit, static_argnums=0)
+def _any(is_bad: Callable[[Any], Any], values: Any) -> Any:
+    return is_bad(values).any()
 
 
 def masked(valid: Validity, values: Any) -> Any:
@@ -94,10 +133,15 @@ def _extremes(values: Any) -> tuple[Any, Any]:
 _extremes_on_device = jax.jit(_extremes)
 
 
+def is_whole(values: Any) -> bool:
+    """Whether these are integers or Booleans by their type, as class numbers are."""
+    return (values if hasattr(values, "dtype") else array(values)).dtype.kind in "biu"
+
+
 def labels(values: Any, classes: int) -> Validity:
     """Refuse anything but the integers from 0 to `classes` − 1."""
     values = array(values)
-    if values.size and values.dtype.kind not in "biu":
+    if values.size and not is_whole(values):
         raise InputError(f"Labels must be integers, not {values.dtype}.")
     return within(f"With {classes} classes, a label", values, 0, classes - 1)
 

@@ -17,7 +17,6 @@ from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
 from justenough_jax.anonymity import occupancy
 from justenough_jax.anonymity.tuned import strata
-from justenough_jax.kernels import chunks
 from justenough_jax.probability import binomial
 
 LARGEST_GROUP = 5
@@ -58,9 +57,8 @@ def laws(people: int, buckets: Buckets) -> Laws:
     n = float(checks.whole_number("The number of people", people, high=10**15))
     distinct, blocks = np.unique(buckets.probabilities, return_counts=True)
     mass, p = distinct * blocks, distinct / float(buckets.each)
-    with jax.enable_x64(True):
-        sizes, guess = chunks.over_rows(partial(_in_each_block, n), p, chunk=2**16)
-        variance = float(jax.jit(occupancy.loners_variance)(n, float(buckets.total)))
+    sizes, guess = devices.in_float64(_in_each_block, n, p)
+    variance = float(devices.in_float64(_loners_variance, n, float(buckets.total)))
     if len(distinct) > 1:  # Poisson buckets, and then conditioned on the total
         q = np.exp(-n * p)
         variance = n * (mass @ (q * (1 - n * p * q)) - (mass @ (q * (1 - n * p))) ** 2)
@@ -99,6 +97,7 @@ def simulate(
 
 
 _loner_probability = jax.jit(occupancy.loner_probability)
+_loners_variance = jax.jit(occupancy.loners_variance)
 
 
 @jax.jit

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from justenough_jax import figures
 from justenough_jax.audit import sections
-from justenough_jax.report import figures, page
-from justenough_jax.report.figures import Plot
+from justenough_jax.figures import Plot
+from justenough_jax.report import page
 
 
 def render(found: dict[str, Any]) -> str:

@@ -6,7 +6,9 @@ mark is. Two-digit years are put in a span of a hundred, which training chooses.
 
 import re
 import unicodedata
+from collections import defaultdict
 from datetime import UTC, date, datetime
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,19 +18,9 @@ from justenough_jax._support.errors import Question
 from justenough_jax.data.table import MISSING_NUMBER, Column, DataTable
 
 YEARS_AHEAD = 15  # how far into the future two-digit years may reach, unless they are births
+LANGUAGES = "en", "de", "fr", "es", "it", "pt", "nl"
 
 _BIRTH = re.compile(r"born|birth|dob", re.IGNORECASE)
-_MONTHS = """
-january february march april may june july august september october november december
-januar februar marz april mai juni juli august september oktober november dezember
-janvier fevrier mars avril mai juin juillet aout septembre octobre novembre decembre
-enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre
-gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre dicembre
-janeiro fevereiro marco abril maio junho julho agosto setembro outubro novembro dezembro
-januari februari maart april mei juni juli augustus september oktober november december
-"""
-_MONTH = {name[:n]: i % 12 + 1 for i, name in enumerate(_MONTHS.split()) for n in (3, 4, 5, 10)}
-del _MONTH["jui"]  # juin or juillet
 _DATE = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
     r"(\d{1,4}|[a-z]{3,10})(?:st|nd|rd|th|er)?[-/., ]+"
@@ -136,8 +128,26 @@ def _parts(cell: str) -> _Parts:
         return _Parts(np.nan, np.nan, np.nan)
     ahead = int(zone[0]) * 60 + int(zone[0][0].strip("0") + zone[1])
     time = (hours * 3600 + (int(minute) - ahead) * 60 + float(seconds)) / 86400
-    number = int(month) if month.isdecimal() else _MONTH.get(month, np.nan)
+    number = int(month) if month.isdecimal() else _months().get(month, np.nan)
     return _Parts(int(year), number, int(day), time, len(first) < 3 and second.isdecimal())
+
+
+@cache
+def _months() -> dict[str, int]:
+    """Each name of a month, and each start of one that no other month shares."""
+    from babel.dates import get_month_names
+
+    meanings = defaultdict(set)
+    for language in LANGUAGES:
+        wide, short = (
+            get_month_names(locale=language),
+            get_month_names("abbreviated", locale=language),
+        )
+        for number, name in (*wide.items(), *short.items()):
+            letters = re.sub("[^a-z]", "", unicodedata.normalize("NFKD", name).lower())
+            for length in range(3, len(letters) + 1):
+                meanings[letters[:length]].add(number)
+    return {name: numbers.pop() for name, numbers in meanings.items() if len(numbers) == 1}
 
 
 def _respelt(cell: str) -> re.Match | None:

@@ -25,12 +25,14 @@ class Column:
     """Numbers, with NaN for missing; or text, as codes into `levels`, with "" for missing.
 
     Text that `is_typed` was made from the file's own numbers, so a point in it is a decimal point.
+    What is slow to work out from the cells, such as their tokens, can be `remembered` here.
     """
 
     name: str
     values: Shaped[np.ndarray, " rows"]
     levels: np.ndarray | None = None
     is_typed: bool = False
+    remembered: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of_text(cls, name: str, cells: Iterable[str]) -> "Column":

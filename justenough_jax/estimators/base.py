@@ -17,7 +17,7 @@ from sklearn.utils.validation import assert_all_finite, check_is_fitted, column_
 from justenough_jax import devices
 from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
-from justenough_jax.kernels.chunks import Matrix
+from justenough_jax.estimators.kernels.chunks import Matrix
 
 Labels = Int[np.ndarray, " rows"]
 

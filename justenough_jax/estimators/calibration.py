@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from justenough_jax.information import log_normalised
-from justenough_jax.kernels import chunks, tables
-from justenough_jax.kernels.chunks import Scores
+from justenough_jax.estimators.kernels import chunks, tables
+from justenough_jax.estimators.kernels.chunks import Scores
+from justenough_jax.tuned.softmax import log_normalised
 
 
 class Calibration(NamedTuple):

@@ -10,11 +10,12 @@ from justenough_jax._support import checks
 from justenough_jax.estimators import frames
 from justenough_jax.estimators.base import is_plain
 from justenough_jax.estimators.columns import positions
+from justenough_jax.estimators.kernels import chunks, on_device, products
+from justenough_jax.estimators.kernels.chunks import Scores
+from justenough_jax.estimators.kernels.products import Counts, Labels, Weights
+from justenough_jax.estimators.kernels.tables import CodeTable
 from justenough_jax.estimators.naive_bayes import NaiveBayes
-from justenough_jax.kernels import products
-from justenough_jax.kernels.chunks import Scores
-from justenough_jax.kernels.products import Counts, Labels, Weights
-from justenough_jax.kernels.tables import CodeTable
+from justenough_jax.naive_bayes import categorical
 from justenough_jax.naive_bayes.counting import log_frequencies
 
 MOST_CELLS = 2**22  # in a table that has room for every code, whether it occurs or not
@@ -113,14 +114,13 @@ class CategoricalNB(NaiveBayes):
             highest = float(checks.extremes(x)[1])
             if np.isnan(highest):
                 highest = np.fmax.reduce(np.asarray(x, float), None, initial=0)
-            if highest < most_codes:
-                counts = products.code_counts(x, int(highest) + 1, labels, classes, weights)
-                if not counts[:, -1].any():
-                    is_seen = counts[:, :-2].any(axis=2)
-                    ends = (is_seen * np.arange(1, is_seen.shape[1] + 1)).max(axis=1)
-                    return [
-                        Categories(range(n), own[:n].T) for n, own in zip(ends, counts, strict=True)
-                    ]
+            is_small = highest < most_codes
+            counts = _of_codes(x, int(highest) + 1, labels, classes, weights) if is_small else None
+            if counts is not None:
+                ends = (counts.any(axis=2) * np.arange(1, counts.shape[1] + 1)).max(axis=1)
+                return [
+                    Categories(range(n), own[:n].T) for n, own in zip(ends, counts, strict=True)
+                ]
         found = []
         for cells in map(frames.categories, _columns(x)):
             keys, codes = cells.keys, np.asarray(cells.codes)
@@ -145,7 +145,17 @@ class CategoricalNB(NaiveBayes):
         if isinstance(x, list) or not all(isinstance(own.keys, range) for own in self.statistics_):
             pairs = zip(map(frames.categories, _columns(x)), self.statistics_, strict=True)
             x = np.array([cells.codes_among(list(map(str, own.keys))) for cells, own in pairs]).T
-        return model.log_likelihood(x)
+            return model.log_likelihood(x)
+        return model.log_likelihood(x) if chunks.is_for_host(x) else model.on_device(x)
+
+
+def _of_codes(x: Any, width: int, labels: Labels, classes: int, weights: Weights) -> Any:
+    """The counts by feature, code and class; or None, if something is no code below `width`."""
+    if chunks.is_for_host(x):
+        counts = products.code_counts(x, width, labels, classes, weights)
+        return None if counts[:, -1].any() else counts[:, :-2]
+    counts = on_device.statistics(categorical, x, labels, weights, classes, width).counts.value
+    return None if np.isnan(counts).any() else np.moveaxis(counts, 0, -1)
 
 
 def _columns(x: Any) -> Any:

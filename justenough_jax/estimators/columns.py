@@ -13,8 +13,9 @@ from scipy import sparse
 
 from justenough_jax.data import tokens
 from justenough_jax.estimators import binning, words
-from justenough_jax.kernels.moments import Moments
-from justenough_jax.kernels.products import Counts, Labels, Weights
+from justenough_jax.estimators.kernels.densities import class_moments
+from justenough_jax.estimators.kernels.products import Counts, Labels, Weights
+from justenough_jax.moments import Moments, merge
 
 TEXT = ("multinomial", "complement", "bernoulli")
 NUMERIC = ("number", "gaussian", "binned")  # "number" is whichever of the other two fits
@@ -109,7 +110,7 @@ class ColumnStatistics(NamedTuple):
             rounded = binning.rounded(cells.numbers[counted], dropped_bits)
             keys, codes = np.unique(rounded, return_inverse=True)
             if likelihood != "binned":
-                found = Moments.of(cells.numbers[:, None], labels, classes, weights)
+                found = class_moments(cells.numbers[:, None], labels, classes, weights)
         labels, each = labels[counted], each[counted]
         counts = sparse.csr_array((each, (labels, codes)), (classes, len(keys)))
         documents = np.bincount(labels, each, classes)
@@ -124,14 +125,14 @@ class ColumnStatistics(NamedTuple):
         merged = sorted(dict.fromkeys(keys))
         counts = realigned(sparse.hstack([self.counts, other.counts], "csr"), keys, merged)
         counts.sum_duplicates()
-        found = self.moments and other.moments and self.moments.merge(other.moments)
+        found = self.moments and other.moments and merge(self.moments, other.moments)
         documents = self.documents + other.documents
         return ColumnStatistics(*self[:2], merged, counts, documents, found, dropped_bits)
 
     def over_classes(self, change: Callable[[np.ndarray], np.ndarray]) -> "ColumnStatistics":
         """With a linear change, such as `spread`, made to all that has a row for each class."""
         counts = sparse.csr_array(change(np.eye(len(self.documents)))) @ self.counts
-        found = self.moments and self.moments.over_classes(change)
+        found = self.moments and Moments(*map(change, self.moments))
         return self._replace(counts=counts, documents=change(self.documents), moments=found)
 
     @property

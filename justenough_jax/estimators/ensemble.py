@@ -12,8 +12,8 @@ from jaxtyping import Array, ArrayLike, Float, Real
 
 from justenough_jax import devices
 from justenough_jax.estimators.calibration import Calibration
-from justenough_jax.kernels import chunks
-from justenough_jax.kernels.chunks import Matrix, Resident, Scores
+from justenough_jax.estimators.kernels import chunks
+from justenough_jax.estimators.kernels.chunks import Matrix, Resident, Scores
 from justenough_jax.network.activations import ACTIVATIONS
 from justenough_jax.network.forward import logits
 from justenough_jax.network.layers.dense import Params

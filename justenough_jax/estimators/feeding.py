@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int, Real
 
 from justenough_jax import devices
-from justenough_jax.kernels import chunks
-from justenough_jax.kernels.chunks import Matrix
+from justenough_jax.estimators.kernels import chunks
+from justenough_jax.estimators.kernels.chunks import Matrix
 
 MOST_DENSIFIED = 2**27  # bytes of a sparse matrix's rows
 MOST_RESENT = 2**14  # numbers, which `jit` copies in less time than it takes to keep them

@@ -16,7 +16,7 @@ from justenough_jax.estimators.ensemble import mean_logits
 from justenough_jax.estimators.feeding import Part
 from justenough_jax.information import softmax
 from justenough_jax.network import augment, descent, loss_and_gradient, training
-from justenough_jax.network.costs import COSTS, one_hot
+from justenough_jax.network.costs import COSTS, one_hot, tuned
 from justenough_jax.network.layers.dense import Params, init
 from justenough_jax.network.tuned import one_at_a_time
 
@@ -248,7 +248,7 @@ def _measure(members: Params, part: Part, design: Design) -> Float[Array, "2 3"]
     x, t = _prepared(design, None, part.x, part.labels)
     n, (is_taken, weights) = mean_logits(members, x, 1.0, design.activation), _weights(part)
     is_right, squares = n.argmax(axis=1) == part.labels, jnp.sum((softmax(n) - t) ** 2, axis=1)
-    each = jnp.stack([COSTS[design.cost].value(n, t), is_right, squares])
+    each = jnp.stack([tuned(COSTS[design.cost], n, t).value(n, t), is_right, squares])
     weights = jnp.stack([weights, is_taken, weights])
     return devices.joined(jnp.stack([weights * each, weights]).sum(axis=2))
 

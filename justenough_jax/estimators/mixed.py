@@ -1,7 +1,7 @@
 """Naive Bayes column by column: for tables that mix text, categories and numbers."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,11 +21,11 @@ from justenough_jax.estimators.columns import (
     Cells,
     Smoothing,
 )
+from justenough_jax.estimators.kernels import products
+from justenough_jax.estimators.kernels.chunks import Scores
+from justenough_jax.estimators.kernels.products import Labels, Weights
 from justenough_jax.estimators.mixed_statistics import MixedModel, MixedStatistics
 from justenough_jax.estimators.naive_bayes import NaiveBayes
-from justenough_jax.kernels import products
-from justenough_jax.kernels.chunks import Scores
-from justenough_jax.kernels.products import Labels, Weights
 
 
 class MixedNB(NaiveBayes):
@@ -108,6 +108,9 @@ class MixedNB(NaiveBayes):
 
     def _count(self, x: Any, labels: Labels, classes: int, weights: Weights) -> MixedStatistics:
         return MixedStatistics.learn(x[0], x[1], self.weighting, labels, classes, weights)
+
+    def _merged(self, new: MixedStatistics, widened: Callable) -> MixedStatistics:
+        return self.statistics_.over_classes(widened).merge(new)
 
     def _model(self) -> MixedModel:
         text_alpha = self.alpha if self.text_alpha is None else self.text_alpha

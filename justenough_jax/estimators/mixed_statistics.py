@@ -9,11 +9,12 @@ from jaxtyping import Float
 from scipy import sparse
 
 from justenough_jax.estimators.columns import TEXT, Cells, ColumnStatistics, Smoothing
+from justenough_jax.estimators.kernels import tables
+from justenough_jax.estimators.kernels.chunks import Scores
+from justenough_jax.estimators.kernels.densities import Density
+from justenough_jax.estimators.kernels.products import Labels, Weights
 from justenough_jax.estimators.words import Words
-from justenough_jax.kernels import tables
-from justenough_jax.kernels.chunks import Scores
-from justenough_jax.kernels.moments import Density, Moments
-from justenough_jax.kernels.products import Labels, Weights
+from justenough_jax.moments import Moments
 from justenough_jax.naive_bayes.counting import log_frequencies
 
 ABSENT = "(absent words)"
@@ -118,7 +119,7 @@ class MixedModel:
         if self.gaussian:
             each: Any = (columns[name].moments for name in self.gaussian)
             moments = Moments(*map(np.hstack, zip(*each, strict=True)))
-            self.density = Density(moments.fit(smoothing.var_smoothing, smoothing.widen_constants))
+            self.density = Density(moments, smoothing.var_smoothing, smoothing.widen_constants)
 
     def log_likelihood(self, table: Mapping[str, Cells]) -> Scores:
         """log P(row | c), up to a constant for each row."""

@@ -23,8 +23,8 @@ from justenough_jax.estimators.base import Classifier, Labels
 from justenough_jax.estimators.ensemble import Ensemble
 from justenough_jax.estimators.feeding import Feed
 from justenough_jax.estimators.fitting import Measures
-from justenough_jax.kernels import chunks
-from justenough_jax.kernels.chunks import Matrix, Scores
+from justenough_jax.estimators.kernels import chunks
+from justenough_jax.estimators.kernels.chunks import Matrix, Scores
 from justenough_jax.network import training
 from justenough_jax.network.layers.dense import Params
 from justenough_jax.sampling import key_from_seed

@@ -3,25 +3,26 @@
 import pickle
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Float
 from scipy import sparse
 from sklearn.utils import Tags
 
+from justenough_jax import moments
 from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
-from justenough_jax.devices import namespace
 from justenough_jax.estimators.base import Classifier, row_weights
 from justenough_jax.estimators.columns import spread
-from justenough_jax.information import log_normalised
-from justenough_jax.kernels import products, tables
-from justenough_jax.kernels.chunks import Matrix, Scores
-from justenough_jax.kernels.moments import Density, Moments
-from justenough_jax.kernels.products import Counts, Labels, Weights
-from justenough_jax.kernels.tables import LogTable
+from justenough_jax.estimators.kernels import chunks, on_device, products, tables
+from justenough_jax.estimators.kernels.chunks import Matrix, Scores
+from justenough_jax.estimators.kernels.densities import Density, class_moments
+from justenough_jax.estimators.kernels.products import Counts, Labels, Weights
+from justenough_jax.estimators.kernels.tables import LogTable
+from justenough_jax.naive_bayes import bernoulli, multinomial
 from justenough_jax.naive_bayes.counting import log_frequencies
+from justenough_jax.tuned.softmax import log_normalised
 
 SMOOTHING = "alpha", "text_alpha", "var_smoothing"
 OTHER_SETTINGS = "class_prior", "fit_prior", "min_categories", "norm", "priors", "widen_constants"
@@ -131,7 +132,7 @@ class NaiveBayes(Classifier):
 
     def _merged(self, new: Any, widened: Callable[[np.ndarray], np.ndarray]) -> Any:
         """The statistics so far and the `new`. `widened` makes room in an array for new classes."""
-        return self.statistics_.over_classes(widened).merge(new)
+        raise NotImplementedError
 
     def _model(self) -> Any:
         raise NotImplementedError
@@ -160,7 +161,7 @@ class GaussianNB(NaiveBayes):
 
     @property
     def var_(self) -> Counts:
-        model = self.statistics_.fit(self.var_smoothing, self.widen_constants)
+        model = self._model().model
         return np.where(model.varies, model.variance, 0)
 
     @property
@@ -170,10 +171,13 @@ class GaussianNB(NaiveBayes):
     def _given_prior(self) -> Any:
         return self.priors
 
-    _count = staticmethod(Moments.of)
+    _count = staticmethod(class_moments)
+
+    def _merged(self, new: moments.Moments, widened: Callable) -> moments.Moments:
+        return moments.merge(moments.Moments(*map(widened, self.statistics_)), new)
 
     def _model(self) -> Density:
-        return Density(self.statistics_.fit(self.var_smoothing, self.widen_constants))
+        return Density(self.statistics_, self.var_smoothing, self.widen_constants)
 
 
 class _WordCounts(NaiveBayes):
@@ -215,23 +219,30 @@ class MultinomialNB(_WordCounts):
     likelihood = "multinomial"
 
     def _count(self, x: Matrix, labels: Labels, classes: int, weights: Weights) -> list[Counts]:
-        totals = products.class_totals(x, labels, classes, weights)
-        if not np.isfinite(totals).all():
-            raise self._bad_counts(x)
-        return [totals]
+        if chunks.is_for_host(x):
+            return [self._verified(products.class_totals(x, labels, classes, weights), x)]
+        counts = on_device.statistics(multinomial, x, labels, weights, classes).counts
+        return [self._verified(counts.value + counts.remainder, x)]
 
     def _log_likelihood(self, model: LogTable, x: Matrix) -> Scores:
-        scores = model.log_likelihood(x)
-        if np.isnan(scores[0, 0]):
-            raise self._bad_counts(x)
+        if not chunks.is_for_host(x):
+            self._check_counts(x)
+        scores = model.log_likelihood(x) if chunks.is_for_host(x) else model.on_device(x)
+        self._verified(scores.max(), x)
         return scores
 
-    def _bad_counts(self, x: Matrix) -> InputError:
-        if (np.asarray(x.data if sparse.issparse(x) else x) < 0).any():
-            return InputError(
-                f"Negative values in data passed to {type(self).__name__}: these are counts."
-            )
-        return InputError("A count must not be infinity, or too large to add up.")
+    def _verified(self, sums: np.ndarray, x: Matrix) -> np.ndarray:
+        """A bad count shows in the sums, and only then is it looked for."""
+        if not (sums < np.inf).all():
+            self._check_counts(x)
+            raise InputError("A count is too large to add up.")
+        return sums
+
+    def _check_counts(self, x: Matrix) -> None:
+        name = type(self).__name__
+        message = f"Negative values in data passed to {name}: these are counts."
+        checks.none(_is_negative, _entries(x), message)
+        checks.none(checks.is_infinite, _entries(x), "A count must not be infinity.")
 
 
 class ComplementNB(MultinomialNB):
@@ -286,30 +297,37 @@ class BernoulliNB(_WordCounts):
         return x
 
     def _count(self, x: Matrix, labels: Labels, classes: int, weights: Weights) -> list[Counts]:
+        is_unknown, threshold = self._gaps(x), float(self.binarize or 0)
+        if not chunks.is_for_host(x):
+            seen = on_device.statistics(bernoulli, x, labels, weights, classes, origin=threshold)
+            return [seen.present.value, seen.absent.value]
         totals = partial(products.class_totals, x, labels, classes, weights)
-        present, unknown = (read and totals(read) for read in self._readings(x))
-        sizes = np.bincount(labels, weights, classes)[:, None]
-        return [present, (sizes - present - (0 if unknown is None else unknown)).clip(0)]
+        present, unknown = totals(self._is_present), totals(is_unknown) if is_unknown else 0
+        return [
+            present,
+            (np.bincount(labels, weights, classes)[:, None] - present - unknown).clip(0),
+        ]
 
     def _log_likelihood(self, model: LogTable, x: Matrix) -> Scores:
-        return model.log_likelihood(x, *self._readings(x))
+        is_unknown = self._gaps(x)
+        if not chunks.is_for_host(x):
+            return model.on_device(x, origin=float(self.binarize or 0))
+        return model.log_likelihood(x, self._is_present, is_unknown)
 
-    def _readings(self, x: Matrix) -> tuple[Any, Any]:
-        """How to tell the entries that are present and, if there are any, the unknown ones."""
-        values, present = x.data if sparse.issparse(x) else x, _Above(float(self.binarize or 0))
-        if values.dtype.kind in "biu" or np.isfinite(checks.extremes(values)).all():
-            return present, None
-        if np.isinf(np.asarray(values, float)).any():
-            raise InputError("X must not hold infinity.")
-        return present, _is_missing
+    def _is_present(self, x: np.ndarray) -> np.ndarray:
+        return (x > float(self.binarize or 0)).astype(float)
 
-
-class _Above(NamedTuple):
-    threshold: float
-
-    def __call__(self, x: Any) -> Any:
-        return (x > self.threshold).astype(float)
+    def _gaps(self, x: Matrix) -> Callable | None:
+        """What marks the unknown entries, if there are any."""
+        if checks.is_whole(x) or np.isfinite(checks.extremes(_entries(x))).all():
+            return None
+        checks.none(checks.is_infinite, _entries(x), "X must not hold infinity.")
+        return lambda x: np.isnan(x).astype(float)
 
 
-def _is_missing(x: Any) -> Any:
-    return namespace(x).isnan(x).astype(float)
+def _entries(x: Matrix) -> Any:
+    return x.data if sparse.issparse(x) else x
+
+
+def _is_negative(x: Any) -> Any:
+    return x < 0

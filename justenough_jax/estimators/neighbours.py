@@ -13,10 +13,10 @@ from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
 from justenough_jax.estimators import voting
 from justenough_jax.estimators.base import Classifier
+from justenough_jax.estimators.kernels import nearest
+from justenough_jax.estimators.kernels.chunks import Matrix
 from justenough_jax.geometry.distance import norm_of_sizes
 from justenough_jax.geometry.neighbours import Neighbours
-from justenough_jax.kernels import nearest
-from justenough_jax.kernels.chunks import Matrix
 
 METRICS = {  # each one's p
     "minkowski": None,

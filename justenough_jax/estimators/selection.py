@@ -10,12 +10,12 @@ from justenough_jax.data import splits
 from justenough_jax.estimators import calibration, words
 from justenough_jax.estimators.calibration import Calibration
 from justenough_jax.estimators.columns import Cells, ColumnStatistics, Smoothing
+from justenough_jax.estimators.kernels import chunks, products
+from justenough_jax.estimators.kernels.chunks import Scores
+from justenough_jax.estimators.kernels.densities import Density, class_moments
+from justenough_jax.estimators.kernels.products import Labels
+from justenough_jax.estimators.kernels.tables import CodeTable
 from justenough_jax.estimators.mixed_statistics import by_kind
-from justenough_jax.kernels import chunks, products
-from justenough_jax.kernels.chunks import Scores
-from justenough_jax.kernels.moments import Density, Moments
-from justenough_jax.kernels.products import Labels
-from justenough_jax.kernels.tables import CodeTable
 from justenough_jax.naive_bayes.counting import log_frequencies
 
 FOLDS = 5
@@ -84,7 +84,7 @@ class _Folds:
         ]
         self.numbers = np.array([table[name].numbers for name in gaussian]).T
         self.moments = [
-            Moments.of(self.numbers, labels, classes, w) for w in self.trained if gaussian
+            class_moments(self.numbers, labels, classes, w) for w in self.trained if gaussian
         ]
         self.words, self.part = cache(self._words), lru_cache(6)(self._part)
 
@@ -141,7 +141,7 @@ class _Folds:
         return CodeTable(self.counts[fold], alpha).log_likelihood(codes)
 
     def _of_numbers(self, fold: int, rows: np.ndarray, floor: float) -> Scores:
-        return Density(self.moments[fold].fit(floor)).log_likelihood(self.numbers[rows])
+        return Density(self.moments[fold], floor).log_likelihood(self.numbers[rows])
 
 
 def choose(

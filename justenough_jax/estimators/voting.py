@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int, Real
 
+from justenough_jax.estimators.kernels import nearest
+from justenough_jax.estimators.kernels.chunks import Scores
 from justenough_jax.geometry import neighbours
 from justenough_jax.geometry.neighbours import Neighbours
-from justenough_jax.kernels import nearest
-from justenough_jax.kernels.chunks import Scores
 
 
 class NearestNeighbours(NamedTuple):

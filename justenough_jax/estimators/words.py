@@ -10,10 +10,10 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
-from justenough_jax.kernels import products, tables
-from justenough_jax.kernels.chunks import Scores
-from justenough_jax.kernels.products import Labels, Weights
-from justenough_jax.kernels.tables import LogTable, PerClass
+from justenough_jax.estimators.kernels import products, tables
+from justenough_jax.estimators.kernels.chunks import Scores
+from justenough_jax.estimators.kernels.products import Labels, Weights
+from justenough_jax.estimators.kernels.tables import LogTable, PerClass
 
 CELLS_AT_ONCE = 2**20
 

@@ -1,29 +1,37 @@
 """Exact k nearest neighbours, in any p-norm and in bounded memory.
 
 A query is compared with each of N points in each of d coordinates, so it costs Θ(Nd). Distances
-come from the differences themselves: the shortcut ‖x‖² − 2x·y + ‖y‖² cancels far from the origin.
+come from the differences themselves. The shortcut ‖x‖² − 2x·y + ‖y‖² cancels far from the origin,
+so it only proposes the points that are worth measuring.
 """
 
 from functools import partial
-from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, Integer, Real
 
 from justenough_jax import devices
 from justenough_jax._support import checks
-from justenough_jax.devices import EitherArray, as_real, fits_float32
+from justenough_jax.devices import EitherArray
+from justenough_jax.geometry._points import (
+    Points,
+    as_points,
+    differences,
+    distance_type,
+    keep_smallest,
+    none_yet,
+)
 from justenough_jax.geometry.distance import norm
+from justenough_jax.geometry.tuned import shortlist
+from justenough_jax.tuned import blocks
 
-POINTS_AT_ONCE = 1024
-NUMBERS_AT_ONCE = 2**20
+QUERIES_AT_ONCE = 256
+REDONE_AT_ONCE = 32
+MANY = 50  # neighbours
+FUSED = 16  # XLA seldom stores the differences, so a block may make this many times the usual
 TIE_BREAK = 2.0**-16
-
-Points = Real[ArrayLike, "points d"]
-Queries = Real[ArrayLike, "*queries d"]
 
 
 class Neighbours(NamedTuple):
@@ -33,19 +41,25 @@ class Neighbours(NamedTuple):
     indices: Int[Array, "*queries k"]
 
 
-def search(points: Points, queries: Queries, k: int, p: float = 2) -> Neighbours:
-    """The k points nearest to each query, or to a single one.
+def search(
+    points: Real[ArrayLike, "points d"],
+    queries: Real[ArrayLike, "*queries d"],
+    k: int,
+    p: float = 2,
+) -> Neighbours:
+    """Returns the `k` of the `points` y with the least ‖x − y‖ₚ, for each x of the `queries`.
 
+    That is the search of Fix and Hodges (1951), in the `p`-norm. A single query may be a vector.
     NumPy numbers that float32 cannot hold, such as dates or timestamps, are not rounded to it.
 
     >>> print(search([[20010103], [20010101]], [20010100], k=2).distances)
     [1. 3.]
     """
-    points, queries = (x if isinstance(x, Array) else checks.array(x) for x in (points, queries))
+    points, queries = checks.in_place(points), checks.in_place(queries)
     k = checks.neighbours(points, queries, k)
     valid = checks.finite("The points", points) * checks.finite("The queries", queries)
     rows = queries.reshape(-1, points.shape[1])
-    distances, indices = _search(_as_terms(points), _as_terms(rows), k, p)
+    distances, indices = _search(as_points(points), as_points(rows), k, p)
     shape = *queries.shape[:-1], k
     return Neighbours(valid * distances.reshape(shape), indices.reshape(shape))
 
@@ -79,40 +93,51 @@ def tally(
     return votes / votes.sum(axis=1, keepdims=True)
 
 
-def _as_terms(x: Any) -> tuple[Any, ...]:
-    """Arrays that JAX can hold, and that add up to x. Three float32s have a float64's digits."""
-    if isinstance(x, Array) or jnp.result_type(float) == np.float64 or fits_float32(x):
-        return (x,)
-    checks.within(
-        "In float32, a coordinate's size", abs(x).max(), 0, float(np.finfo(np.float32).max)
-    )
-    high = x.astype(np.float32)
-    rest = x.astype(np.float64) - high
-    middle = rest.astype(np.float32)
-    return high, middle, (rest - middle).astype(np.float32)
-
-
 @partial(jax.jit, static_argnames=("k", "p"))
-def _search(points: tuple[Array, ...], queries: tuple[Array, ...], k: int, p: float) -> Neighbours:
-    total, d = points[0].shape
-    scale = devices.chunk_scale()
-    numbers = NUMBERS_AT_ONCE * scale**3  # an accelerator sums the differences without storing them
-    block = min(total, max(k, min(POINTS_AT_ONCE * scale, numbers // d)))
-    dtype = jnp.promote_types(jnp.result_type(points[0], as_real(queries[0])), jnp.float32)
+def _search(points: Points, queries: Points, k: int, p: float) -> Neighbours:
+    """Which points are nearest has no derivative. Their distances do, and are measured last."""
 
-    def nearest(query: tuple[Array, ...]) -> Neighbours:
-        """Go through the points a block at a time, keeping the best k so far."""
+    def of_block(queries: Points) -> Neighbours:
+        fixed = jax.lax.stop_gradient((points, queries))
+        is_quicker = p == 2 and shortlist.length(k) < len(points[0])
+        indices = _by_shortlist(*fixed, k) if is_quicker else _by_distances(*fixed, k, p)
+        return _measured(points, queries, indices, p)
 
-        def absorb(best: Neighbours, first: Array) -> tuple[Neighbours, None]:
-            start = jnp.minimum(first, total - block)  # the last block overlaps the one before
-            indices = start + jnp.arange(block, dtype=jnp.int32)
-            rows = (jax.lax.dynamic_slice_in_dim(x, start, block).astype(dtype) for x in points)
-            terms = zip_longest(rows, (y[None, :] for y in query), fillvalue=0)
-            distances = jnp.where(indices < first, jnp.inf, norm(sum(x - y for x, y in terms), p))
-            negated, kept = jax.lax.top_k(-jnp.concatenate([best.distances, distances]), k)
-            return Neighbours(-negated, jnp.concatenate([best.indices, indices])[kept]), None
+    # Each block of points costs a sort of k, and fewer queries leave room for larger blocks.
+    most = (QUERIES_AT_ONCE if k < MANY else QUERIES_AT_ONCE // 4) * devices.chunk_scale()
+    size = min(most, 4 * blocks.size_for(shortlist.length(k) * points[0].shape[1]))
+    return blocks.mapped(of_block, queries, size)
 
-        nobody = Neighbours(jnp.full(k, jnp.inf, dtype), jnp.arange(k, dtype=jnp.int32))
-        return jax.lax.scan(absorb, nobody, jnp.arange(0, total, block, dtype=jnp.int32))[0]
 
-    return jax.lax.map(nearest, queries, batch_size=max(1, numbers // (block * max(d, scale * 4))))
+def _by_distances(points: Points, queries: Points, k: int, p: float) -> Int[Array, "queries k"]:
+    """The definition: measure every point, a block at a time, and keep the best k so far."""
+    (count, d), each_query = queries[0].shape, tuple(x[:, None, :] for x in queries)
+
+    def add_block(best: Any, block: Points, rows: Array, is_new: Array) -> Any:
+        distances = norm(differences(tuple(y[None] for y in block), each_query), p)
+        return keep_smallest(best, jnp.where(is_new[None, :], distances, jnp.inf), rows)
+
+    size = blocks.size_for(max(count * d // FUSED, count, d))
+    return blocks.fold(add_block, none_yet(count, k, distance_type(points, queries)), points, size)[
+        1
+    ]
+
+
+def _by_shortlist(points: Points, queries: Points, k: int) -> Int[Array, "queries k"]:
+    """The tuned twin. A query whose shortlist proves nothing goes back to the definition."""
+    listed, beyond = shortlist.draw_up(points, queries, shortlist.length(k))
+    distances, indices = _measured(points, queries, listed, 2)
+
+    def redo_some(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        indices, is_proved = state
+        some = jnp.argsort(is_proved)[: REDONE_AT_ONCE * devices.chunk_scale()]
+        redone = _by_distances(points, tuple(x[some] for x in queries), k, 2)
+        return indices.at[some].set(redone), is_proved.at[some].set(True)
+
+    first = indices[:, :k], distances[:, k - 1] < beyond
+    return jax.lax.while_loop(lambda state: ~state[1].all(), redo_some, first)[0]
+
+
+def _measured(points: Points, queries: Points, indices: Array, p: float) -> Neighbours:
+    gaps = differences(tuple(y[indices] for y in points), tuple(x[:, None, :] for x in queries))
+    return Neighbours(*jax.lax.sort((norm(gaps, p), indices), num_keys=2))

@@ -1,5 +1,6 @@
 """Read a traced program for whatever would spoil one of the two references."""
 
+import math
 import os
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 from jax.extend import core
 
 from justenough_jax import devices
+from justenough_jax._support import jaxprs
 from justenough_jax.gradcheck.interpreter import CALLS, RULES, body_of, dtype_of
 
 _INSIDE_JAX = jax.__path__[0] + os.sep
@@ -34,38 +36,25 @@ def inspect(jaxpr: core.Jaxpr, parameters: int) -> Inspection:
     """Follow the first `parameters` inputs through the program."""
     roundings: set[float] = {devices.epsilon(jnp.float64)}
     overrides: set[str] = set()
-    entered: set[str] = set()
-    draws: list[int] = []
-    work: list[int] = []
-
-    def follow(jaxpr: core.Jaxpr, sources: list[bool], repeats: int) -> None:
-        reached = {var for var, is_source in zip(jaxpr.invars, sources, strict=False) if is_source}
-        for equation in jaxpr.eqns:
-            name = equation.primitive.name
-            inputs = [isinstance(var, core.Var) and var in reached for var in equation.invars]
-            work.extend(repeats * getattr(var.aval, "size", 0) for var in equation.outvars)
-            steps = equation.params["length"] if name == "scan" else 100 if name == "while" else 1
-            if name == "random_bits":
-                draws.append(equation.params["bit_width"])
-            if any(inputs):
-                floats = [var for var in equation.outvars if _is_float(var)]
-                reached.update(floats)
-                roundings.update(devices.epsilon(dtype_of(var)) for var in floats)
-                overrides.update(_override(equation))
-                entered.add(name)
-            for inner in core.jaxprs_in_params(equation.params):
-                # In a loop or a branch, suppose that a parameter can reach any of the inputs.
-                anywhere = [any(inputs) and _is_float(var) for var in inner.invars]
-                follow(inner, inputs if name in CALLS else anywhere, repeats * steps)
-
-    follow(jaxpr, [True] * parameters, 1)
-    return Inspection(
-        max(roundings),
-        frozenset(overrides),
-        tuple(draws),
-        "while" in entered,
-        sum(work),
-    )
+    draws, work, has_solver = [], 0, False
+    is_reached = dict.fromkeys(jaxpr.invars[:parameters], True)
+    for equation, outer in jaxprs.walk(jaxpr):
+        name = equation.primitive.name
+        inputs = [isinstance(x, core.Var) and is_reached.get(x, False) for x in equation.invars]
+        is_reached |= {x: any(inputs) and _is_float(x) for x in equation.outvars}
+        for inner in core.jaxprs_in_params(equation.params):
+            # In a loop or a branch, suppose that a parameter can reach any of the inputs.
+            anywhere = [any(inputs) and _is_float(x) for x in inner.invars]
+            is_reached |= zip(inner.invars, inputs if name in CALLS else anywhere, strict=False)
+        numbers = sum(getattr(x.aval, "size", 0) for x in equation.outvars)
+        work += numbers * math.prod(map(_steps, outer))
+        if name == "random_bits":
+            draws.append(equation.params["bit_width"])
+        if any(inputs):
+            roundings.update(devices.epsilon(dtype_of(x)) for x in equation.outvars if _is_float(x))
+            overrides.update(_override(equation))
+            has_solver |= name == "while"
+    return Inspection(max(roundings), frozenset(overrides), tuple(draws), has_solver, work)
 
 
 def users_rule(equation: core.JaxprEqn) -> str:
@@ -74,6 +63,11 @@ def users_rule(equation: core.JaxprEqn) -> str:
         return ""
     source = body_of(equation).jaxpr.debug_info.func_src_info or "a custom rule"
     return "" if _INSIDE_JAX in source else source
+
+
+def _steps(equation: core.JaxprEqn) -> int:
+    name = equation.primitive.name
+    return equation.params["length"] if name == "scan" else 100 if name == "while" else 1
 
 
 def _is_float(var: Any) -> bool:

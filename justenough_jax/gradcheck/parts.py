@@ -67,4 +67,4 @@ def _cost(cost: Cost, n: jax.Array, t: jax.Array, rng: np.random.Generator) -> t
         slopes = {name: rules[name](at["n"], at.get("t", t)) for name in at}  # type: ignore[misc]
         return {name: costs.by_row(weights, x.ndim) * x for name, x in slopes.items()}
 
-    return loss, grad, free, t, jnp.asarray(random_like(costs.suited(cost, n, t).value(n, t), rng))
+    return loss, grad, free, t, jnp.asarray(random_like(costs.checked(cost, n, t).value(n, t), rng))

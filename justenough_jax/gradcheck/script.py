@@ -1,12 +1,10 @@
 """Check what a user's Python file defines."""
 
-import runpy
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from justenough_jax._support.errors import InputError, described
+from justenough_jax._support import scripts
+from justenough_jax._support.errors import InputError
 from justenough_jax.gradcheck.checker import check
 from justenough_jax.gradcheck.findings import Report
 from justenough_jax.gradcheck.functions import check_function
@@ -15,16 +13,8 @@ from justenough_jax.gradcheck.parts import check_part
 
 def check_file(file: Path, seed: int) -> Report:
     """Run the file. Whatever goes wrong in it becomes one message that names the line."""
-    sys.path.insert(0, str(file.resolve().parent))  # as `python FILE` would
-    try:
-        with redirect_stdout(sys.stderr):
-            return _check_defined(runpy.run_path(str(file)), file, seed)
-    except InputError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise InputError(described(error, file)) from error
-    finally:
-        sys.path.pop(0)
+    with scripts.loaded(file) as module:
+        return _check_defined(vars(module), file, seed)
 
 
 def _check_defined(names: dict[str, Any], file: Path, seed: int) -> Report:

@@ -1,30 +1,36 @@
-"""Within a class, each feature is normal: the posterior is the prior times densities, rescaled."""
+"""Within a class, each feature is normal, and its density stands for a probability (Pearson)."""
 
 from typing import Any, NamedTuple
 
 import chex
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Real
 
-from justenough_jax._support import checks, summation
-from justenough_jax._support.summation import Sum, total
+from justenough_jax import moments, summation
+from justenough_jax._support import checks
 from justenough_jax.devices import as_real, namespace
-from justenough_jax.naive_bayes import counting, posterior
-from justenough_jax.naive_bayes.counting import Labels, RowWeights, per_class
+from justenough_jax.moments import Moments
+from justenough_jax.naive_bayes import class_moments, counting, posterior, quadratic
+from justenough_jax.naive_bayes.counting import Labels, RowWeights
+from justenough_jax.summation import Sum
+from justenough_jax.tuned import blocks
 
 PerFeature = Float[Array, "classes features"]
 
 
 class Statistics(NamedTuple):
-    """Each class's rows and, for each feature, n, the mean and M₂ = Σ (x − mean)².
-
-    Σx² is not kept, because Σx² / n − mean² cancels when the mean is large.
-    """
+    """Each class's rows and, for each feature, `n`, the `mean` and `m2` = Σ (x − mean)²."""
 
     sizes: Sum
     n: Sum
     mean: PerFeature
     m2: PerFeature
+
+    @property
+    def moments(self) -> Moments:
+        """The last three, as the functions of `moments` take them."""
+        return Moments(self.n.value, self.mean, self.m2)
 
 
 class Gaussian(NamedTuple):
@@ -39,96 +45,106 @@ class Gaussian(NamedTuple):
 def statistics(
     x: Real[ArrayLike, "rows features"], labels: Labels, classes: int, weights: RowWeights = None
 ) -> Statistics:
-    """Summarise each class, leaving out NaNs."""
-    is_infinite = abs(checks.array(x)) == jnp.inf
-    message = "A feature must not be infinite. Use NaN for a missing value."
-    valid = checks.require(~is_infinite.any(), message)
-    return per_class(_moments, as_real(x), labels, classes, weights, valid)
+    """Returns each class's mean Mᵀx / n, and M₂ = Mᵀ(x − mean)².
 
-
-def _moments(x: Array, w: Array) -> Statistics:
-    counted = ~jnp.isnan(x)
-    x, n = jnp.where(counted, x, 0), total(counted, w)
-
-    def deviations(centre: Array) -> Array:
-        return jnp.where(counted, x - centre[None, :], 0)
-
-    mean = _ratio(total(x, w).value, n.value)
-    mean += _ratio(total(deviations(mean), w).value, n.value)  # so a constant's mean is itself
-    m2 = total(w[:, None] * deviations(mean) * deviations(mean)).value
-    return Statistics(total(w), n, mean, m2)
+    M is the one-hot `labels` times the `weights`. A row of `x` is from one of the `classes`, and
+    its NaNs are left out.
+    """
+    x = checks.in_place(x)
+    if checks.is_known(x):  # in a trace, the sums show it
+        checks.none(
+            checks.is_infinite, x, "A feature must not be infinite. Use NaN if it is missing."
+        )
+    rows = counting.checked(as_real(x), labels, classes, weights)
+    return Statistics(*class_moments.of(rows, classes))
 
 
 def merge(a: Statistics, b: Statistics) -> Statistics:
-    """The statistics of two batches together, by the formula of Chan, Golub and LeVeque."""
+    """Returns the statistics of the batches `a` and `b` together, by `moments.merge`."""
     chex.assert_equal_shape([a.mean, b.mean])
-    n = summation.add(a.n, b.n)
-    gap, share_of_b = b.mean - a.mean, _ratio(b.n.value, n.value)
-    return Statistics(
-        sizes=summation.add(a.sizes, b.sizes),
-        n=n,
-        mean=a.mean + gap * share_of_b,
-        m2=a.m2 + b.m2 + gap**2 * a.n.value * share_of_b,
-    )
+    _, mean, m2 = moments.merge(a.moments, b.moments)
+    return Statistics(summation.add(a.sizes, b.sizes), summation.add(a.n, b.n), mean, m2)
 
 
 def fit(
     seen: Statistics, var_smoothing: ArrayLike = 1e-9, widen_constants: bool = True
 ) -> Gaussian:
-    """σ² = M₂ / n, plus `var_smoothing` times that feature's own variance over all classes.
+    """Returns each class's μ, and σ² = M₂ / n plus a floor.
 
-    One floor for all features would let a feature with large units drown the others. A class in
-    which a feature was never observed borrows the feature's overall distribution. One in which it
-    was constant would rule out any other value for good: `widen_constants` gives that the overall
-    variance / (n + 1), as if one more row had differed by the usual amount.
+    Args:
+        seen: The statistics. A class in which a feature was never observed borrows the feature's
+            overall distribution.
+        var_smoothing: The floor, as a share of that feature's own variance over all classes. One
+            floor for all features would let a feature with large units drown the others.
+        widen_constants: A class in which a feature was constant would rule out any other value.
+            This gives it the overall variance / (n + 1), as if one more row had differed as usual.
     """
-    xp = namespace(seen.n.value, seen.mean, seen.m2, var_smoothing)
-    valid = checks.within("var_smoothing", var_smoothing, 0)
-    n, observed = seen.n.value, seen.n.value > 0
-    share = _ratio(n, n.sum(axis=0, keepdims=True))
-    origin = xp.take_along_axis(seen.mean, n.argmax(axis=0, keepdims=True), axis=0)
-    overall_mean = origin + (share * (seen.mean - origin)).sum(axis=0, keepdims=True)
-    within = _ratio(seen.m2, n)
-    overall = (share * (within + (seen.mean - overall_mean) ** 2)).sum(axis=0, keepdims=True)
+    xp = namespace(*seen.moments, var_smoothing)
+    share = checks.within("var_smoothing", var_smoothing, 0) * xp.asarray(var_smoothing, float)
+    own, everyone = seen.moments, moments.pooled(seen.moments)
+    overall, is_observed = everyone.variance[None, :], own.n > 0
 
-    least = jnp.finfo(overall.dtype).eps ** 2
-    floor = xp.maximum(valid * xp.asarray(var_smoothing, float), least) * overall
-    is_borrowed = within == 0 if widen_constants else ~observed
-    variance = xp.where(is_borrowed, overall / (n + 1), within) + floor
+    floor = xp.maximum(share, jnp.finfo(overall.dtype).eps ** 2) * overall
+    is_borrowed = own.variance == 0 if widen_constants else ~is_observed
+    variance = xp.where(is_borrowed, overall / (own.n + 1), own.variance) + floor
     varies = (variance != 0).all(axis=0)
     return Gaussian(
         log_prior=counting.log_frequencies(seen.sizes.value),
-        mean=xp.where(observed, seen.mean, overall_mean),
+        mean=xp.where(is_observed, own.mean, everyone.mean[None, :]),
         variance=xp.where(varies[None, :], variance, 1),
         varies=varies,
     )
 
 
+def log_density(x: Any, mean: Any, variance: Any) -> Any:
+    """Returns log p(x) = −(x − μ)² / 2σ² − ½ log 2πσ², at `x`, for this `mean` and `variance`."""
+    xp = namespace(x, mean, variance)
+    z = (x - mean) / xp.sqrt(variance)
+    return -(z**2 + xp.log(2 * jnp.pi * variance)) / 2
+
+
 def log_likelihoods(model: Gaussian, x: Real[ArrayLike, " features"]) -> PerFeature:
-    """The log *density* −(x − μ)² / 2σ² − ½ log 2πσ². A constant or missing feature gives 0."""
-    x = as_real(x)
-    chex.assert_shape(x, model.varies.shape)
-    return log_densities(model, x[None])[0]
+    """Returns the `model`'s `log_density` for each class, and each feature of one row `x`.
 
-
-def log_densities(model: Gaussian, rows: Any) -> Any:
-    """`log_likelihoods` of each of many rows, in NumPy for NumPy's arrays."""
-    xp, x, variance = namespace(rows, *model), rows[:, None, :], model.variance[None]
-    usable = model.varies[None, None] & ~xp.isnan(x)
-    z = xp.where(usable, x - model.mean[None], 0) / xp.sqrt(variance)
-    return xp.where(usable, -(z**2 + xp.log(2 * jnp.pi * variance)) / 2, 0)
+    A feature that is missing, or that was constant in training, gives 0.
+    """
+    x = posterior.example(x, model.mean)
+    return _terms(model.mean, model.variance, model.varies[None, :], x[None, :])
 
 
 def log_posterior(model: Gaussian, x: Real[ArrayLike, " features"]) -> Float[Array, " classes"]:
-    """log P(c | x) for one row."""
-    return posterior.log_posterior(model.log_prior, log_likelihoods(model, x))
+    """Returns the `model`'s log P(c | x) for one row `x`. `vmap` it for many."""
+    return _log_posterior(model, posterior.example(x, model.mean))
 
 
 def log_evidence(model: Gaussian, x: Real[ArrayLike, " features"]) -> Float[Array, ""]:
-    """The log density of one row, over the features that are known and varied in training."""
-    return posterior.log_evidence(model.log_prior, log_likelihoods(model, x))
+    """Returns the `model`'s log density at one row `x`, over the features that give evidence.
+
+    By Bayes' rule, log p(x) = log P(c) + log p(x | c) − log P(c | x) for any c. We take the best.
+    """
+    x, log_p = posterior.example(x, model.mean), log_posterior(model, x)
+    log_prior, mean, variance = (jnp.asarray(each)[log_p.argmax()] for each in model[:3])
+    return log_prior + _terms(mean, variance, model.varies, x).sum() - log_p[log_p.argmax()]
 
 
-def _ratio(amount: Array, n: Array) -> Array:
-    """amount / n, and 0 where nothing was counted."""
-    return amount / namespace(n).where(n == 0, 1, n)
+@jax.jit
+def _log_posterior(model: Gaussian, x: Array) -> Float[Array, " classes"]:
+    """The sum over the features is a matrix product, unless expanding the squares would cancel."""
+    expanded, cancels = quadratic.expanded(model.mean, model.variance, model.varies)
+    return jax.lax.cond(
+        blocks.anywhere(cancels),
+        lambda: posterior.bayes(model.log_prior, jax.checkpoint(_term_by_term), model, x),
+        lambda: posterior.bayes(model.log_prior, quadratic.log_likelihood, expanded, x),
+    )
+
+
+def _term_by_term(model: Gaussian, x: Array) -> Float[Array, " classes"]:
+    def term(*feature: Array) -> Array:
+        return posterior.relative(model.log_prior, _terms(*feature))
+
+    return posterior.sum_over_features(term, model.mean.T, model.variance.T, model.varies, x)
+
+
+def _terms(mean: Array, variance: Array, varies: Array, x: Array) -> Array:
+    is_evidence = varies & ~jnp.isnan(x)
+    return jnp.where(is_evidence, log_density(jnp.where(is_evidence, x, mean), mean, variance), 0)

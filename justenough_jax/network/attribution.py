@@ -12,12 +12,13 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
+from justenough_jax._support import checks
 from justenough_jax.devices import matmul
 from justenough_jax.network import per_example
 from justenough_jax.network.activations import Activations
 from justenough_jax.network.backprop import pull_back
 from justenough_jax.network.costs import Cost, by_row
-from justenough_jax.network.forward import Inputs, Targets, as_given
+from justenough_jax.network.forward import Inputs, Targets, check_labels, unbatched
 from justenough_jax.network.layers import Layers
 
 Example = Float[Array, "*inputs"]
@@ -41,7 +42,7 @@ def integrated_gradients(
     along = by_row((jnp.arange(steps, dtype=x.dtype) + 0.5) / steps, x.ndim + 1)
     line = baseline[None] + along * (x - baseline)[None]
     s_last = jnp.broadcast_to(direction, (steps, *direction.shape))
-    return (x - baseline) * pull_back(params, line, s_last, activation).input_slope.mean(axis=0)
+    return (x - baseline) * pull_back(params, line, s_last, activation).input_gradient.mean(axis=0)
 
 
 @partial(jax.jit, static_argnames="activation")
@@ -57,6 +58,19 @@ def weight_contributions(
     return jax.tree.map(jnp.multiply, params, gradient)
 
 
+def _check_training_labels(
+    params: Layers,
+    x: Any,
+    direction: Any,
+    train_x: Any,
+    train_t: Any,
+    activation: Any = None,
+    cost: Any = "xe",
+) -> None:
+    check_labels(params, train_x, train_t, cost)
+
+
+@checks.before(_check_training_labels)
 @partial(jax.jit, static_argnames=("activation", "cost"))
 def influence(
     params: Layers,
@@ -82,7 +96,7 @@ def influence(
         margins = partial(matmul, ravel_pytree(query.gradients[i])[0])
         return per_example.each_gradient(margins, params[i], a, s)
 
-    return as_given(train_x, -sum(map(dot_products, range(len(params)))))
+    return unbatched(train_x, -sum(map(dot_products, range(len(params)))))
 
 
 def self_influence(

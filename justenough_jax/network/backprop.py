@@ -20,6 +20,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from justenough_jax._support import checks
 from justenough_jax.network import costs
 from justenough_jax.network.activations import Activation, Activations, identity
 from justenough_jax.network.costs import Cost, RowWeights
@@ -29,9 +30,10 @@ from justenough_jax.network.forward import (
     Pass,
     Targets,
     as_batch,
-    as_given,
     assemble,
+    check_labels,
     propagate,
+    unbatched,
 )
 from justenough_jax.network.layers import Batch, Layers, in_tree_of
 
@@ -42,7 +44,7 @@ class Backward(NamedTuple):
     gradients: Any
     a: tuple[Batch, ...]
     s: tuple[Batch, ...]
-    input_slope: Batch
+    input_gradient: Batch
 
 
 def saws(
@@ -76,7 +78,7 @@ def both_passes(
     """Forwards and then back through a batch, for its mean cost or else for each row's own."""
     layers, sigmas = assemble(params, activation, masks)
     seen = propagate(layers, sigmas, x)
-    cost = costs.suited(cost, seen.n[-1], t)
+    cost = costs.tuned(costs.checked(cost, seen.n[-1], t), seen.n[-1], t)
     cost = costs.averaged(cost, row_weights) if mean else cost
     found = saws(layers, sigmas, cost, seen, t)
     gradients = in_tree_of(params, found.gradients)
@@ -105,6 +107,7 @@ def loss_and_gradient(
     return value, found.gradients
 
 
+@checks.before(check_labels)
 @partial(jax.jit, static_argnames=("activation", "cost"))
 def backprop(
     params: Layers,
@@ -122,6 +125,7 @@ def backprop(
     )[1]
 
 
+@checks.before(check_labels)
 @partial(jax.jit, static_argnames=("activation", "cost"))
 def sensitivities(
     params: Layers,
@@ -134,4 +138,4 @@ def sensitivities(
     """Each layer's S, first to last. A row holds the S of that example's own cost."""
     batch, t = as_batch(x, jnp.asarray(t))
     _, found = both_passes(params, batch, t, activation, cost, mean=False)
-    return as_given(x, found.s)
+    return unbatched(x, found.s)

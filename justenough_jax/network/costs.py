@@ -9,34 +9,49 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Integer
+from jaxtyping import Array, ArrayLike, Float, Shaped
 
 from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
 from justenough_jax.information import (
-    is_dominant,
+    label_cross_entropy,
     log_softmax,
     paired,
+    plain_softmax_cross_entropy,
     softmax,
     softmax_cross_entropy,
     total_squared_error,
 )
 from justenough_jax.network.activations import identity, sigmoid, sigmoid_derivative
+from justenough_jax.tuned.softmax import is_dominant
 
 Outputs = Float[Array, "*batch classes"]
+Labels = Shaped[ArrayLike, "*batch"]
 RowWeights = Float[ArrayLike, "*rows"]
 
 
-def xe_sensitivity(n: Outputs, t: Outputs) -> Outputs:
+def xe(n: Outputs, t: Outputs | Labels) -> Float[Array, "*batch"]:
+    """Softmax with cross-entropy: returns −Σ t log y for each row of logits `n` (Shaw).
+
+    `t` holds distributions, or class numbers.
+    """
+    return label_cross_entropy(n, t) if _are_labels(n, t) else plain_softmax_cross_entropy(n, t)
+
+
+def xe_sensitivity(n: Outputs, t: Outputs | Labels) -> Outputs:
     """Softmax with cross-entropy: S = y Σt − t, which is −e when the target sums to 1.
 
     For a confident network y − t cancels at the top class. The entries of S sum to zero, so that
     one is found as minus the sum of the others.
     """
-    t, n = paired(t, n)
+    t, n = paired(one_hot(t, n.shape[-1]).astype(n.dtype) if _are_labels(n, t) else t, n)
     y = softmax(n)
     s, top = y * t.sum(axis=-1, keepdims=True) - t, is_dominant(y)
     return jnp.where(top, -jnp.where(top, 0, s).sum(axis=-1, keepdims=True), s)
+
+
+def _are_labels(n: Outputs, t: Outputs | Labels) -> bool:
+    return jnp.ndim(t) == jnp.ndim(n) - 1 and checks.is_whole(t)
 
 
 def tse(n: Outputs, t: Outputs) -> Float[Array, "*batch"]:
@@ -84,7 +99,7 @@ class Cost(NamedTuple):
 
 COSTS = MappingProxyType(
     {
-        "xe": Cost(softmax, softmax_cross_entropy, xe_sensitivity, lambda n, t: -log_softmax(n)),
+        "xe": Cost(softmax, xe, xe_sensitivity, lambda n, t: -log_softmax(n)),
         "tse": Cost(sigmoid, tse, tse_sensitivity, lambda n, t: 2 * _sigmoid_error(n, t)),
         "squared": Cost(
             identity, squared, squared_sensitivity, lambda n, t: 2 * _linear_error(n, t)
@@ -93,24 +108,34 @@ COSTS = MappingProxyType(
 )
 
 
-def suited(cost: str | Cost, n: Array, t: Array) -> Cost:
+def checked(cost: str | Cost, n: Array, t: Array) -> Cost:
     """The cost with this name, or itself, once it is known to fit these outputs and targets.
 
-    Your own cost may take targets of any shape, such as class numbers.
+    Your own cost may take targets of any shape.
     """
-    found = checks.option("cost", cost, Cost, COSTS)
-    if n.shape[:1] != t.shape[:1] or (found in COSTS.values() and n.shape != t.shape):
+    cost = checks.option("cost", cost, Cost, COSTS)
+    fits = n.shape == t.shape or (
+        cost == COSTS["xe"] and t.shape == n.shape[:-1] and _are_labels(n, t)
+    )
+    if n.shape[:1] != t.shape[:1] or (cost in COSTS.values() and not fits):
         raise InputError(
-            f"Outputs of shape {n.shape} need targets of that shape, not {t.shape}. Put class "
-            "numbers through network.one_hot, and make real values a column: t[:, None]."
+            f"Outputs of shape {n.shape} need targets of that shape, not {t.dtype} of shape "
+            f'{t.shape}. Class numbers must be integers, and for any cost but "xe" go through '
+            "network.one_hot. Make real values a column: t[:, None]."
         )
-    value, s = (jax.eval_shape(each, n, t).shape for each in (found.value, found.sensitivity))
+    value, s = (jax.eval_shape(each, n, t).shape for each in (cost.value, cost.sensitivity))
     if s != n.shape or not value or value != n.shape[: len(value)]:
         raise InputError(
             f"From outputs of shape {n.shape} and targets of shape {t.shape}, a cost must give a "
             f"value for each example and a sensitivity for each output, not {value} and {s}."
         )
-    return found
+    return cost
+
+
+def tuned(cost: Cost, n: Array, t: Array) -> Cost:
+    """With its value found by the tuned twin, if it has one. `network.loss` must not use this."""
+    has_twin = cost == COSTS["xe"] and n.shape == t.shape
+    return cost._replace(value=softmax_cross_entropy) if has_twin else cost
 
 
 def averaged(cost: Cost, row_weights: RowWeights | None = None) -> Cost:
@@ -136,9 +161,7 @@ def by_row(factors: Array, ndim: int) -> Array:
     return jnp.expand_dims(factors, range(factors.ndim, ndim))
 
 
-def one_hot(
-    labels: Integer[ArrayLike, "*batch"], classes: int, smoothing: ArrayLike = 0.0
-) -> Outputs:
+def one_hot(labels: Labels, classes: int, smoothing: ArrayLike = 0.0) -> Outputs:
     """Targets from labels. `smoothing` is the share of each target spread over all classes."""
     valid = checks.labels(labels, classes) * checks.within("Label smoothing", smoothing, 0, 1)
     certain = jax.nn.one_hot(jnp.asarray(labels, int), classes)

@@ -12,18 +12,19 @@ import jax.numpy as jnp
 from jax.custom_derivatives import CustomVJPPrimal
 from jaxtyping import Array, Float
 
+from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
 from justenough_jax.network import costs
 from justenough_jax.network.activations import Activations
 from justenough_jax.network.backprop import pull_back
 from justenough_jax.network.costs import Cost, by_row
-from justenough_jax.network.forward import Inputs, Targets, as_batch, as_given, forward_pass
+from justenough_jax.network.forward import Inputs, Targets, as_batch, forward_pass, unbatched
 from justenough_jax.network.layers import Batch, Layers
 
 
 def logits(params: Layers, x: Inputs, *, activation: Activations = "relu") -> Batch:
     """`network.logits`, differentiated by hand in the parameters and in x."""
-    return as_given(x, _logits(activation, params, *as_batch(x)))
+    return unbatched(x, _logits(activation, params, *as_batch(x)))
 
 
 def loss(
@@ -37,7 +38,7 @@ def loss(
     """`network.loss`, differentiated by hand in the parameters, in x and in t."""
     x, t = as_batch(x, jnp.asarray(t))
     n = logits(params, x, activation=activation)
-    return jnp.mean(_cost(costs.suited(cost, n, t), n, t))
+    return jnp.mean(_cost(costs.tuned(costs.checked(cost, n, t), n, t), n, t))
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -48,7 +49,7 @@ def _logits(activation: Activations, params: Layers, x: Batch) -> Batch:
 def _logits_backward(activation: Activations, inputs: tuple[Layers, Batch], s_last: Batch) -> Any:
     """Whatever comes back to the logits is the last S. One step past the first layer gives ∂x."""
     found = pull_back(*inputs, s_last, activation)
-    return _typed_like(inputs, (found.gradients, found.input_slope))
+    return _typed_like(inputs, (found.gradients, found.input_gradient))
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -64,8 +65,10 @@ def _cost_forward(cost: Cost, n: CustomVJPPrimal, t: CustomVJPPrimal) -> tuple[A
 
 def _cost_backward(cost: Cost, inputs: tuple[Batch, Array], weight: Array) -> Any:
     n, t = inputs
-    in_t = by_row(weight, t.ndim) * cost.target_slope(n, t) if cost.target_slope else 0 * t
-    return _typed_like(inputs, (by_row(weight, n.ndim) * cost.sensitivity(n, t), in_t))
+    in_n = _typed_like(n, by_row(weight, n.ndim) * cost.sensitivity(n, t))
+    if cost.target_slope is None or checks.is_whole(t):
+        return in_n, None
+    return in_n, _typed_like(t, by_row(weight, t.ndim) * cost.target_slope(n, t))
 
 
 def _typed_like(inputs: Any, slopes: Any) -> Any:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Real
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Real, Shaped
 
 from justenough_jax._support import checks
 from justenough_jax.devices import as_real
@@ -19,7 +20,7 @@ from justenough_jax.network.costs import Cost, RowWeights
 from justenough_jax.network.layers import Batch, Layers, checked
 
 Inputs = Real[ArrayLike, "_batch ..."]
-Targets = Real[ArrayLike, "..."]
+Targets = Shaped[ArrayLike, "..."]
 Masks = tuple[Batch | None, ...]
 
 
@@ -56,7 +57,7 @@ def forward_pass(
 ) -> Pass:
     """Every layer's input and pre-activation. For dropout, get `masks` from `dropout_masks`."""
     batch, masks = as_batch(x, masks)
-    return as_given(x, propagate(*assemble(params, activation, masks), batch))
+    return unbatched(x, propagate(*assemble(params, activation, masks), batch))
 
 
 @partial(jax.jit, static_argnames="activation")
@@ -71,9 +72,18 @@ def forward(
 ) -> Array:
     """The output y that the cost makes from the logits: for "xe", their softmax."""
     output = checks.option("cost", cost, Cost, costs.COSTS).output
-    return as_given(x, output(logits(params, as_batch(x)[0], activation=activation)))
+    return unbatched(x, output(logits(params, as_batch(x)[0], activation=activation)))
 
 
+def check_labels(params: Layers, x: Inputs, t: Targets, cost: str | Cost = "xe", **_: Any) -> None:
+    """Refuse class numbers that are out of range, which compiled code could only make NaN."""
+    if cost in ("xe", costs.COSTS["xe"]) and checks.is_known(t) and checks.is_whole(t):
+        *batch, classes = logits.eval_shape(params, x, activation="identity").shape
+        if list(np.shape(t)) == batch:
+            checks.labels(t, classes)
+
+
+@checks.before(check_labels)
 @partial(jax.jit, static_argnames=("activation", "cost"))
 def loss(
     params: Layers,
@@ -88,7 +98,7 @@ def loss(
     """The mean cost of the batch. (The lecture's cost is the sum.)"""
     x, t, row_weights, masks = as_batch(x, jnp.asarray(t), row_weights, masks)
     n = forward_pass(params, x, activation=activation, masks=masks).n[-1]
-    return costs.averaged(costs.suited(cost, n, t), row_weights).value(n, t)
+    return costs.averaged(costs.checked(cost, n, t), row_weights).value(n, t)
 
 
 def _dropping(sigma: Activation, mask: Batch) -> Activation:
@@ -106,6 +116,6 @@ def as_batch(x: Inputs, *others: Any) -> tuple[Any, ...]:
     )
 
 
-def as_given(x: Inputs, found: Any) -> Any:
+def unbatched(x: Inputs, found: Any) -> Any:
     """What was found from `as_batch(x)`, without the batch axis if x had none."""
     return jax.tree.map(lambda each: each[0], found) if as_real(x).ndim == 1 else found

@@ -23,13 +23,14 @@ from justenough_jax.geometry.distance import norm
 from justenough_jax.network.activations import Activations
 from justenough_jax.network.backprop import Backward, both_passes
 from justenough_jax.network.costs import Cost, by_row
-from justenough_jax.network.forward import Inputs, Targets, as_batch, as_given
+from justenough_jax.network.forward import Inputs, Targets, as_batch, check_labels, unbatched
 from justenough_jax.network.layers import AnyLayer, Batch, Layers, checked, in_tree_of
 from justenough_jax.network.layers.dense import Layer
 
 MOST_ENTRIES = 2**22  # of examples' gradients, held at one time
 
 
+@checks.before(check_labels)
 @partial(jax.jit, static_argnames=("activation", "cost"))
 def per_example_norms(
     params: Layers,
@@ -40,7 +41,7 @@ def per_example_norms(
     cost: str | Cost = "xe",
 ) -> Float[Array, "*batch"]:
     """The Euclidean norm of each example's own gradient, over all the parameters."""
-    return as_given(x, _norms(params, own_passes(params, x, t, activation, cost)))
+    return unbatched(x, _norms(params, own_passes(params, x, t, activation, cost)))
 
 
 def clipped_gradient(
@@ -53,6 +54,7 @@ def clipped_gradient(
     cost: str | Cost = "xe",
 ) -> Any:
     """The mean of the examples' gradients, after each is shrunk to a norm of at most `max_norm`."""
+    check_labels(params, x, t, cost)
     valid = checks.within("The largest norm", max_norm, 0)
     return _clipped(params, x, t, valid * max_norm, activation, cost)
 

@@ -6,14 +6,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, ArrayLike, Float, Integer, PRNGKeyArray, Real
+from jaxtyping import Array, ArrayLike, Float, Integer, PRNGKeyArray, Real, Shaped
 
 from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
 from justenough_jax.network.activations import Activations
 from justenough_jax.network.costs import Cost
 from justenough_jax.network.descent import Data, Recipe, State, steps_per_epoch
-from justenough_jax.network.forward import Inputs, Targets, logits
+from justenough_jax.network.forward import Inputs, Targets, check_labels, logits
 from justenough_jax.network.layers import Layers
 from justenough_jax.network.tuned import one_at_a_time
 
@@ -46,11 +46,22 @@ def start(key: PRNGKeyArray, params: Layers, recipe: Recipe) -> State:
     return State(params, optimiser_state, key)
 
 
+def _check_labels(params: Layers, x: Any, t: Any, recipe: Recipe, rows: Any = None) -> None:
+    """Stored rows that are yet to be prepared, or that are not chosen, may hold anything."""
+    if recipe.prepare is None and rows is None:
+        check_labels(params, x, t, recipe.cost)
+
+
+@checks.before(
+    lambda state, x, t, recipe, rows=None, importance=None: _check_labels(
+        state.params, x, t, recipe, rows
+    )
+)
 @jax.jit
 def epoch(
     state: State,
     x: Real[ArrayLike, "rows ..."],
-    t: Real[ArrayLike, "rows ..."],
+    t: Shaped[ArrayLike, "rows ..."],
     recipe: Recipe,
     rows: Integer[ArrayLike, " chosen"] | None = None,
     importance: Float[ArrayLike, " rows"] | None = None,
@@ -75,6 +86,7 @@ def epoch(
     return recipe.descent(state, data, recipe)
 
 
+@checks.before(lambda key, params, x, t, recipe, epochs: _check_labels(params, x, t, recipe))
 @partial(jax.jit, static_argnames="epochs")
 def train(
     key: PRNGKeyArray, params: Layers, x: Inputs, t: Targets, recipe: Recipe, epochs: int

@@ -15,10 +15,11 @@ import jax
 import numpy as np
 from matplotlib.figure import Figure
 
+from justenough_jax import figures
 from justenough_jax._support.errors import InputError
-from justenough_jax.report import figures, page
+from justenough_jax.figures import Plot
+from justenough_jax.report import page
 from justenough_jax.report.claims import Claim
-from justenough_jax.report.figures import Plot
 from justenough_jax.report.formulas import Formula
 from justenough_jax.report.settings import Settings, as_settings
 from justenough_jax.sweep import Columns, Runs

@@ -11,8 +11,8 @@ import jax
 import numpy as np
 from matplotlib.figure import Figure
 
+from justenough_jax import figures
 from justenough_jax._support import files
-from justenough_jax.report import figures
 from justenough_jax.report.claims import number
 from justenough_jax.sweep import Runs
 from justenough_jax.sweep.columns import short, write_csv

@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from justenough_jax import figures
 from justenough_jax.gradcheck import Report
-from justenough_jax.report import figures
 
 MOST_LEAVES = 12
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import jinja2
 
-from justenough_jax.report import figures, formulas
+from justenough_jax import figures
+from justenough_jax.report import formulas
 from justenough_jax.report.claims import in_words, number
 
 

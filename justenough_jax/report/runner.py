@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import jax
 
 from justenough_jax import devices
-from justenough_jax._support import files, provenance, terminal
+from justenough_jax._support import files, scripts, terminal
 from justenough_jax._support.errors import InputError, described
-from justenough_jax.report import rows, scripts, sections, store
+from justenough_jax.report import rows, sections, store
 from justenough_jax.report.experiment import Experiment, perform
 from justenough_jax.report.settings import Request, configure
 from justenough_jax.report.store import Job, Stored
-from justenough_jax.sweep import journal
+from justenough_jax.sweep import journal, provenance
 from justenough_jax.sweep.columns import short
 
 ALWAYS_SUMMARISED = 100  # runs; after that, the summary is rewritten at every hundredth

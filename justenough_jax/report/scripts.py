@@ -4,14 +4,14 @@ import ast
 import importlib
 import runpy
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 from types import ModuleType
 
 from justenough_jax._support import files
-from justenough_jax._support.errors import InputError, described
+from justenough_jax._support.errors import InputError
+from justenough_jax._support.scripts import loaded
 from justenough_jax.report.experiment import Experiment
 
 OURS = "justenough_jax._experiments"
@@ -55,18 +55,6 @@ def run_as_script() -> None:
     runpy.run_module("justenough_jax", run_name="__main__")
 
 
-@contextmanager
-def beside(file: Path) -> Iterator[None]:
-    """A script can import the modules in its folder, and what it prints does not spoil our JSON."""
-    folders = [] if file in ours().values() else [str(file.parent)]
-    sys.path[:0] = folders
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        sys.path[:] = [each for i, each in enumerate(sys.path) if i or each not in folders]
-
-
 def _paths(given: str) -> list[Path]:
     path, name = Path(given).expanduser(), given.lower().replace("-", "_")
     if name in ours():
@@ -99,20 +87,11 @@ def _is_experiment(file: Path) -> bool:
 
 
 def _loaded(file: Path) -> Experiment:
-    is_ours = file in ours().values()
-    name = f"{OURS}.{file.stem}" if is_ours else f"experiment_{file.stem}"
-    if is_ours:
+    if file in ours().values():
         sys.modules.setdefault(OURS, ModuleType(OURS)).__path__ = [str(file.parent)]
-        return Experiment.from_module(importlib.import_module(name), file, file.stem)
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(file)
-    try:
-        with beside(file):
-            exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
+        module = importlib.import_module(f"{OURS}.{file.stem}")
+        return Experiment.from_module(module, file, file.stem)
+    with loaded(file) as module:
         experiment = Experiment.from_module(module, file, str(file))
         experiment.config.declared()  # which refuses a setting with no default
         return experiment
-    except InputError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise InputError(described(error, file)) from error

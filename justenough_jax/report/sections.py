@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from justenough_jax.figures import Plot
 from justenough_jax.report import exports, page, rows
-from justenough_jax.report.figures import Plot
 from justenough_jax.report.settings import as_typed
 from justenough_jax.report.store import Job, Stored
 

@@ -13,11 +13,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from justenough_jax._support import files, provenance, terminal
+from justenough_jax._support import files, terminal
 from justenough_jax._support.errors import InputError
 from justenough_jax.report import exports
 from justenough_jax.report.experiment import Experiment, Record
 from justenough_jax.report.settings import Settings
+from justenough_jax.sweep import provenance
 
 FORMAT = 2
 OWN = "results.json", "runs.csv", "report.html", "runs", "summaries", "plan.json"

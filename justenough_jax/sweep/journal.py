@@ -19,8 +19,9 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from justenough_jax._support import files, provenance
+from justenough_jax._support import files, jaxprs
 from justenough_jax._support.errors import InputError
+from justenough_jax.sweep import provenance
 from justenough_jax.sweep.columns import short
 from justenough_jax.sweep.workers import Program, Results
 
@@ -93,15 +94,14 @@ def _fingerprint(program: Program) -> str:
     return _digest(_constants(program.jaxpr), text)
 
 
-def _constants(program: Any) -> Iterator[Any]:
+def _constants(program: Any) -> list[Any]:
     """JAX 0.12 passes these to the lowered program, so they are not in its text."""
-    jaxpr = getattr(program, "jaxpr", program)
-    yield from getattr(program, "consts", ())
-    atoms = [*jaxpr.outvars, *(atom for equation in jaxpr.eqns for atom in equation.invars)]
-    yield from (atom.val for atom in atoms if isinstance(atom, core.Literal))
-    for equation in jaxpr.eqns:
-        for inner in core.jaxprs_in_params(equation.params):
-            yield from _constants(inner)
+    equations = [equation for equation, _ in jaxprs.walk(program.jaxpr)]
+    inner = [each for equation in equations for each in core.jaxprs_in_params(equation.params)]
+    atoms = [atom for equation in equations for atom in equation.invars]
+    atoms += [atom for each in (program.jaxpr, *inner) for atom in each.outvars]
+    closed_over = [array for each in (program, *inner) for array in getattr(each, "consts", ())]
+    return closed_over + [atom.val for atom in atoms if isinstance(atom, core.Literal)]
 
 
 def _digest(arrays: Iterable[Any], text: str = "") -> str:

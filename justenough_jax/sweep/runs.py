@@ -13,7 +13,7 @@ from justenough_jax._support.errors import InputError
 from justenough_jax.sweep.columns import Columns, short
 
 if TYPE_CHECKING:
-    from justenough_jax.report.figures import Plot
+    from justenough_jax.figures import Plot
 
 LEVEL = 0.95
 
@@ -87,9 +87,11 @@ class Runs:
 
     def plot(self, result: str, x: str | None = None, axes: Any = None) -> "Plot":
         """The summary against the setting `x`, with error bars; or as curves, for an array."""
-        from justenough_jax.report import sweeps  # here, so that a sweep alone needs no matplotlib
+        from justenough_jax.sweep.plot import plot  # here, so that a sweep needs no matplotlib
 
-        return sweeps.plot(self, result, x, axes)
+        self.groups([x] if x else [])  # which refuses an unknown name
+        varying = [name for name in self.settings if len(self.groups([name])) > 1]
+        return plot(self.summary(result), result, varying, x, axes)
 
     def groups(self, names: Sequence[str] | None = None) -> dict[tuple, list[int]]:
         """The rows for each combination of these settings' values, or of all of them."""

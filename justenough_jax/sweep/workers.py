@@ -5,23 +5,21 @@ trial alone, so a run is the same arithmetic in any grid, on any number of worke
 """
 
 import math
-import os
 import re
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import jaxprs_in_params
 from jaxtyping import Array, PRNGKeyArray
 
 from justenough_jax import devices
-from justenough_jax._support import checks
+from justenough_jax._support import checks, jaxprs
 from justenough_jax._support.errors import InputError
 
 MOST_STEPS = 1024  # of one call's loop
@@ -93,24 +91,20 @@ def finished(
     programs: Sequence[Program], missing: Sequence[list[int]], inputs: Inputs
 ) -> Iterator[tuple[int, list[int], Results]]:
     """Yields a program's number, some of its missing rows, and their results, until the end."""
-    everyone = list(programs[0].lowered)
-    is_lone_cpu = len(everyone) == 1 and devices.platform() == "cpu"
-    idle = everyone * (min(os.cpu_count() or 1, devices.MOST_THREADS) if is_lone_cpu else 1)
-    workers, lengths = len(idle), [1] * len(programs)
+    everyone, pool, workers = list(programs[0].lowered), devices.thread_pool(), devices.workers()
+    idle, lengths = everyone * (workers // len(everyone)), [1] * len(programs)
     waiting = {i: list(rows) for i, rows in enumerate(missing) if rows}
     running: dict[Future, tuple[int, list[int], jax.Device]] = {}
-    pool = ThreadPoolExecutor(workers)
+    compiled = {
+        (i, x): pool.submit(programs[i].lowered[x].compile) for i in waiting for x in everyone
+    }
     try:
-        compiled = {
-            (i, x): pool.submit(programs[i].lowered[x].compile) for i in waiting for x in everyone
-        }
         while waiting or running:
             while waiting and idle:
                 i, device = min(waiting), idle.pop()
-                program, share = programs[i], math.ceil(len(waiting[i]) / workers)
-                count = program.at_once * min(
-                    lengths[i], program.steps, math.ceil(share / program.at_once)
-                )
+                program = programs[i]
+                share = math.ceil(len(waiting[i]) / (workers * program.at_once))
+                count = program.at_once * min(lengths[i], program.steps, share)
                 rows, waiting[i] = waiting[i][:count], waiting[i][count:]
                 waiting = {j: rest for j, rest in waiting.items() if rest}
                 with devices.apart():
@@ -121,16 +115,11 @@ def finished(
                 (i, rows, device), (results, seconds) = running.pop(task), task.result()
                 lengths[i] = math.ceil(len(rows) / programs[i].at_once * PATIENCE / seconds)
                 idle.append(device)
-                yield (
-                    i,
-                    rows,
-                    {
-                        x: y.reshape(-1, *y.shape[2:])[: len(rows)].copy()
-                        for x, y in results.items()
-                    },
-                )
+                by_run = {x: y.reshape(-1, *y.shape[2:]) for x, y in results.items()}
+                yield i, rows, {x: y[: len(rows)].copy() for x, y in by_run.items()}
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        for task in (*compiled.values(), *running):
+            task.cancel()
 
 
 def _local(leaf: Any) -> Any:
@@ -153,15 +142,10 @@ def _call(inputs: Inputs, rows: list[int], steps: int, at_once: int, device: jax
 
 def _width(program: Any) -> int:
     """On a CPU, runs are quickest one to a core. An accelerator takes as many as surely fit."""
-
-    def size(jaxpr: Any) -> int:
-        own = (getattr(x.aval, "size", 0) for step in jaxpr.eqns for x in step.outvars)
-        inner = (size(each) for step in jaxpr.eqns for each in jaxprs_in_params(step.params))
-        return sum(own) + sum(inner)
-
     if devices.platform() == "cpu":
         return 1
-    return int(max(1, min(MOST_AT_ONCE, devices.memory_budget() / max(1, 4 * size(program.jaxpr)))))
+    bytes_for_a_run = 4 * sum(jaxprs.array_sizes(program.jaxpr))
+    return int(max(1, min(MOST_AT_ONCE, devices.memory_budget() / max(1, bytes_for_a_run))))
 
 
 @partial(jax.jit, static_argnums=0)

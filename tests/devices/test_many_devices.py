@@ -19,14 +19,13 @@ import pytest
 import justenough_jax
 from justenough_jax import anonymity, estimators, information, montecarlo, network
 from justenough_jax.anonymity import crowds
+from justenough_jax.apps.homework import answers
+from justenough_jax.apps.playground import choices, points, session
+from justenough_jax.estimators.kernels import chunks, nearest, screening
 from justenough_jax.geometry import neighbours
-from justenough_jax.homework import answers
-from justenough_jax.kernels import chunks, nearest, screening
-from justenough_jax.naive_bayes import bernoulli
 from justenough_jax.network import attribution, training
-from justenough_jax.playground import choices, points, session
 
-EPOCH = training.epoch
+EPOCH = training.epoch.__wrapped__
 WORKLOAD = Path(__file__).with_name("workload.py")
 
 
@@ -49,8 +48,9 @@ def compiled_functions():
     for info in pkgutil.walk_packages(justenough_jax.__path__, "justenough_jax."):
         module = importlib.import_module(info.name)
         for name, value in vars(module).items():
-            if isinstance(value, jax.stages.Wrapped):
-                found.setdefault(value, []).append((module, name))
+            for holder in (module, name), (value, "__wrapped__"):  # as in `checks.before`
+                if isinstance(function := getattr(*holder, None), jax.stages.Wrapped):
+                    found.setdefault(function, {})[holder] = None
     return found
 
 
@@ -87,7 +87,7 @@ def the_rest():
         )
         anonymity.simulate_loners(key, 9, 2**40, 9), information.log_softmax(x)
         neighbours.search(x, x, 1)
-        bernoulli.statistics(x, np.arange(4), 4)
+        information.label_cross_entropy(x, np.arange(4) % 3), information.entropy(x)
 
     jax.eval_shape(traced_only)
     answers.problem(np.random.default_rng(0), (2, 2))
@@ -101,6 +101,7 @@ def the_rest():
     for model in (
         estimators.GaussianNB(var_smoothing=0, widen_constants=False),
         estimators.BernoulliNB(),
+        estimators.MultinomialNB(),
         estimators.CategoricalNB(),
         estimators.KNeighborsClassifier(1, metric="cosine"),
         estimators.KNeighborsClassifier(1, p=1),

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn import clone
 
 from justenough_jax import devices, estimators, gradcheck
-from justenough_jax.kernels import products, shortlist
+from justenough_jax.naive_bayes import counting, multinomial
 
 RNG = np.random.default_rng(0)
 Y = np.arange(300) % 3
@@ -56,6 +56,35 @@ def test_the_rows_stay_on_their_device_and_the_fitted_state_is_sent_once(model, 
     assert_allclose(pickle.loads(pickle.dumps(fitted)).predict_proba(X), wanted, atol=1e-4)
 
 
+def test_on_a_device_an_estimator_calls_the_pure_functions():
+    x = jax.device_put(X[:77])
+    jax.clear_caches()
+    with (
+        patch.object(multinomial, "statistics", wraps=multinomial.statistics) as statistics,
+        patch.object(multinomial, "log_posterior", wraps=multinomial.log_posterior) as posterior,
+    ):
+        estimators.MultinomialNB().fit(x, Y[:77]).predict(x)
+    assert statistics.called
+    assert posterior.called
+
+
+@pytest.mark.parametrize(
+    ("model", "bad", "message"),
+    [
+        (estimators.MultinomialNB(), -1, "Negative"),
+        (estimators.MultinomialNB(), np.inf, "infinity"),
+        (estimators.BernoulliNB(), np.inf, "infinity"),
+        (estimators.GaussianNB(), np.inf, "infinity"),
+    ],
+)
+def test_a_bad_value_on_a_device_is_refused(model, bad, message):
+    x = jnp.asarray(X).at[7, 1].set(bad)
+    with pytest.raises(ValueError, match=message):
+        model.fit(x, Y)
+    with pytest.raises(ValueError, match=message):
+        model.fit(X, Y).predict(x)
+
+
 @pytest.mark.parametrize("x", [jnp.asarray(X, jnp.float16), X.astype(jnp.bfloat16)])
 def test_half_precision_on_a_device_and_on_the_host(x):
     for model in estimators.CategoricalNB(), estimators.GaussianNB():
@@ -76,8 +105,7 @@ def in_44_bits(x):
 
 def test_with_a_tpus_shorter_float64(tpu, monkeypatch):
     exact = devices.matmul
-    for module in (products, shortlist):
-        monkeypatch.setattr(module, "matmul", lambda a, b: in_44_bits(exact(a, b)))
+    monkeypatch.setattr(counting, "matmul", lambda a, b: in_44_bits(exact(a, b)))
     counts = estimators.MultinomialNB().fit(np.array([[2.0**50], [1]]), [0, 0]).feature_count_
     assert counts.item() == 2**50 + 1
 

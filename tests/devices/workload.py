@@ -13,7 +13,7 @@ from scipy import sparse
 
 from justenough_jax import anonymity, devices, estimators, geometry, sweep
 from justenough_jax.anonymity import crowds
-from justenough_jax.cli.runtime import computing_on
+from justenough_jax.apps.cli.runtime import computing_on
 
 
 def work():

@@ -5,7 +5,7 @@ from sklearn import neighbors
 
 from justenough_jax import InputError, devices
 from justenough_jax.estimators import KNeighborsClassifier
-from justenough_jax.kernels import nearest, screening
+from justenough_jax.estimators.kernels import nearest, screening
 
 RNG = np.random.default_rng(0)
 X, QUERIES, Y = RNG.normal(size=(200, 5)), RNG.normal(size=(30, 5)), RNG.integers(0, 3, 200)

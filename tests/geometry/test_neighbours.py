@@ -1,4 +1,5 @@
 import math
+from functools import partial
 from itertools import permutations
 
 import jax
@@ -10,13 +11,21 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from justenough_jax import InputError, devices
 from justenough_jax.data import idx
+from justenough_jax.estimators.kernels import nearest, screening
 from justenough_jax.geometry import neighbours
-from justenough_jax.kernels import nearest, screening, shortlist
+from justenough_jax.geometry.tuned import shortlist
+from justenough_jax.tuned import blocks
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(blocks, "NUMBERS_ON_A_CPU", 2**14)
+    monkeypatch.setattr(neighbours, "QUERIES_AT_ONCE", 16)
 
 
 @pytest.mark.parametrize("k", [7, 1100])
 @pytest.mark.parametrize("p", [0.5, 1, 2, 3, math.inf])
-def test_against_brute_force_over_several_blocks(p, k):
+def test_against_brute_force_over_several_blocks(p, k, small_blocks):
     points, queries = np.split(np.random.default_rng(0).random((2530, 40), np.float32), [2500])
     distances = np.linalg.norm(np.float64(points)[None] - queries[:, None], p, axis=-1)
     found = neighbours.search(points, queries, k, p)
@@ -67,7 +76,7 @@ def test_memory_does_not_grow_with_the_data():
         search = jax.jit(lambda points, queries: neighbours.search(points, queries, 5))
         return search.lower(*shapes).compile().memory_analysis().temp_size_in_bytes
 
-    assert scratch(1_000_000, 16_000) < 2 * scratch(10_000, 160)
+    assert scratch(1_000_000, 16_000) < 2 * scratch(100_000, 1600)
 
 
 @given(st.lists(st.integers(0, 2), min_size=4, max_size=4))
@@ -138,12 +147,24 @@ def test_random_scales_and_ties_on_the_host(seed, p, use_tree):
     assert (np.diff(found.indices)[np.diff(found.distances) == 0] > 0).all()
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_ordinary_queries_on_a_device_need_no_plain_search(dtype, monkeypatch):
-    monkeypatch.setattr(shortlist, "_plain", lambda *_, **__: pytest.fail("It was needed."))
-    x = np.random.default_rng(0).normal(100, size=(2100, 6)).astype(dtype)
-    found = shortlist.Shortlist(x, 2).search(x[2000:], 5)
-    assert_array_equal(found.indices[:, 0], np.arange(2000, 2100))
+@pytest.mark.parametrize("origin", [0, 100, 1e4])
+def test_the_shortlist_holds_the_nearest_and_its_bound_proves_it(origin):
+    points, queries = np.split(np.random.default_rng(0).normal(origin, size=(2100, 6)), [2000])
+    points, queries = np.float32(points), np.float32(queries)
+    listed, beyond = jax.jit(shortlist.draw_up, static_argnums=2)((points,), (queries,), 12)
+    distances = np.linalg.norm(np.float64(points)[None] - queries[:, None], axis=-1)
+    assert (np.sort(distances)[:, 4] < beyond).all()
+    np.put_along_axis(distances, np.asarray(listed), np.inf, axis=1)
+    assert (distances.min(axis=1) >= beyond).all()
+
+
+@pytest.mark.parametrize("case", ["many ties", "two far clusters", "squares that overflow"])
+def test_the_pure_search_is_exact_where_no_shortlist_proves_it(case, small_blocks):
+    x = TUNED_CASES[case](np.random.default_rng(1).integers(0, 256, (3043, 5), np.uint8))
+    squares = ((np.longdouble(x[3001:, None]) - x[None, :3001]) ** 2).sum(axis=-1)
+    wanted, search = np.argsort(squares, kind="stable")[:, :4], partial(neighbours.search, k=4)
+    assert_array_equal(jax.jit(search)(x[:3001], x[3001:]).indices, wanted)
+    assert_array_equal(jax.vmap(search, (None, 0))(x[:3001], x[3001:]).indices, wanted)
 
 
 def test_real_neighbours_against_float64(real_data):

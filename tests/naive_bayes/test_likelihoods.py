@@ -7,12 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 from sklearn import mixture
 from sklearn import naive_bayes as peer
 
 from justenough_jax import InputError
+from justenough_jax._support import jaxprs
 from justenough_jax.naive_bayes import bernoulli, categorical, gaussian, multinomial
+from justenough_jax.naive_bayes import posterior as rule
+from justenough_jax.tuned import blocks
 
 NAN = np.nan
 RNG = np.random.default_rng(0)
@@ -209,3 +212,89 @@ def test_the_complement_form_agrees_with_scikit_learn():
     assert_allclose(
         model.log_word, peer.ComplementNB(alpha=0.5).fit(X, Y).feature_log_prob_, rtol=1e-5
     )
+
+
+def test_large_counts_are_exact_over_many_rows_and_under_vmap():
+    x = RNG.integers(0, [2**31, 2**20, 3], (2, 9001, 3), dtype=np.int32) >> np.int32(
+        [[[0]], [[25]]]
+    )
+    labels = np.arange(9001) % 2
+    value, remainder = jax.vmap(lambda x: multinomial.statistics(x, labels, 2).counts)(x)
+    wanted = np.eye(2, dtype=np.int64)[labels].T @ x
+    assert (np.float64(value) + np.float64(remainder) == wanted).all()
+
+
+@pytest.mark.parametrize("classes", [3, 20])
+@pytest.mark.parametrize("kind", LIKELIHOODS)
+def test_products_in_blocks_equal_the_sums_of_the_terms(float64, monkeypatch, kind, classes):
+    monkeypatch.setattr(blocks, "NUMBERS_ON_A_CPU", 256)
+    labels, weights = RNG.integers(classes - 1, size=333), RNG.random(333)
+    x = np.where(RNG.random((333, 6)) < 0.1, NAN, RNG.integers(0, 4, (333, 6)))
+    x[labels == 0, 0] = 0  # with no smoothing, this rules the class out for most rows
+    seen = statistics(kind, x, labels, classes, weights=weights)
+    by_class = [statistics(kind, x, 0 * labels, 1, weights=weights * (labels == c)) for c in (0, 1)]
+    wanted = jax.tree.map(lambda *each: np.concatenate(each), *by_class)
+    chex.assert_trees_all_close(jax.tree.map(lambda x: x[:2], seen), wanted, atol=1e-10)
+
+    @jax.jit
+    @partial(jax.vmap, in_axes=(None, 0))
+    def both_ways(model, row):
+        terms = model.log_prior, kind.log_likelihoods(model, row)
+        ours = jnp.exp(kind.log_posterior(model, row)), kind.log_evidence(model, row)
+        return ours, (jnp.exp(rule.log_posterior(*terms)), rule.log_evidence(*terms))
+
+    ours, plain = both_ways(kind.fit(seen, 0), x)
+    assert_allclose(ours[0], plain[0], atol=1e-12, equal_nan=False)
+    if kind is not multinomial:  # which also counts the orders of the words
+        assert_allclose(ours[1], plain[1], rtol=1e-9, equal_nan=False)
+
+
+@pytest.mark.parametrize("kind", LIKELIHOODS)
+def test_no_array_has_rows_by_classes_by_features(kind):
+    rows, classes, features = 400, 50, 60
+
+    def predict(x, labels):
+        model = kind.fit(statistics(kind, x, labels, classes))
+        return [jax.vmap(partial(f, model))(x) for f in (kind.log_posterior, kind.log_evidence)]
+
+    program = jax.make_jaxpr(predict)(jnp.ones((rows, features)), jnp.ones(rows, int))
+    assert max(jaxprs.array_sizes(program.jaxpr)) <= 3 * rows * features  # a scatter's 3 indices
+
+
+@pytest.mark.parametrize("far", [0, 10, 1e2, 1e4])
+def test_two_close_classes_far_from_a_third_keep_their_odds_in_float32(far):
+    labels = np.repeat([0, 1, 2], 50)
+    x = np.float32(RNG.normal(np.array([0, far, far + 1])[labels, None], size=(150, 3)))
+    model = gaussian.fit(gaussian.statistics(x, labels, 3))
+    mean, sd = np.float64(model.mean), np.sqrt(np.float64(model.variance))
+    wanted = special.softmax(stats.norm.logpdf(x[:, None], mean, sd).sum(axis=2), axis=1)
+    assert_allclose(np.exp(jax.vmap(partial(gaussian.log_posterior, model))(x)), wanted, atol=2e-5)
+
+
+@pytest.mark.parametrize("soft", [False, True])
+def test_moments_in_float32_when_the_sample_misses_a_class(soft):
+    labels = np.r_[0, 1, 1, 1, np.zeros(9996, int)]
+    x = np.float32(RNG.normal([1e5, -3, 0.1], [1, 1e-3, 0], (10_000, 3)))
+    seen = gaussian.statistics(x, np.eye(2)[labels] if soft else labels, 2)
+    groups = [np.float64(x[labels == c]) for c in (0, 1)]
+    assert_allclose(seen.mean, [rows.mean(axis=0) for rows in groups], rtol=1e-7)
+    assert_allclose(seen.m2, [len(rows) * rows.var(axis=0) for rows in groups], rtol=1e-5)
+
+
+def test_the_gradient_through_many_rows_is_that_of_the_terms(float64):
+    model = gaussian.fit(statistics(gaussian, X, Y))
+
+    def score(mean, plainly):
+        own = model._replace(mean=mean)
+
+        def one(row):
+            terms = gaussian.log_likelihoods(own, row)
+            return (
+                rule.log_posterior(own.log_prior, terms)
+                if plainly
+                else gaussian.log_posterior(own, row)
+            )
+
+        return jax.vmap(one)(jnp.where(X == 0, NAN, X))[:, 0].sum()
+
+    assert_allclose(*(jax.grad(score)(model.mean, plainly) for plainly in (False, True)))

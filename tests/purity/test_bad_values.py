@@ -30,6 +30,13 @@ CASES = {  # a function of one array, a good value, and some bad ones
         Y,
         *BAD_LABELS,
     ),
+    "a class number": (
+        lambda y: information.label_cross_entropy(np.eye(3), y).sum(),
+        Y,
+        *BAD_LABELS,
+    ),
+    "a class number's loss": (lambda y: network.loss(PARAMS, X, y), Y, *BAD_LABELS),
+    "a class number's gradient": (lambda y: network.backprop(PARAMS, X, y)[0].bias, Y, *BAD_LABELS),
     "accuracy": (lambda y: training.accuracy(PARAMS, X, y, "relu"), Y, *BAD_LABELS),
     "a vote": (lambda y: neighbours.vote(y, 3), Y, *BAD_LABELS),
     "label smoothing": (lambda share: network.one_hot(Y, 3, share), 0.1, 1.5),

@@ -23,21 +23,26 @@ from justenough_jax import (
     anonymity,
     geometry,
     information,
+    moments,
     montecarlo,
     network,
     probability,
     sampling,
+    summation,
 )
 from justenough_jax.anonymity import simulation
 from justenough_jax.anonymity.tuned import chain, strata
 from justenough_jax.geometry import distance, neighbours
+from justenough_jax.geometry.tuned import shortlist
 from justenough_jax.naive_bayes import (
     bernoulli,
     categorical,
+    class_moments,
     counting,
     gaussian,
     multinomial,
     posterior,
+    quadratic,
 )
 from justenough_jax.network import (
     activations,
@@ -51,9 +56,10 @@ from justenough_jax.network import (
     training,
 )
 from justenough_jax.network.backprop import both_passes, pull_back, saws
-from justenough_jax.network.forward import as_batch, as_given, assemble, propagate
+from justenough_jax.network.forward import as_batch, assemble, check_labels, propagate, unbatched
 from justenough_jax.network.layers import convolution, windows
 from justenough_jax.network.tuned import one_at_a_time, strips
+from justenough_jax.tuned import blocks, softmax
 
 ON_THE_HOST = {"crowds", "partition", "pitman_yor", "population"}
 RNG, STEP = np.random.default_rng(0), 1e-6
@@ -70,9 +76,8 @@ def mathematics():
     )
     for found in pkgutil.walk_packages(justenough_jax.__path__, "justenough_jax."):
         parts = found.name.split(".")
-        if ".".join(parts[:2]) in roots and not (
-            parts[1] == "anonymity" and parts[-1] in ON_THE_HOST
-        ):
+        is_on_the_host = parts[1] == "anonymity" and parts[-1] in ON_THE_HOST
+        if ".".join(parts[:2]) in roots and not is_on_the_host and parts[-1][0] != "_":
             yield importlib.import_module(found.name)
 
 
@@ -136,9 +141,26 @@ for each in (information.total_squared_error, information.paired):
     case(each, T[0], Y)
 for each in (information.softmax, information.log_softmax, information.softmax_jacobian):
     case(each, N)
-case(information.is_dominant, T)
-case(information.log_normalised, N)
-case(information.softmax_cross_entropy, N, T)
+for each in (information.softmax_cross_entropy, information.plain_softmax_cross_entropy):
+    case(each, N, T)
+case(information.label_cross_entropy, N, LABELS)
+case(softmax.is_dominant, T)
+for each in (softmax.log_normalised, softmax.log_softmax):
+    case(each, N)
+case(softmax.with_softmax_rule, N, via=lambda f, n: f(lambda n: jax.nn.softmax(n))(n))
+case(softmax.cross_entropy, N, T, via=lambda f, *a: f(information.plain_softmax_cross_entropy, *a))
+
+case(summation.of, N)
+case(summation.add, summation.of(N), summation.of(T))
+GROUPS = moments.Moments(positive(4, 3), N, T)
+case(moments.from_sums, N, 1 + T, T, 2 + Y)
+case(moments.pooled, GROUPS)
+case(moments.merge, GROUPS, jax.tree.map(np.square, GROUPS))
+case(blocks.size_for, N, via=lambda f, n: n * f(3))
+case(blocks.fold, N, via=lambda f, n: f(lambda s, x, _, is_new: s + is_new @ x, N[0], n, 3))
+case(blocks.mapped, N, via=lambda f, n: f(jnp.sin, n, 3))
+case(blocks.apply, N, T[0], via=lambda f, n, t: f(jnp.dot, n, t, 3))
+case(blocks.anywhere, N, via=lambda f, n: n * f(n.sum() < 99))
 
 SPACE, A, B = probability.Space(np.arange(4), WEIGHTS), LABELS > 0, LABELS < 2
 case(probability.equally_likely, LABELS)
@@ -182,6 +204,7 @@ RECIPE = training.Recipe(optax.sgd(0.1, momentum=0.5), batch_size=3, activation=
 for each in (each for pair in activations.ACTIVATIONS.values() for each in pair):
     case(each, N)
 for each in (
+    costs.xe,
     costs.xe_sensitivity,
     costs.tse,
     costs.tse_sensitivity,
@@ -217,9 +240,12 @@ case(per_example.each_gradient, PARAMS[1], normal(4, 5), N, via=lambda f, *a: f(
 case(both_passes, PARAMS, X, T, activation="tanh", cost="xe")
 case(pull_back, PARAMS, X, N, activation="tanh")
 case(as_batch, X[0], T[0])
-case(as_given, X[0], T[:1])
+case(unbatched, X[0], T[:1])
 case(costs.by_row, WEIGHTS, ndim=3)
-case(costs.suited, N, T, via=lambda f, n, t: f("xe", n, t).value(n, t))
+case(costs.checked, N, T, via=lambda f, n, t: f("xe", n, t).value(n, t))
+case(costs.tuned, N, T, via=lambda f, n, t: f(costs.COSTS["xe"], n, t).value(n, t))
+case(check_labels, PARAMS, X, LABELS, via=lambda f, *a: (f(*a), a[1]))
+case(network.backprop, PARAMS, X, LABELS)
 case(costs.averaged, WEIGHTS, via=lambda f, w: f(costs.COSTS["xe"], w).sensitivity(N, T))
 case(activations.between, N, via=lambda f, n: f(2, "tanh")[0].function(n))
 case(layers.in_tree_of, PARAMS, list(PARAMS))
@@ -348,10 +374,25 @@ for kind, (x, seen, model, more) in LIKELIHOODS.items():
     case(kind.fit, seen, 0.5)
     for each in (kind.log_likelihoods, kind.log_posterior, kind.log_evidence):
         case(each, model, x[0])
-case(gaussian.log_densities, model, X)
+case(gaussian.log_density, N, T, Y)
+case(quadratic.expanded, *model[1:])
+case(quadratic.log_likelihood, quadratic.expanded(*model[1:])[0], X[0])
+ROWS = counting.Rows(X, LABELS, WEIGHTS)
+case(counting.checked, X, LABELS, WEIGHTS, via=lambda f, x, labels, w: f(x, labels, 3, w))
+for each in (counting.memberships, counting.sizes, class_moments.of):
+    case(each, ROWS, classes=3)
+case(class_moments.is_rounding, T, Y)
+case(counting.by_class, X, ROWS, classes=20)
+case(counting.totals, ROWS, via=lambda f, rows: f(lambda x: x.weights @ x.x, rows, 3, most=3))
+case(counting.smoothed, T, 3.0, 0.5, 3.0)
+case(counting.or_zero, X)
+case(posterior.example, X[0], normal(3, 2))
+case(posterior.relative, N[0], normal(3, 2), via=lambda f, *a: jnp.diff(f(*a), axis=0))
+case(posterior.log_product, X[0], normal(3, 2))
+case(posterior.sum_over_features, N, via=lambda f, n: f(jnp.sin, n))
+case(posterior.bayes, N[0], normal(3, 2), X[0], via=lambda f, prior, *a: f(prior, jnp.dot, *a))
 case(multinomial.fit_complement, multinomial.Statistics(counted(3), counted(3, 2)), 0.5)
 case(counting.log_frequencies, T, 0.5, 7.0)
-case(counting.per_class, X, T, via=lambda f, x, labels: f(lambda x, w: w @ x, x, labels, 3))
 case(posterior.log_joint, N[0], N[1])
 for each in (posterior.log_posterior, posterior.log_evidence):
     case(each, N[0], normal(3, 2))
@@ -372,6 +413,9 @@ case(geometry.simulate_shell_share, KEY, 0.2, via=keyed, d=3, trials=20)
 case(geometry.simulate_distance, KEY, via=keyed, d=3, trials=20)
 case(geometry.simulate_contrast, KEY, via=keyed, d=3, points=4, trials=20)
 case(neighbours.search, normal(9, 2), X, k=3)
+case(neighbours.search, normal(30, 2), X, k=3)
+case(shortlist.length, N, via=lambda f, n: n * f(3))
+case(shortlist.draw_up, normal(30, 2), X, via=lambda f, y, x: f((jnp.array(y),), (x,), 9)[0])
 case(distance.norm_of_sizes, positive(4, 3), p=2)
 case(neighbours.tally, CODES, positive(4, 2), classes=3)
 case(neighbours.vote, LABELS, classes=3)

@@ -32,4 +32,4 @@ class Residual:
 
     def backward(self, a: Batch, s: Batch) -> tuple["Residual", Batch]:
         inner = pull_back(self.layers, a, s, self.activation)
-        return replace(self, layers=inner.gradients), s + inner.input_slope
+        return replace(self, layers=inner.gradients), s + inner.input_gradient

@@ -87,7 +87,8 @@ def descend(
     """The parameters after one step on each example in turn, and the cost that each step met."""
     first, span = params[0], len(x)
     sigmas = activations.between(len(params), activation)
-    cost = costs.suited(cost, jnp.zeros((span, len(params[-1].bias)), first.bias.dtype), t)
+    outputs = jnp.zeros((span, len(params[-1].bias)), first.bias.dtype)
+    cost = costs.tuned(costs.checked(cost, outputs, t), outputs, t)
     x, rates = (_whole_blocks(each.astype(first.bias.dtype)) for each in (x, rates))
     t = jnp.resize(t, (len(x), *t.shape[1:]))
     first_n, overlaps = first.forward(x), matmul(x, x.T) + 1

@@ -1,0 +1,1 @@
+"""The applications that people run: the command, its models, the playground and the homework."""

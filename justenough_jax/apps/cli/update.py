@@ -1,0 +1,40 @@
+"""`justenough update`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from justenough_jax._support import files, terminal
+from justenough_jax.apps.cli import common, reading
+from justenough_jax.apps.cli.runtime import computing_on
+
+
+@reading.with_options(*reading.TO_APPLY)
+def update(
+    file: common.ModelFile,
+    data: common.OptionalData = None,
+    text: common.Text = None,
+    label: Annotated[
+        str | None, typer.Option(help="The class of every row, if the data has no labels.")
+    ] = None,
+    seed: common.Seed = 0,
+    device: common.Device = None,
+    as_json: common.Json = False,
+    *,
+    hints: Any,
+) -> None:
+    """Teach a naive Bayes model more rows or messages, keeping its settings."""
+    from justenough_jax.apps.model import bayes_training, storage
+
+    files.check_outputs([file], [data])
+    with computing_on(device, shared=False):
+        table = reading.rows_given(storage.load(file), data, text, hints, to_learn=True)
+        found = bayes_training.update_file(file, table, label)
+    common.tell(found["notes"])
+    if as_json:
+        print(terminal.to_json(found))
+        return
+    learned = f"Learned {found['learned_rows']:,} of {found['rows']:,} rows."
+    terminal.say(f"{learned} {file} now knows {found['total_rows']:,}.")
+    if found["new_labels"]:
+        terminal.say(f"New classes: {', '.join(found['new_labels'])}.")

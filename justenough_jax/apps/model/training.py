@@ -1,0 +1,170 @@
+"""From a table to a model: split the rows, fit the encoder on the training ones, and train."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from justenough_jax._support import checks
+from justenough_jax._support.errors import InputError
+from justenough_jax.apps.model import checkpoint, evaluation, leaks, reading, schema, usage
+from justenough_jax.apps.model.encoder import Encoder
+from justenough_jax.apps.model.kinds import Model, Neighbourhood, Networks
+from justenough_jax.apps.model.reading import Features
+from justenough_jax.apps.model.schema import Schema
+from justenough_jax.data.sources import Source
+from justenough_jax.data.table import DataTable
+from justenough_jax.estimators import MLPClassifier, voting
+from justenough_jax.estimators.fitting import OPTIMISERS
+from justenough_jax.estimators.kernels import nearest
+from justenough_jax.estimators.mlp import Progress
+from justenough_jax.estimators.planning import KEEP_BEST
+
+FOR_ALL = {"schedule": "one-cycle", "early_stopping": KEEP_BEST, "alpha": 0}
+FOR_TABLES = {"hidden_layer_sizes": (128, 64), "dropout": 0.2}
+FOR_IMAGES = {"hidden_layer_sizes": (500, 200), "label_smoothing": 0.1}
+ADAMW_FOR_IMAGES = {"learning_rate_init": 0.002, "weight_decay": 0.1}
+ADAMW_FOR_DISTORTED = {"learning_rate_init": 0.002}
+CHOICES_OF_K = (1, 3, 5, 9, 15, 25)
+PSEUDOCOUNTS = np.logspace(-3, 0.5, 15)
+ROWS_TO_CHOOSE_K = 4096
+
+
+class Task(NamedTuple):
+    """What to learn from and what to test on.
+
+    `origins` are the training rows' places in the data, and `reading` is a `usage.report` of it.
+    """
+
+    schema: Schema
+    labels: tuple[str, ...]
+    features: Features
+    y: np.ndarray
+    origins: np.ndarray
+    test: DataTable | None
+    reading: dict[str, Any]
+    held_out_of: int | None
+
+    def model(self, kind: str, learned: Any, settings: dict[str, Any]) -> Model:
+        settings = {**settings, "held_out_of": self.held_out_of}
+        return Model(kind, self.schema, self.labels, learned, len(self.y), settings)
+
+
+def prepare(
+    source: Source,
+    test: DataTable | Callable[[Schema], DataTable] | None,
+    target: str | None,
+    asked: Mapping[str, str],
+    reads_text: bool,
+    seed: int,
+) -> Task:
+    """Everything that can go wrong with the data goes wrong here, before any training.
+
+    `test` may be a function that reads the test table, once it is known what that should hold.
+    """
+    table, found = source.table, schema.infer(source.table, target, asked, reads_text)
+    labels, y, notes = schema.learn_labels(table, table.column(found.target))
+    found, rows = found._replace(labels=labels), np.flatnonzero(y >= 0)
+    features = reading.features(found, table)
+    read = usage.report(table, features)
+    notes = read["notes"] = read["notes"] + notes
+    if len(rows) < len(y):
+        first = table.where(int(np.argmax(y < 0)))
+        notes.append(
+            f"Left out {len(y) - len(rows):,} rows with no label; the first is at {first}."
+        )
+    test = source.test if test is None else test(found) if callable(test) else test
+    held_out_of = len(table) if test is None else None
+    if test is not None:
+        seen = {
+            x.name: features.texts[x.name].distinct[0]
+            for x in found.features
+            if x.kind in ("category", "flag")
+        }
+        usage.require_some(found, test, reading.features(found, test, seen))
+        evaluation.true_labels(found, test)
+    else:
+        held = evaluation.held_out(source, found.target, y, found.texts(features.texts), seed)
+        rows, test = (
+            np.setdiff1d(rows, held),
+            replace(table.take(held), notes=()) if len(held) else None,
+        )
+        too_few = "There are too few rows to hold any out for a test."
+        notes.append(f"Held out {len(held):,} rows to test on." if len(held) else too_few)
+    if len(np.unique(y[rows])) < len(labels):
+        raise InputError(f"{table.source}: a class has no rows to train on, other than repeats.")
+    features = features.take(rows) if len(rows) < len(y) else features
+    read["possible_leaks"] = leaks.suspects(found, features, y[rows])
+    notes += [
+        f"{name!r} alone predicts the label almost perfectly. If it would not be known in time to "
+        "predict, it is a leak: --ignore it."
+        for name in read["possible_leaks"]
+    ]
+    return Task(found, labels, features, y[rows], table.origins[rows], test, read, held_out_of)
+
+
+def train_networks(
+    task: Task,
+    options: dict[str, Any],
+    seed: int,
+    saved: Path | None = None,
+    resume: bool = False,
+    on_epoch: Callable[[Progress, int], None] | None = None,
+) -> tuple[Model, MLPClassifier]:
+    """`options` are the estimator's. Progress is written to `saved` as it is made."""
+    encoder = Encoder.fit(task.schema, task.features)
+    x, shape = encoder.matrix(task.features), task.schema.image_shape
+    settings: dict[str, Any] = {**(FOR_IMAGES if shape else FOR_TABLES), "random_state": seed}
+    if options.get("augment"):
+        if not shape:
+            raise InputError(
+                "--augment distorts images, and these columns are not an image's pixels."
+            )
+        options = {**options, "augment": shape}
+    if shape:
+        if options.get("solver", "adamw") == "adamw":
+            settings |= ADAMW_FOR_DISTORTED if options.get("augment") else ADAMW_FOR_IMAGES
+        settings["input_scale"] = 1 / (max(float(x.max()), -float(x.min())) or 1)
+    solver = options.get("solver", "adamw")
+    checks.choice("optimiser", solver, OPTIMISERS)
+    settings |= {**FOR_ALL, "momentum": 0 if solver == "sgd" else 0.9, **options}
+    estimator, run = MLPClassifier(**settings), checkpoint.fingerprint(settings, x, task.y)
+    restore = (lambda start: checkpoint.load(saved, start, run)) if saved and resume else None
+    epochs = estimator.epochs(x, task.y, restore)
+    for progress in checkpoint.saving(epochs, saved, run) if saved else epochs:
+        if on_epoch:
+            on_epoch(progress, estimator.plan_.epochs)
+
+    baseline = np.zeros(x.shape[1]) if shape else x.mean(axis=0, dtype=np.float64)
+    learned = Networks(encoder, estimator.ensemble_, baseline.astype(np.float32))
+    design, pace, passes, *_ = estimator.plan_
+    record = {name: value for name, value in design._asdict().items() if name != "decay"}
+    record |= {"rate": pace.rate, "weight_decay": pace.weight_decay, "epochs": passes}
+    record |= {"best_epoch": estimator.best_epoch_, "seed": seed}
+    return task.model("mlp", learned, record), estimator
+
+
+def train_neighbours(task: Task, k: int | None, p: float, seed: int) -> Model:
+    """k and the pseudocount are chosen by leaving one training row out at a time."""
+    encoder = Encoder.fit(task.schema, task.features)
+    x, classes = encoder.matrix(task.features), len(task.labels)
+    if k is not None and not 1 <= k <= len(x):
+        raise InputError(f"With {len(x):,} training rows, k must be from 1 to {len(x):,}, not {k}.")
+    choices = [k] if k else [each for each in CHOICES_OF_K if each < len(x)]
+    rows = np.random.default_rng(seed).permutation(len(x))[:ROWS_TO_CHOOSE_K]
+    voters = task.y[
+        nearest.Index(x, p).others(x[rows], rows, min(max(choices), len(x) - 1)).indices
+    ]
+
+    shares = {each: voting.vote_fractions(voters[:, :each], classes, 0) for each in choices}
+    k = min(choices, key=lambda each: np.mean((shares[each] - np.eye(classes)[task.y[rows]]) ** 2))
+    votes = k * shares[k][np.arange(len(rows)), task.y[rows]]
+    alpha = max(
+        PSEUDOCOUNTS,
+        key=lambda a: np.log((votes + a) / (k + classes * a)).sum() + np.log(a / (k + classes * a)),
+    )
+    knn = voting.NearestNeighbours(x, task.y.astype(np.int32), classes, k, float(p), float(alpha))
+    learned = Neighbourhood(encoder, knn, task.origins.astype(np.int32))
+    return task.model("knn", learned, {"k": k, "p": p, "pseudocount": float(alpha), "seed": seed})
