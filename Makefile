@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run playground test-browser test lint wheel-check gpu-compile floors faults bench bench-gradcheck device-check
+.PHONY: run playground test-browser test lint docs wheel-check gpu-compile floors faults bench bench-gradcheck device-check
 
 run: $(READY)  ## Run every experiment and write results/report.html
 	$(BIN)/justenough reproduce $(ARGS)
@@ -24,6 +24,10 @@ lint: $(READY)  ## Check style, types and the direction of imports
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(READY)  ## Build the manual and the reference in site/, and fail on any warning
+	$(BIN)/uv sync --frozen --inexact --group docs --python $(BIN)/python
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/mkdocs build --strict
 
 wheel-check: $(READY)  ## Build the wheel, install it elsewhere and run it there
 	bash .ci/check-wheel

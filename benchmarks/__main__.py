@@ -27,9 +27,11 @@ RACES: dict[str, tuple] = {
 TWINS = (
     "single_steps",
     "convolution_strips",
-    "gaussian_sums",
-    "gaussian_densities",
-    "dense_counts",
+    "cross_entropy",
+    "softmax",
+    "shortlist",
+    "examples_in_blocks",
+    "host_kernels",
     "sparse_counts",
     "screening",
     "tiles",
@@ -37,7 +39,7 @@ TWINS = (
     "chain",
     "start_up",
 )
-GRID = "functions", "estimators", "commands"
+GRID = "core", "functions", "estimators", "commands"
 
 
 def main() -> int:
@@ -59,6 +61,9 @@ def main() -> int:
     if asked.child and asked.names[0].startswith("grid-"):
         print(json.dumps(grid(asked.names[0].removeprefix("grid-"), asked.rounds)))
         return 0
+    if asked.child and asked.names[0] in TWINS:
+        print(json.dumps(twin(asked.names[0], asked.rounds)))
+        return 0
     if asked.child:
         print(json.dumps(race(asked.names[0], asked.child, asked.rounds)))
         return 0
@@ -78,7 +83,7 @@ def main() -> int:
         show(results)
     if "twins" in names:
         print("Racing the tuned twins", file=sys.stderr)
-        twins = [in_child(name, 1, asked.rounds) for name in TWINS]
+        twins = [each for name in TWINS for each in in_child(name, 1, asked.rounds)]
         show_speeds(twins)
         results += twins
     for name in filter(parts.__contains__, names):
@@ -107,13 +112,19 @@ def race(name: str, scale: int, rounds: int) -> dict[str, Any]:
 
     from benchmarks import race
 
-    entry: tuple = (*RACES[name], scale) if name in RACES else ("twins", name)
-    module, function, *arguments = entry
+    module, function, *arguments = *RACES[name], scale
     build = getattr(importlib.import_module(f"benchmarks.{module}"), function)
     found = race.run(build(*arguments), rounds, with_peers=scale == 1)
     device = f"{jax.devices()[0].device_kind} ({os.cpu_count()} cores, {platform.machine()})"
     rates = f"{race.matmul_rate() / 1e9:,.0f} GFLOP/s and {race.memory_rate() / 1e9:,.0f} GB/s"
     return found | {"machine": f"{device}, JAX {jax.__version__}; measured at {rates}"}
+
+
+def twin(name: str, rounds: int) -> list[dict[str, Any]]:
+    from benchmarks import race, twins
+
+    built = getattr(twins, name)()
+    return [race.run(x, rounds, True) for x in ([built] if isinstance(built, race.Race) else built)]
 
 
 def grid(part: str, rounds: int) -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 from unittest.mock import patch
@@ -12,14 +13,24 @@ import numpy as np
 from benchmarks import layers, networks
 from benchmarks.classifiers import blobs, documents
 from benchmarks.race import Peer, Race, Runner
-from justenough_jax import anonymity, devices, montecarlo, network, sampling
+from justenough_jax import (
+    anonymity,
+    devices,
+    estimators,
+    information,
+    montecarlo,
+    network,
+    sampling,
+)
 from justenough_jax.anonymity import simulation
-from justenough_jax.estimators.kernels import moments, nearest, products
+from justenough_jax.estimators.kernels import chunks, nearest, products
 from justenough_jax.estimators.kernels import screening as screen
 from justenough_jax.geometry import neighbours
-from justenough_jax.naive_bayes import gaussian, multinomial
+from justenough_jax.naive_bayes import gaussian
 from justenough_jax.network import descent, training
 from justenough_jax.network.tuned import strips
+from justenough_jax.tuned import blocks
+from justenough_jax.tuned.softmax import log_softmax
 
 TARGET = 1.3
 
@@ -53,35 +64,66 @@ def convolution_strips() -> Race:
     return Race("`strips`, a whole gradient", step(), {"whole windows": peer(plain, layers.alike)})
 
 
-def gaussian_sums() -> Race:
-    x, y = blobs(60_000)
+def cross_entropy() -> Race:
+    rng = np.random.default_rng(0)
+    n, t = jax.device_put((rng.normal(size=(8192, 100)), rng.dirichlet(np.ones(100), 8192)))
 
-    readable = peer(lambda: gaussian.statistics(x, y, 10).mean)
-    peers = {"`gaussian.statistics`": readable}
-    return Race("`moments`, fitting", lambda: moments.Moments.of(x, y, 10).mean, peers)
+    def with_gradient(loss: Any) -> Runner:
+        return partial(jax.jit(jax.value_and_grad(lambda n, t: loss(n, t).mean())), n, t)
 
-
-def gaussian_densities() -> Race:
-    x, y = blobs(60_000)
-    model = moments.Moments.of(x, y, 10).fit(1e-9)
-    readable = jax.jit(jax.vmap(lambda row: gaussian.log_likelihoods(model, row).sum(axis=1)))
-
-    def same_odds(ours: np.ndarray, theirs: np.ndarray) -> bool:
-        return np.allclose(np.diff(ours[:3000]), np.diff(theirs))
-
-    peers = {
-        "`gaussian.log_likelihoods`": peer(
-            partial(devices.in_float64, readable, x[:3000]), same_odds, 1 / 20
-        )
-    }
-    return Race("`moments`, scoring", partial(moments.Density(model).log_likelihood, x), peers)
+    plain = peer(with_gradient(information.plain_softmax_cross_entropy), layers.alike)
+    ours = with_gradient(information.softmax_cross_entropy)
+    return Race("`softmax_cross_entropy` and its gradient", ours, {"the definition": plain})
 
 
-def dense_counts() -> Race:
-    x, y = blobs(60_000)
-    readable = peer(lambda: multinomial.statistics(x, y, 10).counts.value)
-    ours = partial(products.class_totals, x, y, 10)
-    return Race("`products`, dense counts", ours, {"`multinomial.statistics`": readable})
+def softmax() -> Race:
+    n = jax.device_put(np.random.default_rng(0).normal(size=(8192, 100)))
+    plain = peer(partial(jax.jit(information.log_softmax), n), partial(np.allclose, atol=1e-5))
+    return Race(
+        "`tuned.softmax.log_softmax`", partial(jax.jit(log_softmax), n), {"the definition": plain}
+    )
+
+
+def shortlist() -> Race:
+    points, queries = jax.device_put((blobs(20_000)[0], blobs(100, seed=1)[0]))
+
+    def search() -> Runner:
+        compiled = jax.jit(lambda y, x: neighbours.search(y, x, 5).indices).lower(points, queries)
+        jax.clear_caches()
+        return partial(compiled.compile(), points, queries)
+
+    plain = patch.object(neighbours.shortlist, "SPARE", len(points))(search)()
+    return Race("`shortlist`", search(), {"measuring every point": peer(plain, np.array_equal)})
+
+
+def examples_in_blocks() -> Race:
+    x, y = jax.device_put(blobs(60_000))
+    model = gaussian.fit(gaussian.statistics(x, y, 10))
+
+    def predict() -> Runner:
+        lowered = jax.jit(jax.vmap(gaussian.log_posterior, (None, 0))).lower(model, x)
+        jax.clear_caches()
+        return partial(lowered.compile(), model, x)
+
+    whole = peer(
+        patch.object(blocks, "NUMBERS_ON_A_CPU", x.size)(predict)(), partial(np.allclose, atol=1e-3)
+    )
+    return Race("`blocks`, Gaussian posteriors", predict(), {"all rows at once": whole})
+
+
+def host_kernels() -> Iterator[Race]:
+    """Each estimator on NumPy's rows, beside its path for a device: the pure functions."""
+    rng, purely = np.random.default_rng(0), patch.object(chunks, "is_for_host", lambda x: False)
+    for name in ("GaussianNB", "MultinomialNB", "BernoulliNB", "CategoricalNB"):
+        for rows, features in (150, 4), (40_000, 300):
+            x, y = rng.integers(0, 5, (rows, features)), np.arange(rows) % 10
+            x = x if name == "CategoricalNB" else x.astype(float)
+
+            def both(x: Any = x, y: Any = y, name: str = name) -> np.ndarray:
+                return getattr(estimators, name)().fit(x, y).predict_proba(x)
+
+            work = f"`{name}`, fit and predict, {rows:,} × {features}"
+            yield Race(work, both, {"the pure functions": peer(purely(both))})
 
 
 def sparse_counts() -> Race:
@@ -94,6 +136,7 @@ def sparse_counts() -> Race:
 
 def screening() -> Race:
     (points, _), (queries, _) = blobs(60_000), blobs(2000, seed=1)
+    on_device = jax.device_put((points, queries))
     index, in_numpy = nearest.Index(points), patch.object(screen, "WORTH_COMPILING", np.inf)
 
     def ours() -> Any:
@@ -101,9 +144,8 @@ def screening() -> Race:
 
     peers = {
         "`neighbours.search`": peer(
-            lambda: neighbours.search(points, queries[:20], 5).indices,
-            lambda ours, theirs: np.array_equal(ours[:20], theirs),
-            share=20 / len(queries),
+            lambda: neighbours.search(*on_device, 5).indices,
+            lambda ours, theirs: np.mean(ours == theirs) > 0.999,  # which ranks in float32
         ),
         "NumPy's product": peer(in_numpy(ours), np.array_equal),
     }

@@ -31,9 +31,9 @@ class Attention(NamedTuple):
         q, k, v, p = self.parts(a)
         in_p = s @ v.mT  # n = P V gives this, and Pᵀ S for V
         in_scores = p * (in_p - (in_p * p).sum(-1, keepdims=True)) / q.shape[-1] ** 0.5  # softmax
-        slopes = in_scores @ k, in_scores.mT @ q, p.mT @ s  # in Q, K and V
-        gradient = Attention(*(jnp.einsum("bti,btj->ij", a, each) for each in slopes))  # a Sᵀ
-        return gradient, jnp.stack([s @ w.T for s, w in zip(slopes, self, strict=True)]).sum(0)
+        gradients = in_scores @ k, in_scores.mT @ q, p.mT @ s  # in Q, K and V
+        gradient = Attention(*(jnp.einsum("bti,btj->ij", a, each) for each in gradients))  # a Sᵀ
+        return gradient, jnp.stack([s @ w.T for s, w in zip(gradients, self, strict=True)]).sum(0)
 
     def parts(self, a: Array) -> tuple[Array, Array, Array, Array]:
         q, k, v = (a @ weights for weights in self)

@@ -123,9 +123,9 @@ def diagram(one: Worked) -> Plot:
     )
 
 
-def draw(found: dict[tuple[str, str], tuple[np.ndarray, ...]]) -> Plot:
+def draw(comparisons: dict[tuple[str, str], tuple[np.ndarray, ...]]) -> Plot:
     figure, (left, right) = report.panels(2)
-    for row, ((activation, cost), (errors, _, sizes)) in enumerate(found.items()):
+    for row, ((activation, cost), (errors, _, sizes)) in enumerate(comparisons.items()):
         colour = f"C{list(ACTIVATIONS).index(activation)}"
         left.semilogx(np.maximum(errors, 1e-17), np.full(len(errors), row), "o", color=colour)
         if cost == "xe":
@@ -133,7 +133,9 @@ def draw(found: dict[tuple[str, str], tuple[np.ndarray, ...]]) -> Plot:
             right.semilogy(layers, sizes, "o-", color=colour, label=activation)
             right.set_xticks(layers)
     left.axvline(1e-10, color="k", linestyle="--", linewidth=1)
-    left.set_yticks(range(len(found)), [f"{name}, {cost.upper()}" for name, cost in found])
+    left.set_yticks(
+        range(len(comparisons)), [f"{name}, {cost.upper()}" for name, cost in comparisons]
+    )
     left.set(title="Error of each W, b and S", xlabel="relative to autodiff (dashed: the limit)")
     right.set(title="Size of each layer's S, with XE", xlabel="layer", ylabel="‖S‖")
     right.legend()
@@ -155,7 +157,7 @@ def run(config: Config) -> Result:
             )
             for _ in range(config.depth + 1)
         )
-        found = {
+        comparisons = {
             (activation, cost): jax.device_get(compare(params, x, t, activation, cost))
             for activation, cost in CASES
         }
@@ -165,9 +167,9 @@ def run(config: Config) -> Result:
             errors.max(),
             high=1e-10,
         )
-        for (activation, cost), (errors, _, _) in found.items()
+        for (activation, cost), (errors, _, _) in comparisons.items()
     ]
-    worst = np.max([forwards for _, forwards, _ in found.values()])
+    worst = np.max([forwards for _, forwards, _ in comparisons.values()])
     name = "The outputs and costs are the textbook's: worst relative error"
     one = worked(TINY, np.array([1, -0.5]), np.array([1.0, 0]), RATE, "sigmoid", "xe")
     rows = [[step.line, written(step.values), step.meaning] for step in one.steps]
@@ -176,15 +178,15 @@ def run(config: Config) -> Result:
         claims.between("The worked pass equals jax.grad, in float32", one.gap, high=1e-5)
     )
     answer = (
-        f"{'Yes' if all(claim.holds for claim in checked) else 'No'}. In {len(found)} networks, "
-        "the largest relative gap to autodiff is "
+        f"{'Yes' if all(claim.holds for claim in checked) else 'No'}. In {len(comparisons)} "
+        "networks, the largest relative gap to autodiff is "
         f"{max(claim.measured for claim in checked[:-1]):.0e}, where rounding alone gives about "
         f"1e-16. In the small pass worked below, one step lowers the cost from {one.cost:.3f} to "
         f"{one.cost_after:.3f}."
     )
     return Result(
         [claims.between(name, worst, high=1e-10), *checked],
-        [diagram(one), draw(found)],
+        [diagram(one), draw(comparisons)],
         [table],
         answer=answer,
     )

@@ -48,11 +48,11 @@ class Config(report.Settings):
 
 def peer_accepts(loss: Any, grad: Any, params: Any, *args: Any) -> bool:
     """`check_grads` with its defaults, given the gradient as it expects it: as a custom_vjp."""
-    slopes = jax.tree.map(lambda g, p: np.asarray(g, p.dtype), grad(params, *args), params)
+    gradient = jax.tree.map(lambda g, p: np.asarray(g, p.dtype), grad(params, *args), params)
     function = jax.custom_vjp(lambda p: loss(p, *args))
     function.defvjp(
         lambda p: (loss(p, *args), None),
-        lambda _, weight: (jax.tree.map(lambda g: np.asarray(weight) * g, slopes),),
+        lambda _, weight: (jax.tree.map(lambda g: np.asarray(weight) * g, gradient),),
     )
     try:
         with np.errstate(all="ignore"):
@@ -67,9 +67,9 @@ def examine(specimen: zoo.Specimen, kind: str, seed: int) -> tuple[bool, bool, g
     size, dtype = kind.split("-")
     problem = zoo.problem(specimen, SIZES[size], dtype, seed)
     with jax.enable_x64(dtype == "float64"):
-        found, accepted = gradcheck.check(*problem, seed=seed), peer_accepts(*problem)
-    ours = found.faulty == specimen.faulty if specimen.faulty else found.verdict == "pass"
-    return ours, accepted != bool(specimen.faulty), found
+        check, accepted = gradcheck.check(*problem, seed=seed), peer_accepts(*problem)
+    ours = check.faulty == specimen.faulty if specimen.faulty else check.verdict == "pass"
+    return ours, accepted != bool(specimen.faulty), check
 
 
 def lecture_network(seed: int) -> list[Claim]:
@@ -77,14 +77,14 @@ def lecture_network(seed: int) -> list[Claim]:
     params = network.lecture_init(key_from_seed(seed), (784, 500, 200, 10))
     x, t = rng.random((128, 784), np.float32), network.one_hot(rng.integers(0, 10, 128), 10)
     start = time.perf_counter()
-    found = gradcheck.check(
+    check = gradcheck.check(
         lambda *args: network.loss(*args, **options),
         lambda *args: network.backprop(*args, **options),
         *(params, x, t),
     )
     seconds, name = time.perf_counter() - start, "the lecture's 494,710 parameters"
     return [
-        claims.equal(f"Our backward pass passes on {name}", bool(found), 1, tolerance=0),
+        claims.equal(f"Our backward pass passes on {name}", bool(check), 1, tolerance=0),
         claims.between("Timed: seconds for that check, on 128 images", seconds, high=10),
     ]
 
@@ -131,13 +131,13 @@ def run(config: Config) -> Result:
         (ours, peer), total = part.sum(axis=(0, 1)), part[..., 0].size * len(seeds)
         checked.append(claims.equal(f"{name} (check_grads got {peer})", ours, total, tolerance=0))
     checked += lecture_network(config.seed) if config.full else []
-    found, passed = (part.sum(axis=(0, 1)) for part in np.split(scores, [len(zoo.BUGS)]))
+    caught, passed = (part.sum(axis=(0, 1)) for part in np.split(scores, [len(zoo.BUGS)]))
     bugs, sound = (
         len(each) * len(config.networks) * len(seeds) for each in (zoo.BUGS, zoo.CORRECT)
     )
     answer = (
-        f"Ours named the faulty leaves in {found[0]} of {bugs} runs with a bug, and passed "
-        f"{passed[0]} of {sound} correct ones. JAX's own checker got {found[1]} and {passed[1]}."
+        f"Ours named the faulty leaves in {caught[0]} of {bugs} runs with a bug, and passed "
+        f"{passed[0]} of {sound} correct ones. JAX's own checker got {caught[1]} and {passed[1]}."
     )
     return Result(checked, [draw(reports)], [table], "random networks and inputs", answer=answer)
 

@@ -49,21 +49,23 @@ def patient(key: PRNGKeyArray, prevalence: Array, if_ill: Array, if_well: Array)
     return jnp.stack([positive, positive & ill])
 
 
-def draw(found: Diagnosis, priors: np.ndarray, posteriors: np.ndarray, prevalence: float) -> Plot:
+def draw(
+    diagnosis: Diagnosis, priors: np.ndarray, posteriors: np.ndarray, prevalence: float
+) -> Plot:
     figure, (left, right) = report.panels(2, height=3.4)
     names = "ill, positive", "well, positive", "ill, negative", "well, negative"
     colours = figures.RED, figures.SKY, "#111827", "#E5E7EB"
-    kinds = np.searchsorted(np.cumsum(found[2:]), np.arange(1000) + 0.5).reshape(25, 40)
+    kinds = np.searchsorted(np.cumsum(diagnosis[2:]), np.arange(1000) + 0.5).reshape(25, 40)
     left.pcolormesh(
         kinds[::-1], cmap=ListedColormap(colours), vmin=0, vmax=3, ec="w", lw=0.6, rasterized=True
     )
-    key = zip(colours, names, found[2:], strict=True)
+    key = zip(colours, names, diagnosis[2:], strict=True)
     patches = [Patch(color=colour, label=f"{name}: {count:.3g}") for colour, name, count in key]
     left.legend(handles=patches, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2)
     left.set(title="1,000 patients", aspect="equal")
     left.set_axis_off()
     right.semilogx(priors, posteriors)
-    right.plot(prevalence, found.ill_if_positive, "o", markersize=7)
+    right.plot(prevalence, diagnosis.ill_if_positive, "o", markersize=7)
     right.set(title="The same test in other populations", xlabel="P(cancer)", ylim=(0, 1.02))
     right.set_ylabel("P(cancer | positive)")
     return Plot(
@@ -76,7 +78,7 @@ def draw(found: Diagnosis, priors: np.ndarray, posteriors: np.ndarray, prevalenc
 def run(config: Config) -> Result:
     rates, priors = (config.true_positive, config.false_positive), np.logspace(-4, 0, 100)
     with jax.enable_x64(True):
-        found = jax.device_get(jax.jit(diagnostic_test)(config.prevalence, *rates))
+        diagnosis = jax.device_get(jax.jit(diagnostic_test)(config.prevalence, *rates))
         curve = jax.jit(jax.vmap(lambda prior: diagnostic_test(prior, *rates).ill_if_positive))(
             priors
         )
@@ -89,14 +91,14 @@ def run(config: Config) -> Result:
     posterior, positives = true / (true + false), max(1, round(positive * trials))
     said = config.as_lectured("prevalence", "true_positive", "false_positive")
     checked = [
-        claims.equal("P(positive)", found.positive, true + false, said("0.108")),
+        claims.equal("P(positive)", diagnosis.positive, true + false, said("0.108")),
         claims.equal(
-            "P(cancer | positive)", found.ill_if_positive, posterior, said("9 / (9 + 99)")
+            "P(cancer | positive)", diagnosis.ill_if_positive, posterior, said("9 / (9 + 99)")
         ),
-        claims.equal("True positives in 1,000", found.true_positives, 1000 * true, said("9")),
+        claims.equal("True positives in 1,000", diagnosis.true_positives, 1000 * true, said("9")),
         claims.equal(
             "False positives in 1,000",
-            found.false_positives,
+            diagnosis.false_positives,
             1000 * false,
             said("99 “false negatives”"),
         ),
@@ -106,11 +108,12 @@ def run(config: Config) -> Result:
         ),
     ]
     answer = (
-        f"About {found.ill_if_positive:.1%}. Of 1,000 patients, {found.true_positives:.3g} are ill "
-        f"and test positive, but {found.false_positives:.3g} are well and test positive too."
+        f"About {diagnosis.ill_if_positive:.1%}. Of 1,000 patients, "
+        f"{diagnosis.true_positives:.3g} are ill and test positive, but "
+        f"{diagnosis.false_positives:.3g} are well and test positive too."
     )
     return Result(
-        checked, [draw(found, priors, np.asarray(curve), config.prevalence)], answer=answer
+        checked, [draw(diagnosis, priors, np.asarray(curve), config.prevalence)], answer=answer
     )
 
 

@@ -88,34 +88,32 @@ def toss(key: PRNGKeyArray, tosses: int) -> Array:
     return jnp.sum(jax.random.bits(key, (tosses,), jnp.uint8) & 1, dtype=jnp.int32)
 
 
-def dice_claims(found: dict[str, Array]) -> list[Claim]:
+def dice_claims(dice: dict[str, Array]) -> list[Claim]:
     def cdf(x: float) -> float:
         return (1 + math.erf((x - BMI_MEAN) / BMI_SD / math.sqrt(2))) / 2
 
-    totals = found["totals"]
+    totals = dice["totals"]
     return [
-        claims.equal("Four dice have 6⁴ outcomes", found["outcomes"], 6**4, "6⁴", tolerance=0),
-        claims.equal("Each is as likely as four sixes", found["each"], 1 / 6**4, "1/6⁴"),
+        claims.equal("Four dice have 6⁴ outcomes", dice["outcomes"], 6**4, "6⁴", tolerance=0),
+        claims.equal("Each is as likely as four sixes", dice["each"], 1 / 6**4, "1/6⁴"),
         claims.between("Axiom: no total has a negative probability", totals.min(), 0),
         claims.equal("Axiom: the disjoint totals add up to the whole space", totals.sum(), 1, "1"),
         claims.equal("The dice sum to 36: an empty event", totals[36], 0, "an event", tolerance=0),
-        claims.equal("Complement: not one six", found["no six"], (5 / 6) ** 4),
-        claims.equal(
-            "Union: a six on the first or the second die", found["either"], 2 / 6 - 1 / 36
-        ),
-        claims.equal("Intersection: P(A ∩ B) = P(A) P(B) for those two", found["both"], 1 / 36),
+        claims.equal("Complement: not one six", dice["no six"], (5 / 6) ** 4),
+        claims.equal("Union: a six on the first or the second die", dice["either"], 2 / 6 - 1 / 36),
+        claims.equal("Intersection: P(A ∩ B) = P(A) P(B) for those two", dice["both"], 1 / 36),
         claims.equal(
             "Two dice are independent; a die and the total are not",
-            found["independent"],
+            dice["independent"],
             1,
             tolerance=0,
         ),
-        claims.equal("P(total ≥ 20 | the first is 6)", found["high given six"], 35 / 216),
-        claims.equal("P(total ≥ 20) as Σ P(A | Bᵢ) P(Bᵢ)", found["high"], 70 / 1296, "misprinted"),
-        claims.equal("Two heads from two coins", found["two heads"], 1 / 4, "1/4"),
+        claims.equal("P(total ≥ 20 | the first is 6)", dice["high given six"], 35 / 216),
+        claims.equal("P(total ≥ 20) as Σ P(A | Bᵢ) P(Bᵢ)", dice["high"], 70 / 1296, "misprinted"),
+        claims.equal("Two heads from two coins", dice["two heads"], 1 / 4, "1/4"),
         claims.equal(
             f"P(15 ≤ x ≤ 20) is F(20) − F(15), for a normal with μ = {BMI_MEAN:g}, σ = {BMI_SD:g}",
-            found["bmi"],
+            dice["bmi"],
             cdf(20) - cdf(15),
         ),
     ]
@@ -143,14 +141,14 @@ def run(config: Config) -> Result:
     toss_key, deal_key = jax.random.split(sampling.key_from_seed(config.seed))
     n, trials = config.tosses, config.trials
     with jax.enable_x64(True):
-        found, (hands, four) = jax.device_get((count_dice(), count_hands()))
+        dice, (hands, four) = jax.device_get((count_dice(), count_hands()))
         exact = np.asarray(jax.jit(pr.binomial, static_argnums=2)(n, 0.5, n))
     heads = np.asarray(montecarlo.outcomes(toss, toss_key, trials, tosses=n))
     dealt = montecarlo.estimate(deal, deal_key, config.hands)
 
     sd, p_half, p_four = math.sqrt(n) / 2, math.comb(n, n // 2) / 2**n, 624 / math.comb(52, 5)
     checked = [
-        *dice_claims(found),
+        *dice_claims(dice),
         claims.simulated(
             f"Mean heads in {n:,} tosses", heads.mean(), sd / trials**0.5, n / 2, "about half"
         ),
@@ -166,7 +164,7 @@ def run(config: Config) -> Result:
         f"four of a kind, a share of {four:.6f}. Dealing {config.hands:,} hands gave "
         f"{dealt.mean:.6f}, give or take {2 * dealt.standard_error:.6f}."
     )
-    return Result(checked, [draw(found["totals"], heads, exact)], answer=answer)
+    return Result(checked, [draw(dice["totals"], heads, exact)], answer=answer)
 
 
 if __name__ == "__main__":

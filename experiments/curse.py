@@ -68,11 +68,11 @@ def accuracies(
             np.arange(noisy.shape[1]) < x.shape[1] + extra
         )  # zeros add no distance, and keep one shape
         points, queries = np.split(noisy * used, [cut])
-        found = neighbours.search(points, queries, config.k, config.p)
-        guesses = np.asarray(vote(data.train.labels[np.asarray(found.indices)]))
+        nearest = neighbours.search(points, queries, config.k, config.p)
+        guesses = np.asarray(vote(data.train.labels[np.asarray(nearest.indices)]))
         scores.append(float(np.mean(guesses == data.test.labels)))
         plain = [sorted_distances(points[:, used], x[used], config.p) for x in queries[::10]]
-        are_close = np.isclose(found.distances[::10], np.array(plain)[:, : config.k], rtol=1e-3)
+        are_close = np.isclose(nearest.distances[::10], np.array(plain)[:, : config.k], rtol=1e-3)
         agreement.append(float(are_close.mean()))
     return scores, agreement
 

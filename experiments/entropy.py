@@ -70,13 +70,13 @@ def measure(outcomes: int, heads: Array) -> dict[str, Array]:
     }
 
 
-def draw(heads: np.ndarray, found: dict[str, Array]) -> Plot:
+def draw(heads: np.ndarray, measured: dict[str, Array]) -> Plot:
     figure, (left, right) = report.panels(2)
-    left.plot(heads, found["coin h"])
+    left.plot(heads, measured["coin h"])
     left.set(title="Entropy of a coin", xlabel="P(heads)", ylabel="bits")
-    right.plot(heads, found["coin xe"], label="cross-entropy")
-    right.axhline(float(found["coin floor"]), color="C1", linestyle="--", label="entropy")
-    right.fill_between(heads, found["coin floor"], found["coin xe"], alpha=0.15, label="KL")
+    right.plot(heads, measured["coin xe"], label="cross-entropy")
+    right.axhline(float(measured["coin floor"]), color="C1", linestyle="--", label="entropy")
+    right.fill_between(heads, measured["coin floor"], measured["coin xe"], alpha=0.15, label="KL")
     right.set(title="The truth is P(heads) = 0.3", xlabel="believed P(heads)", ylim=(0, 3))
     right.set_ylabel("bits")
     right.legend(loc="upper center")
@@ -91,32 +91,34 @@ def run(config: Config) -> Result:
     draw_key, search_key = jax.random.split(key_from_seed(config.seed))
     heads = np.linspace(0, 1, 201)
     with jax.enable_x64(True):
-        found = jax.device_get(measure(config.outcomes, heads))
+        measured = jax.device_get(measure(config.outcomes, heads))
     surprise = montecarlo.estimate(one_surprise, draw_key, config.trials, jnp.array(TRUTH))
     entropies = montecarlo.outcomes(
         random_entropy, search_key, config.trials, outcomes=config.outcomes
     )
     n, log_n = config.outcomes, math.log(config.outcomes)
     checked = [
-        claims.equal("Entropy of a fair coin, in bits", found["fair"], 1, "1"),
-        claims.equal("Entropy of a certain coin", found["certain"], 0, "0", tolerance=0),
+        claims.equal("Entropy of a fair coin, in bits", measured["fair"], 1, "1"),
+        claims.equal("Entropy of a certain coin", measured["certain"], 0, "0", tolerance=0),
         claims.simulated("Entropy is the mean surprisal of draws from t", *surprise[:2], 1.088900),
-        claims.equal(f"Entropy of {n} equally likely outcomes is log {n}", found["uniform"], log_n),
+        claims.equal(
+            f"Entropy of {n} equally likely outcomes is log {n}", measured["uniform"], log_n
+        ),
         claims.between(
             f"No random distribution on {n} outcomes has more", np.max(entropies), high=log_n + 1e-6
         ),
-        claims.equal(f"XE of t = {TRUTH} and y = {BELIEF}, in nats", found["xe"], 1.179504),
-        claims.equal("The same XE, in bits", found["xe bits"], 1.701664),
-        claims.equal("Its first part, the entropy H(t)", found["h"], 1.088900),
-        claims.equal("Its second part, KL(t ‖ y)", found["kl"], 0.090604, tolerance=1e-5),
-        claims.equal("XE of t = (0, 0, 1, 0) and the same y", found["xe one-hot"], 0.430783),
+        claims.equal(f"XE of t = {TRUTH} and y = {BELIEF}, in nats", measured["xe"], 1.179504),
+        claims.equal("The same XE, in bits", measured["xe bits"], 1.701664),
+        claims.equal("Its first part, the entropy H(t)", measured["h"], 1.088900),
+        claims.equal("Its second part, KL(t ‖ y)", measured["kl"], 0.090604, tolerance=1e-5),
+        claims.equal("XE of t = (0, 0, 1, 0) and the same y", measured["xe one-hot"], 0.430783),
     ]
     answer = (
-        f"If the true chances are {TRUTH}, we should expect {found['h']:.3f} nats of surprise. "
-        f"Believing {BELIEF} instead raises that to {found['xe']:.3f}, so the wrong belief costs "
-        f"{found['kl']:.3f}."
+        f"If the true chances are {TRUTH}, we should expect {measured['h']:.3f} nats of surprise. "
+        f"Believing {BELIEF} instead raises that to {measured['xe']:.3f}, so the wrong belief "
+        f"costs {measured['kl']:.3f}."
     )
-    return Result(checked, [draw(heads, found)], answer=answer)
+    return Result(checked, [draw(heads, measured)], answer=answer)
 
 
 if __name__ == "__main__":

@@ -110,22 +110,22 @@ def trial(key: PRNGKeyArray, kind: str, config: Config, **strengths: Array) -> d
     return {name: jnp.mean(e**2) for name, e in errors.items()} | {"x": x, "t": seen[rows], "y": y}
 
 
-def draw(found: dict[str, sweep.Columns], noise: float) -> Plot:
+def draw(summaries: dict[str, sweep.Columns], noise: float) -> Plot:
     figure, (left, right) = report.panels(2, height=3.4)
     left.plot(GRID, truth(GRID), "k--", linewidth=1, label="the truth")
     for name in ("none", "weight decay"):
-        left.plot(GRID, found[name]["y"][0], label=name.replace("none", "no remedy"))
-    left.plot(found["none"]["x"][0], found["none"]["t"][0], "o", color=figures.GREY)
+        left.plot(GRID, summaries[name]["y"][0], label=name.replace("none", "no remedy"))
+    left.plot(summaries["none"]["x"][0], summaries["none"]["t"][0], "o", color=figures.GREY)
     left.set(title="The first seed's points and curves", xlabel="x", ylabel="t")
     left.legend()
     for part in ("training", "test"):
-        errors = np.transpose([table[part] for table in found.values()])
+        errors = np.transpose([table[part] for table in summaries.values()])
         right.errorbar(
-            errors.mean(axis=0), list(found), xerr=half_width(errors), fmt="o", label=part
+            errors.mean(axis=0), list(summaries), xerr=half_width(errors), fmt="o", label=part
         )
     right.axvline(noise**2, color="k", linestyle="--", linewidth=1)
     right.set(title="Error, over the seeds", xlabel="mean squared error")
-    right.set_ylim(len(found) - 0.5, -1.2)
+    right.set_ylim(len(summaries) - 0.5, -1.2)
     right.legend(loc="upper left", ncols=2, columnspacing=0.5, handletextpad=0)
     return Plot(
         figure,
@@ -135,7 +135,7 @@ def draw(found: dict[str, sweep.Columns], noise: float) -> Plot:
 
 
 def run(config: Config) -> Result:
-    key, own_trial, found, rows = (
+    key, own_trial, summaries, rows = (
         sampling.key_from_seed(config.seed),
         partial(trial, config=config),
         {},
@@ -143,9 +143,9 @@ def run(config: Config) -> Result:
     )
     for name, (kind, strengths) in REMEDIES.items():
         runs = sweep.run(own_trial, key, config.seeds, strengths, {"kind": [kind]})
-        found[name] = table = runs.best(lowest="validation").table
+        summaries[name] = table = runs.best(lowest="validation").table
         chosen = ", ".join(f"{x} {table[x][0]:g}" for x in strengths if table[x][0])
-        change = table["test"] - found["none"]["test"]
+        change = table["test"] - summaries["none"]["test"]
         rows.append(
             [
                 name,
@@ -182,7 +182,9 @@ def run(config: Config) -> Result:
         + f". Boosting that runs on gives {test['boosting, run on']:.3f}."
     )
     tables = [Table(f"Mean squared error over {config.seeds} seeds", header, rows)]
-    return Result(checked, [draw(found, config.noise)], tables, "simulated points", answer=answer)
+    return Result(
+        checked, [draw(summaries, config.noise)], tables, "simulated points", answer=answer
+    )
 
 
 if __name__ == "__main__":

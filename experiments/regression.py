@@ -30,7 +30,7 @@ def descend(powers: Array, t: Array, rate: Array, steps: int) -> Array:
 
     def step(layer: network.Layer, _: None) -> tuple[network.Layer, Array]:
         (gradient,) = network.backprop((layer,), powers, t[:, None], cost="squared")
-        layer = jax.tree.map(lambda value, slope: value - rate * slope, layer, gradient)
+        layer = jax.tree.map(lambda value, gradient: value - rate * gradient, layer, gradient)
         return layer, jnp.append(layer.bias, layer.weights)
 
     start = network.Layer(jnp.zeros((powers.shape[1], 1)), jnp.zeros(1))

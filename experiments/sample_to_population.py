@@ -50,15 +50,15 @@ def simulated_census(rng: np.random.Generator, people: int = 30_000) -> list[np.
 
 def examine(rng: np.random.Generator, columns: list[np.ndarray], sets: int) -> np.ndarray:
     """For each fraction and set: the truth, our estimate, its two bounds, and Pitman–Yor's."""
-    people, found = len(columns[0]), np.empty((len(TARGETS), sets, 5))
+    people, estimates = len(columns[0]), np.empty((len(TARGETS), sets, 5))
     for trial in range(sets):
         chosen = [columns[i] for i in rng.permutation(len(columns))[: rng.integers(3, 10)]]
         truth = np.count_nonzero(partition.sizes(chosen) == 1) / people
         for i, fraction in enumerate(TARGETS):
             rows = rng.choice(people, max(2, round(fraction * people)), replace=False)
             guess = population.uniqueness([column[rows] for column in chosen], people)
-            found[i, trial] = truth, guess.estimate, guess.low, guess.high, guess.pitman_yor
-    return found
+            estimates[i, trial] = truth, guess.estimate, guess.low, guess.high, guess.pitman_yor
+    return estimates
 
 
 def seating_claim(
@@ -82,10 +82,10 @@ def seating_claim(
     return claims.simulated_share(name, sizes.count(1) / people, people, fitted)
 
 
-def draw(found: np.ndarray) -> Plot:
+def draw(estimates: np.ndarray) -> Plot:
     figure, axes = report.panels(len(TARGETS))
     for panel, fraction, (truth, ours, low, high, plain) in zip(
-        axes, TARGETS, found[:, :60].swapaxes(1, 2), strict=True
+        axes, TARGETS, estimates[:, :60].swapaxes(1, 2), strict=True
     ):
         panel.plot([0, 1], [0, 1], ":", color="0.5")
         panel.plot(truth, plain, "x", color="C1", label="Pitman–Yor alone")
@@ -111,8 +111,8 @@ def run(config: Config) -> Result:
     columns = (
         [x.distinct[1] for x in sources.load(name).table.columns] if name else simulated_census(rng)
     )
-    found = examine(rng, columns, config.column_sets)
-    truth, ours, low, high, plain = np.moveaxis(found, -1, 0)
+    estimates = examine(rng, columns, config.column_sets)
+    truth, ours, low, high, plain = np.moveaxis(estimates, -1, 0)
     errors, covered = np.abs(ours - truth), (low <= truth) & (truth <= high)
 
     checked = [
@@ -135,7 +135,7 @@ def run(config: Config) -> Result:
         f"{covered.mean():.0%} of the time."
     )
     return Result(
-        checked, [draw(found)], [table], name or "a simulated census of 30,000", answer=answer
+        checked, [draw(estimates)], [table], name or "a simulated census of 30,000", answer=answer
     )
 
 

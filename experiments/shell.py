@@ -62,53 +62,53 @@ def measure(epsilons: Array, d: int) -> dict[str, Array]:
     }
 
 
-def volume_claims(found: dict[str, Array], in_shell: np.ndarray, config: Config) -> list[Claim]:
+def volume_claims(measured: dict[str, Array], in_shell: np.ndarray, config: Config) -> list[Claim]:
     d, checked = config.dimension, []
     for i, epsilon in enumerate(config.epsilons):
         exact, at = (1 - Fraction(str(epsilon))) ** d, f"ε = {epsilon}, d = {d}"
         limit = (1 - Decimal(str(epsilon)) * d / 10**15) ** 10**15
         checked += [
-            claims.equal(f"The inner cube's share, {at}", found["inner"][i, d - 1], exact),
+            claims.equal(f"The inner cube's share, {at}", measured["inner"][i, d - 1], exact),
             claims.equal(
                 f"Its bound exp(−εd) is the limit of (1 − εd/n)ⁿ, {at}",
-                found["bound"][i, d - 1],
+                measured["bound"][i, d - 1],
                 limit,
             ),
             claims.simulated_share(
                 f"Random points in the shell, {at}",
                 in_shell[i],
                 config.trials,
-                found["shell"][i, d - 1],
+                measured["shell"][i, d - 1],
             ),
         ]
     return [
         *checked,
         claims.between(
             "Share / bound, at its largest up to d = 1000",
-            np.max(found["inner"] / found["bound"]),
+            np.max(measured["inner"] / measured["bound"]),
             high=1,
         ),
         claims.equal(
             "But the two do not meet: bound / share at ε = 0.1, d = 1000",
-            found["apart"],
+            measured["apart"],
             math.exp(-100) / 0.9**1000,
             "tends to 1",
         ),
-        claims.equal("Log volume of the unit ball, d = 100", found["ball"][99], -91.24127),
+        claims.equal("Log volume of the unit ball, d = 100", measured["ball"][99], -91.24127),
     ]
 
 
-def draw(found: dict[str, Array], in_shell: np.ndarray, config: Config) -> Plot:
+def draw(measured: dict[str, Array], in_shell: np.ndarray, config: Config) -> Plot:
     figure, (left, middle, right) = report.panels(3)
     for i, epsilon in enumerate(config.epsilons):
-        left.semilogx(DIMENSIONS, found["shell"][i], color=f"C{i}", label=f"ε = {epsilon}")
-        left.semilogx(DIMENSIONS, 1 - found["bound"][i], ":", color=f"C{i}")
+        left.semilogx(DIMENSIONS, measured["shell"][i], color=f"C{i}", label=f"ε = {epsilon}")
+        left.semilogx(DIMENSIONS, 1 - measured["bound"][i], ":", color=f"C{i}")
         left.plot(config.dimension, in_shell[i], "o", color=f"C{i}")
     left.set(title="Volume in the shell", xlabel="dimension d")
-    for p, distance in zip(NORMS, found["corner"], strict=True):
+    for p, distance in zip(NORMS, measured["corner"], strict=True):
         middle.loglog(DIMENSIONS, distance, label="p → ∞" if p == NORMS[-1] else f"p = {p}")
     middle.set(title=f"Corner to corner, ε = {config.epsilons[0]}", xlabel="dimension d")
-    right.loglog(STEPS, found["limit error"], "o-")
+    right.loglog(STEPS, measured["limit error"], "o-")
     right.set(title="Gap from (1 − 1/n)ⁿ to 1/e", xlabel="n")
     left.legend()
     middle.legend()
@@ -122,27 +122,29 @@ def draw(found: dict[str, Array], in_shell: np.ndarray, config: Config) -> Plot:
 def run(config: Config) -> Result:
     epsilons, d = np.array(config.epsilons), config.dimension
     with jax.enable_x64(True):
-        found = jax.device_get(measure(epsilons, d))
+        measured = jax.device_get(measure(epsilons, d))
     key = key_from_seed(config.seed)
     in_shell = np.asarray(geometry.simulate_shell_share(key, epsilons, d, config.trials).mean)
-    slope = np.polyfit(np.log(STEPS), np.log(found["limit error"]), 1)[0]
+    slope = np.polyfit(np.log(STEPS), np.log(measured["limit error"]), 1)[0]
     checked = [
-        *volume_claims(found, in_shell, config),
+        *volume_claims(measured, in_shell, config),
         claims.equal(
             "(1 + x/n)ⁿ tends to eˣ, with an error like 1/n: slope at x = −1", slope, -1, "", 0.02
         ),
         *(
             claims.equal(f"The corner-to-corner {p}-norm is ε d^(1/p)", norm, corner[d - 1])
-            for p, norm, corner in zip(NORMS[:-1], found["norm"], found["corner"], strict=False)
+            for p, norm, corner in zip(
+                NORMS[:-1], measured["norm"], measured["corner"], strict=False
+            )
         ),
-        claims.equal("As p → ∞ it tends to ε", found["norm"][-1], epsilons[0], "ε"),
+        claims.equal("As p → ∞ it tends to ε", measured["norm"][-1], epsilons[0], "ε"),
     ]
     answer = (
         f"In {d} dimensions, shorten each side by {epsilons[-1]:.0%}: the shell that is cut off "
-        f"holds {found['shell'][-1, d - 1]:.3%} of the volume. Of {config.trials:,} random "
+        f"holds {measured['shell'][-1, d - 1]:.3%} of the volume. Of {config.trials:,} random "
         f"points, {in_shell[-1]:.3%} landed there."
     )
-    return Result(checked, [draw(found, in_shell, config)], answer=answer)
+    return Result(checked, [draw(measured, in_shell, config)], answer=answer)
 
 
 if __name__ == "__main__":

@@ -88,14 +88,16 @@ def draw(y: np.ndarray, jacobian: np.ndarray) -> Plot:
 
 def run(config: Config) -> Result:
     with jax.enable_x64(True):
-        found = jax.device_get(measure(key_from_seed(config.seed), config.classes))
+        measured = jax.device_get(measure(key_from_seed(config.seed), config.classes))
 
     def agrees(name: str, gap: str, lecture: str = "") -> report.Claim:
-        return claims.between(f"{name}: gap to autodiff", found[gap], high=1e-12, lecture=lecture)
+        return claims.between(
+            f"{name}: gap to autodiff", measured[gap], high=1e-12, lecture=lecture
+        )
 
     checked = [
         claims.equal(
-            f"{OUTPUTS} is no distribution, but its softmax is: sum", found["y"].sum(), 1, "1"
+            f"{OUTPUTS} is no distribution, but its softmax is: sum", measured["y"].sum(), 1, "1"
         ),
         agrees("The Jacobian is y(1 − y) on the diagonal and −yy′ off it", "jacobian gap"),
         agrees(
@@ -105,24 +107,26 @@ def run(config: Config) -> Result:
         ),
         agrees("Sigmoid with TSE has S = −2Ae", "tse gap", "−2Ae"),
         claims.between(
-            "XE from the logits is XE of their softmax: gap", found["loss gap"], high=1e-12
+            "XE from the logits is XE of their softmax: gap", measured["loss gap"], high=1e-12
         ),
         claims.between(
             "For a class number it is −log of that class's probability: gap",
-            found["label gap"],
+            measured["label gap"],
             high=1e-12,
         ),
-        claims.equal("XE of logits (20, 0) in float32 is not 0", found["confident"], 2.06115362e-9),
         claims.equal(
-            "Nor is the log of their larger probability", found["confident log"], -2.06115362e-9
+            "XE of logits (20, 0) in float32 is not 0", measured["confident"], 2.06115362e-9
+        ),
+        claims.equal(
+            "Nor is the log of their larger probability", measured["confident log"], -2.06115362e-9
         ),
     ]
     answer = (
         f"By softmax. The outputs {OUTPUTS} add up to {sum(OUTPUTS):.2f}, so they are not "
-        f"probabilities. Softmax makes them {written(found['y'])}, which keep their order and add "
-        f"up to {found['y'].sum():.0f}."
+        f"probabilities. Softmax makes them {written(measured['y'])}, which keep their order and "
+        f"add up to {measured['y'].sum():.0f}."
     )
-    return Result(checked, [draw(found["y"], found["jacobian"])], answer=answer)
+    return Result(checked, [draw(measured["y"], measured["jacobian"])], answer=answer)
 
 
 if __name__ == "__main__":

@@ -101,18 +101,18 @@ def log_probabilities() -> Array:
     return jax.vmap(partial(bernoulli.log_evidence, model))(messages) / math.log(10)
 
 
-def filter_claims(found: dict[str, Array], pseudocount: float) -> list[Claim]:
+def filter_claims(learned: dict[str, Array], pseudocount: float) -> list[Claim]:
     """Errors come from the binomial noise of each count, carried through the logarithm."""
-    n = np.asarray(found["sizes"])[:, None]
+    n = np.asarray(learned["sizes"])[:, None]
     rates = (RATES * n + pseudocount) / (n + 2 * pseudocount)
     chance = np.where(MESSAGE[:3] == 1, rates[:, :3], 1 - rates[:, :3])
     steps, variance = np.log(chance[1] / chance[0]), ((1 - chance) / (chance * n)).sum(axis=0)
     log_odds = math.log(P_SPAM / (1 - P_SPAM)) + steps.sum()
     error = math.sqrt(variance.sum() + (1 / n).sum())
-    absent = found["log odds"] - found["ignoring"]
+    absent = learned["log odds"] - learned["ignoring"]
     return [
         claims.simulated(
-            "Log odds of spam: Prince, Linear, no Viagra", found["log odds"], error, log_odds
+            "Log odds of spam: Prince, Linear, no Viagra", learned["log odds"], error, log_odds
         ),
         claims.simulated(
             "The absence of Viagra is evidence too", absent, variance[1] ** 0.5, steps[1]
@@ -120,36 +120,38 @@ def filter_claims(found: dict[str, Array], pseudocount: float) -> list[Claim]:
     ]
 
 
-def smoothing_claims(found: dict[str, Array], pseudocount: float) -> list[Claim]:
+def smoothing_claims(learned: dict[str, Array], pseudocount: float) -> list[Claim]:
     """The right values are exact fractions, from counts that are made afresh.
 
     Among thousands of messages a wrong denominator hardly shows, so it is tried on three as well.
     """
-    alpha, classes = Fraction(pseudocount), [found["x"][found["labels"] == c] for c in (0, 1)]
+    alpha, classes = Fraction(pseudocount), [learned["x"][learned["labels"] == c] for c in (0, 1)]
     joint = []
     for x in classes:
         agreeing = (x == ZAPHOD[None]).sum(axis=0).tolist()
         chances = [(count + alpha) / (len(x) + 2 * alpha) for count in agreeing]
-        joint.append(Fraction(len(x), len(found["x"])) * math.prod(chances))
+        joint.append(Fraction(len(x), len(learned["x"])) * math.prod(chances))
     lecture, message = "adds 1 to the counts", "Prince, Viagra, zaphod"
     return [
-        claims.equal(f"No pseudocount: P(spam | {message})", found["zeroed"], 0, "0", 0),
-        claims.equal("With a pseudocount", found["mended"], joint[1] / sum(joint), tolerance=1e-5),
+        claims.equal(f"No pseudocount: P(spam | {message})", learned["zeroed"], 0, "0", 0),
+        claims.equal(
+            "With a pseudocount", learned["mended"], joint[1] / sum(joint), tolerance=1e-5
+        ),
         claims.equal(
             f"P({message}), over both classes",
-            found["P(zaphod message)"],
+            learned["P(zaphod message)"],
             sum(joint),
             tolerance=1e-5,
         ),
         claims.equal(
             "A word in none of 3 messages has P = α / (3 + 2α)",
-            found["unseen"][0],
+            learned["unseen"][0],
             alpha / (3 + 2 * alpha),
             lecture,
         ),
         claims.equal(
             "As a bag of their 5 words, from a vocabulary of 4, it has α / (5 + 4α)",
-            found["unseen"][1],
+            learned["unseen"][1],
             alpha / (5 + 4 * alpha),
             lecture,
         ),
@@ -257,7 +259,7 @@ def draw(steps: np.ndarray, products: dict[str, np.ndarray], log_sum: np.ndarray
 
 
 def run(config: Config) -> Result:
-    found = jax.device_get(learn(key_from_seed(config.seed), config))
+    learned = jax.device_get(learn(key_from_seed(config.seed), config))
     with jax.enable_x64(True):
         products = {
             t: np.asarray(multiply(np.full(LONGEST, WORD_PROBABILITY, t)))
@@ -265,9 +267,13 @@ def run(config: Config) -> Result:
         }
     log_sum = np.asarray(log_probabilities())
 
-    checked = filter_claims(found, config.pseudocount) + smoothing_claims(found, config.pseudocount)
+    checked = filter_claims(learned, config.pseudocount) + smoothing_claims(
+        learned, config.pseudocount
+    )
     checked += underflow_claims(products, log_sum)
-    rows = [[w, *map(float, np.r_[RATES[:, i], found["rates"][:, i]])] for i, w in enumerate(WORDS)]
+    rows = [
+        [w, *map(float, np.r_[RATES[:, i], learned["rates"][:, i]])] for i, w in enumerate(WORDS)
+    ]
     header = ["word", "true, good mail", "true, spam", "learned, good mail", "learned, spam"]
     tables = [Table("P(word | class) in the simulated corpus", header, rows)]
     data = "a corpus simulated from invented word rates, not real mail"
@@ -275,15 +281,15 @@ def run(config: Config) -> Result:
         more_claims, more_tables = real_messages(config.pseudocount)
         checked, tables = checked + more_claims, tables + more_tables
         data += "; and the SMS Spam Collection (Almeida and Gómez Hidalgo)"
-    prior, prince, no_viagra, linear = np.exp(found["steps"])
-    chance = 1 / (1 + np.exp(-found["log odds"]))
+    prior, prince, no_viagra, linear = np.exp(learned["steps"])
+    chance = 1 / (1 + np.exp(-learned["log odds"]))
     answer = (
         f"{'Yes' if chance > 0.5 else 'No'}, it is probably "
         f"{'spam' if chance > 0.5 else 'good mail'}: the chance of spam is {chance:.0%}. Before "
         f"reading it, the odds of spam are {prior:.2f} to 1. “Prince” multiplies them by "
         f"{prince:.1f}, the lack of “Viagra” by {no_viagra:.2f}, and “Linear” by {linear:.2f}."
     )
-    return Result(checked, [draw(found["steps"], products, log_sum)], tables, data, answer=answer)
+    return Result(checked, [draw(learned["steps"], products, log_sum)], tables, data, answer=answer)
 
 
 if __name__ == "__main__":

@@ -111,8 +111,8 @@ def run(config: Config) -> Result:
     data = examples.handwriting(config.full, config.seed)
     parts = data.train.take(slice(config.images)), data.test.take(slice(2000))
     key, orders = key_from_seed(config.seed), {"early_rate": [0, config.rate]}
-    found = sweep.run(partial(trial, config=config), key, 1, orders, args=parts).table
-    (right, printed), cosines = found["accuracy"][:, -1], found["cosine"][0]
+    runs = sweep.run(partial(trial, config=config), key, 1, orders, args=parts).table
+    (right, printed), cosines = runs["accuracy"][:, -1], runs["cosine"][0]
     checked = [
         claims.between("With every S found first, it learns: accuracy", right, 0.5),
         claims.between(
@@ -129,7 +129,7 @@ def run(config: Config) -> Result:
         "guessing would get 10%."
     )
     return Result(
-        checked, [draw(found["accuracy"], cosines, config.rate)], data=data.credit, answer=answer
+        checked, [draw(runs["accuracy"], cosines, config.rate)], data=data.credit, answer=answer
     )
 
 

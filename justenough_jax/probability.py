@@ -32,13 +32,16 @@ class Space(NamedTuple):
 
 
 def equally_likely(outcomes: Shaped[ArrayLike, "outcomes ..."]) -> Space:
-    """A fair coin, die or deck."""
+    """Returns the space in which each of n `outcomes` has P = 1/n, as on a fair die (Pearson)."""
     outcomes = jnp.asarray(outcomes)
     return Space(outcomes, jnp.ones(len(outcomes)))
 
 
 def repeat(space: Space, times: int) -> Space:
-    """The space of independent repetitions: an outcome is a row of `times` results."""
+    """Returns the `space` repeated independently, so that P(a, b, …) = P(a) P(b) … (Pearson).
+
+    An outcome is a row of `times` results.
+    """
     size = len(space.weights)
     checks.whole_number("The number of outcomes", size**times, high=MAX_OUTCOMES)
     picks = jnp.indices((size,) * times).reshape(times, -1).T
@@ -47,18 +50,21 @@ def repeat(space: Space, times: int) -> Space:
 
 
 def probability(space: Space, event: Event) -> Float[Array, ""]:
-    """P(A): the share of the weight that lies in A."""
+    """Returns P(A) = Σ_A w / Σ w: the share of the `space`'s weight in the `event` (Pearson)."""
     chex.assert_equal_shape([space.weights, event])
     return jnp.where(event, space.weights, 0).sum() / space.weights.sum()
 
 
 def conditional(space: Space, event: Event, given: Event) -> Float[Array, ""]:
-    """P(A | B) = P(A ∩ B) / P(B). It is undefined, so NaN, when B cannot happen."""
+    """Returns P(A | B) = P(A ∩ B) / P(B) in the `space`, for the `event` A, `given` B (Pearson).
+
+    It is undefined, so NaN, when B cannot happen.
+    """
     return probability(space, event & given) / probability(space, given)
 
 
 def independent(space: Space, a: Event, b: Event) -> Bool[Array, ""]:
-    """Whether P(A ∩ B) = P(A) P(B), to rounding."""
+    """Returns whether P(A ∩ B) = P(A) P(B), to rounding, for `a`, `b` in the `space` (Pearson)."""
     rounding = 32 * jnp.finfo(space.weights.dtype).eps
     product = probability(space, a) * probability(space, b)
     return jnp.isclose(probability(space, a & b), product, rtol=rounding, atol=0)
@@ -67,7 +73,10 @@ def independent(space: Space, a: Event, b: Event) -> Bool[Array, ""]:
 def total_probability(
     prior: Real[ArrayLike, " causes"], likelihood: Real[ArrayLike, " causes"]
 ) -> Float[Array, ""]:
-    """P(A) = Σᵢ P(A | Bᵢ) P(Bᵢ), where the Bᵢ partition the space."""
+    """Returns P(A) = Σᵢ P(A | Bᵢ) P(Bᵢ), where the causes Bᵢ partition the space (Pearson).
+
+    The `prior` holds each P(Bᵢ), and the `likelihood` each P(A | Bᵢ).
+    """
     prior, likelihood = as_real(prior), as_real(likelihood)
     chex.assert_equal_shape([prior, likelihood])
     return jnp.sum(likelihood * prior)
@@ -76,7 +85,7 @@ def total_probability(
 def bayes(
     prior: Real[ArrayLike, " causes"], likelihood: Real[ArrayLike, " causes"]
 ) -> Float[Array, " causes"]:
-    """P(Bᵢ | A) = P(A | Bᵢ) P(Bᵢ) / P(A)."""
+    """Returns P(Bᵢ | A) = P(A | Bᵢ) P(Bᵢ) / P(A): `likelihood` × `prior`, scaled (Bayes, 1763)."""
     return as_real(likelihood) * as_real(prior) / total_probability(prior, likelihood)
 
 
@@ -97,7 +106,11 @@ def diagnostic_test(
     false_positive_rate: ArrayLike,
     patients: ArrayLike = 1000,
 ) -> Diagnosis:
-    """Bayes' rule for the two causes of a positive test: being ill and being well."""
+    """Returns P(ill | +) = P(+ | ill) P(ill) / P(+), and the counts behind it (Pearson).
+
+    P(ill) is the `prevalence`, P(+ | ill) the `true_positive_rate` and P(+ | well) the
+    `false_positive_rate`. The counts are those expected among so many `patients`.
+    """
     rates = [prevalence, true_positive_rate, false_positive_rate]
     valid = checks.within("A probability", rates, 0, 1).min()
     prior = valid * jnp.stack([as_real(prevalence), 1 - as_real(prevalence)])
@@ -111,7 +124,7 @@ def diagnostic_test(
 
 
 def binomial(n: ArrayLike, p: ArrayLike, up_to: int) -> Float[Array, " successes"]:
-    """P(k) = C(n, k) pᵏ (1 − p)ⁿ⁻ᵏ for k = 0 … `up_to`.
+    """Returns P(k) = C(n, k) pᵏ (1 − p)ⁿ⁻ᵏ for `n` trials, `p`, and k = 0 … `up_to` (Pearson).
 
     C(n, k) pᵏ is built up one factor (n − j) p / (j + 1) at a time. The usual difference of
     log-factorials cancels badly when n is in the millions.
@@ -128,7 +141,7 @@ def binomial(n: ArrayLike, p: ArrayLike, up_to: int) -> Float[Array, " successes
 def normal_interval(
     low: ArrayLike, high: ArrayLike, mean: ArrayLike, sd: ArrayLike
 ) -> Float[Array, "..."]:
-    """P(low ≤ x ≤ high) = F(high) − F(low) for a normal x.
+    """Returns P(`low` ≤ x ≤ `high`) = F(high) − F(low), for a normal's `mean` and `sd` (Pearson).
 
     Above the mean the interval is mirrored, so that we never subtract two numbers close to 1.
     """

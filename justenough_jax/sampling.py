@@ -32,7 +32,7 @@ class Wide(NamedTuple):
 
 
 def key_from_seed(seed: ArrayLike) -> PRNGKeyArray:
-    """A key that depends on all 64 bits of the seed. `jax.random.key` keeps only the low 32."""
+    """Returns a key that holds all 64 bits of the `seed`. `jax.random.key` keeps the low 32."""
     if not checks.is_known(seed):  # it has no more bits than JAX keeps
         return jax.random.key(seed, impl="threefry2x32")
     seed = checks.whole_number("The seed", seed, 0, WORD**2 - 1)
@@ -41,10 +41,10 @@ def key_from_seed(seed: ArrayLike) -> PRNGKeyArray:
 
 
 def bernoulli(key: PRNGKeyArray, p: ArrayLike, shape: Shape | None = None) -> Bool[Array, "..."]:
-    """True with probability p, exactly.
+    """Returns tosses u < `p`, true with exactly that probability (Knuth and Yao, 1976).
 
-    A uniform number is below p if its first digit that differs from p's is the smaller. The digits
-    are words, so a second is drawn only once in 2³² tosses.
+    They are drawn from the `key`, in p's `shape` unless one is given. A uniform u is below p if its
+    first digit that differs is the smaller. The digits are words, so a second is seldom drawn.
     """
     checks.within("A probability", p, 0, 1)
     rest = np.asarray(p, np.float64) if checks.is_known(p) else jnp.asarray(p, float)
@@ -65,10 +65,10 @@ def bernoulli(key: PRNGKeyArray, p: ArrayLike, shape: Shape | None = None) -> Bo
 
 
 def integers(key: PRNGKeyArray, shape: Shape, bound: int) -> UInt32[Array, "..."]:
-    """Uniform on 0 … `bound` − 1, for a bound below 2³².
+    """Returns integers of this `shape`, uniform on 0 … `bound` − 1, for a bound below 2³².
 
-    The few words past the last whole multiple of the bound would favour small remainders, so they
-    are drawn again.
+    Each is a word from the `key`, modulo the bound. The few words past the last whole multiple of
+    the bound would favour small remainders, so they are drawn again (von Neumann, 1951).
     """
     bound = checks.whole_number("The bound", bound, high=WORD - 1)
     last_fair = np.uint32(WORD - WORD % bound - 1)
@@ -77,7 +77,7 @@ def integers(key: PRNGKeyArray, shape: Shape, bound: int) -> UInt32[Array, "..."
 
 
 def wide_integers(key: PRNGKeyArray, shape: Shape, bound: int) -> Wide:
-    """Uniform on 0 … `bound` − 1, for a bound up to 2⁶⁴."""
+    """Returns what `integers` does for the `key` and `shape`, but for a `bound` up to 2⁶⁴."""
     largest = checks.whole_number("The bound", bound, high=WORD**2) - 1
     limit = Wide(*(jnp.asarray(np.uint32(word)) for word in divmod(largest, WORD)))
     mask = Wide(*(jnp.asarray(np.uint32(word)) for word in divmod(_ones_over(largest), WORD)))
@@ -90,7 +90,10 @@ def wide_integers(key: PRNGKeyArray, shape: Shape, bound: int) -> Wide:
 
 
 def cumulative_table(weights: Real[ArrayLike, " buckets"]) -> Wide:
-    """Where each bucket's stretch of the line from 0 to 2⁶³ ends. Made once, on the host."""
+    """Returns 2⁶³ Σ_(j ≤ i) wⱼ / Σ w: where each bucket's stretch ends, given their `weights`.
+
+    It is made once, on the host, for `weighted`.
+    """
 
     def table(weights: Any) -> tuple[np.ndarray, ...]:
         weights = np.asarray(weights, np.float64)
@@ -104,7 +107,10 @@ def cumulative_table(weights: Real[ArrayLike, " buckets"]) -> Wide:
 
 
 def weighted(key: PRNGKeyArray, shape: Shape, table: Wide) -> Int[Array, "..."]:
-    """Buckets drawn in proportion to their weights, by binary search in a `cumulative_table`."""
+    """Returns buckets of this `shape`, each with chance wᵢ / Σ w, by inversion (Devroye, 1986).
+
+    A uniform point from the `key` is found in the `table`, from `cumulative_table`, by bisection.
+    """
     point, table = wide_integers(key, shape, 2**63), Wide(*map(jnp.asarray, table))
 
     def halve(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -119,7 +125,7 @@ def weighted(key: PRNGKeyArray, shape: Shape, table: Wide) -> Int[Array, "..."]:
 
 
 def at_most(a: Wide, b: Wide) -> Bool[Array, "..."]:
-    """a ≤ b."""
+    """Returns whether `a` ≤ `b`."""
     return (a.high < b.high) | ((a.high == b.high) & (a.low <= b.low))
 
 
@@ -128,10 +134,10 @@ def threefry(
     high: Any,
     low: UInt32[Array, "..."],
 ) -> Wide:
-    """JAX's own generator, Threefry-2x32 (Salmon and others, 2011), at these counters.
+    """Returns JAX's own random words, Threefry-2x32 (Salmon and others, 2011), for the `key`.
 
-    On a CPU, JAX runs the twenty rounds as a loop over whole arrays. Written out, they fuse into
-    one pass, which is several times quicker.
+    `high` and `low` are the counters' words. On a CPU, JAX runs the twenty rounds as a loop over
+    whole arrays. Written out, they fuse into one pass, which is several times quicker.
     """
     schedule = key[0], key[1], key[0] ^ key[1] ^ np.uint32(0x1BD11BDA)
     a, b = high + schedule[0], low + schedule[1]
@@ -144,7 +150,7 @@ def threefry(
 
 
 def unrolled(key: PRNGKeyArray) -> PRNGKeyArray:
-    """A key that draws the same numbers through `threefry`. Another generator's is kept."""
+    """Returns a `key` that draws the same numbers by `threefry`. Another generator's is kept."""
     is_usual = jax.random.key_impl(key) == "threefry2x32"
     if not (is_usual and jax.config.jax_threefry_partitionable):  # type: ignore[attr-defined]
         return key
@@ -154,8 +160,10 @@ def unrolled(key: PRNGKeyArray) -> PRNGKeyArray:
 def _at_counters(function: Callable[[Array], Array], shape: Shape) -> Array:
     """A few counters are taken in a loop, so that under `vmap` the vectors run across the keys."""
     counters = jnp.arange(math.prod(shape), dtype=jnp.uint32)
-    found = jax.lax.map(function, counters) if len(counters) <= LONGEST_LOOP else function(counters)
-    return found.reshape(shape)
+    values = (
+        jax.lax.map(function, counters) if len(counters) <= LONGEST_LOOP else function(counters)
+    )
+    return values.reshape(shape)
 
 
 def _keys(key: Array, shape: Shape, first: Any = 0) -> Array:

@@ -143,7 +143,7 @@ PLANTED = {
         ("guess_probability", "xlog1py(n, -1 / d)) / n", "xlog1py(n - 1, -1 / d)) / n"),
     ],
     "anonymity/tuned/strata": [
-        ("simulate_loners", "return xp.concatenate(found)", "return xp.concatenate(found) + 1"),
+        ("simulate_loners", "return xp.concatenate(batches)", "return xp.concatenate(batches) + 1"),
         ("crowds.simulate", "blocks[block] * (last + 1.0)", "1.0 / cuts[block]"),
     ],
     "anonymity/simulation": [

@@ -21,7 +21,7 @@ from justenough_jax.network import training
 KB, MB, GB = 10**3, 10**6, 10**9
 
 TRIPS: dict[str, Any] = {
-    "_learn": lambda states, part, pace, design: -(-part.used // design.batch_size),
+    "_learn": lambda states, part, hyper, design: -(-part.used // design.batch_size),
     "_search": lambda *args, **options: 0,  # every shortlist is proved, as nearly all are
     "_many_runs": lambda *args: args[-1],
     "_sums_alone": lambda *args: args[-1].stop - args[-1].first,

@@ -38,17 +38,23 @@ def _close(ours: Any, theirs: Any) -> bool:
 
 def _losses(shape: tuple[int, int], dtype: str) -> Iterator[Race]:
     n = jnp.asarray(3 * RNG.normal(size=shape), dtype)
-    t = jax.nn.one_hot(RNG.integers(shape[1], size=shape[0]), shape[1], dtype=dtype)
+    labels = jnp.asarray(RNG.integers(shape[1], size=shape[0]))
+    t = jax.nn.one_hot(labels, shape[1], dtype=dtype)
     size = f"{shape[0]:,} × {shape[1]:,}, {dtype}"
 
-    def with_gradient(loss: Callable) -> Callable:
+    def with_gradient(loss: Callable, t: jax.Array = t) -> Callable:
         return partial(jax.jit(jax.value_and_grad(lambda n, t: loss(n, t).mean())), n, t)
 
     ours, theirs = (with_gradient(x.softmax_cross_entropy) for x in (information, optax))
     yield row(f"XE and its gradient, {size}", ours, "optax", theirs, _close)
+    losses = information.label_cross_entropy, optax.softmax_cross_entropy_with_integer_labels
+    ours, theirs = (with_gradient(loss, labels) for loss in losses)
+    yield row(f"XE of class numbers and its gradient, {size}", ours, "optax", theirs, _close)
     ours, theirs = (partial(jax.jit(x.softmax), n) for x in (information, jax.nn))
     yield row(f"softmax, {size}", ours, "`jax.nn`", theirs, _close)
     if shape == (4096, 1000):
+        ours, theirs = (partial(jax.jit(x.log_softmax), n) for x in (information, jax.nn))
+        yield row(f"log-softmax, {size}", ours, "`jax.nn`", theirs, _close)
         ours, theirs = (partial(x.softmax, n) for x in (information, jax.nn))
         yield row(f"softmax with no `jit`, {size}", ours, "`jax.nn`", theirs, _close)
         ours, theirs = (

@@ -68,8 +68,8 @@ def fill_csv(scratch: Path, header: Sequence[str], rows: Iterable[Sequence[objec
 def read_json(path: Path) -> dict[str, Any]:
     """A JSON object that we wrote."""
     with suppress(ValueError):
-        if isinstance(found := json.loads(path.read_bytes()), dict):
-            return found
+        if isinstance(content := json.loads(path.read_bytes()), dict):
+            return content
     raise InputError(f"{path} is damaged: it is not a JSON object.")
 
 

@@ -21,7 +21,7 @@ _QUIET_SECONDS = 5
 
 def plain(text: object) -> str:
     """Text with its control characters spelled out, so that it cannot steer the terminal."""
-    return _CONTROLS.sub(lambda found: ascii(found.group())[1:-1], str(text))
+    return _CONTROLS.sub(lambda match: ascii(match.group())[1:-1], str(text))
 
 
 def console(stderr: bool = False) -> Console:

@@ -53,7 +53,10 @@ class Laws(NamedTuple):
 
 
 def laws(people: int, buckets: Buckets) -> Laws:
-    """Exact, in float64, but for the SD of uneven buckets, which is the limit for many people."""
+    """Returns the laws of so many `people` in uneven `buckets`: P(loner) = Σ wᵢ (1 − wᵢ/d)^(N − 1).
+
+    They are exact, but for the SD of uneven buckets, which is the limit for many people.
+    """
     n = float(checks.whole_number("The number of people", people, high=10**15))
     distinct, blocks = np.unique(buckets.probabilities, return_counts=True)
     mass, p = distinct * blocks, distinct / float(buckets.each)
@@ -66,7 +69,10 @@ def laws(people: int, buckets: Buckets) -> Laws:
 
 
 def most_buckets(people: int, buckets: Buckets, risk: float) -> int:
-    """The most buckets in a block for which P(loner) ≤ risk. 0 if the blocks alone are too fine."""
+    """Returns the most `buckets` in a block for which P(loner) ≤ `risk`, among so many `people`.
+
+    It is 0 if the blocks alone are too fine.
+    """
     if not 0 < risk < 1 or people < 2:
         raise InputError("The risk must be between 0 and 1, and there must be at least two people.")
     low, high = 0, 10**30
@@ -79,21 +85,24 @@ def most_buckets(people: int, buckets: Buckets, risk: float) -> int:
 
 
 def alone(people: int, buckets: Float[np.ndarray, " blocks"]) -> Float[np.ndarray, " blocks"]:
-    """`loner_probability` in float64. A bucket of chance p is like one of 1/p equal ones."""
+    """Returns `loner_probability` in float64, for `people` and each number of `buckets`.
+
+    A bucket of chance p is like one of 1/p equal ones.
+    """
     return devices.in_float64(_loner_probability, float(people), buckets)
 
 
 def simulate(
     seed: int, people: int, buckets: Buckets, trials: int
 ) -> Int[np.ndarray, "trials sizes"]:
-    """For each trial, how many buckets hold 1, 2, … `LARGEST_GROUP` people."""
+    """Returns how many `buckets` hold 1, 2, … 5 of the `people`, in `trials` from the `seed`."""
     people = checks.whole_number("To simulate, the number of people", people, high=MOST_SIMULATED)
     checks.whole_number(
         "To simulate, the buckets in a block", buckets.each, high=MOST_BUCKETS_SIMULATED
     )
     trials = checks.whole_number("The number of trials", trials, high=10**7)
-    found = strata.holding(sampling.key_from_seed(seed), people, *buckets, trials, LARGEST_GROUP)
-    return np.asarray(found, np.int64)
+    counts = strata.holding(sampling.key_from_seed(seed), people, *buckets, trials, LARGEST_GROUP)
+    return np.asarray(counts, np.int64)
 
 
 _loner_probability = jax.jit(occupancy.loner_probability)

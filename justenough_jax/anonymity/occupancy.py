@@ -17,21 +17,25 @@ MAX_PEOPLE_FOR_DISTRIBUTION = 2000
 
 
 def loner_probability(people: ArrayLike, buckets: ArrayLike) -> Float[Array, "..."]:
-    """q = (1 − 1/d)^(N − 1): all the others miss my bucket. It is close to exp(−N/d)."""
+    """Returns q = (1 − 1/d)^(N − 1), for N `people` in d `buckets` (Shaw).
+
+    That is the chance that all the others miss my bucket. It is close to exp(−N/d).
+    """
     n, d = _checked(people, buckets)
     return jnp.exp(xlog1py(n - 1, -1 / d))
 
 
 def loners_mean(people: ArrayLike, buckets: ArrayLike) -> Float[Array, "..."]:
-    """m = N q."""
+    """Returns m = N q, the loners expected among N `people` in so many `buckets` (Shaw)."""
     return as_real(people) * loner_probability(people, buckets)
 
 
 def loners_variance(people: ArrayLike, buckets: ArrayLike) -> Float[Array, "..."]:
-    """m + N(N − 1) r − m², where r = (1 − 1/d)(1 − 2/d)^(N − 2) is the chance of two given loners.
+    """Returns m + N(N − 1) r − m², for N `people` in d `buckets` (Feller, 1968).
 
-    Those terms nearly cancel, so they are regrouped as m(1 − q) + N(N − 1) q² (r/q² − 1): the
-    binomial variance, plus what dependence adds. Collisions spoil loners two at a time.
+    r = (1 − 1/d)(1 − 2/d)^(N − 2) is the chance of two given loners. The terms nearly cancel, so
+    they are regrouped as m(1 − q) + N(N − 1) q² (r/q² − 1): the binomial variance, plus what
+    dependence adds. Collisions spoil loners two at a time.
     """
     n, d = _checked(people, buckets)
     several = jnp.maximum(d, 2)
@@ -43,25 +47,34 @@ def loners_variance(people: ArrayLike, buckets: ArrayLike) -> Float[Array, "..."
 
 
 def buckets_holding(people: ArrayLike, buckets: ArrayLike, up_to: int) -> Float[Array, " sizes"]:
-    """The expected number of buckets that hold 0, 1, … `up_to` people: d · Binomial(N, 1/d)."""
+    """Returns d · Binomial(N, 1/d), for N `people` in d `buckets` (Feller, 1968).
+
+    Those are the expected numbers of buckets that hold 0, 1, … `up_to` people.
+    """
     n, d = _checked(people, buckets)
     return d * binomial(n, 1 / d, up_to)
 
 
 def group_at_most(people: ArrayLike, buckets: ArrayLike, size: int) -> Float[Array, ""]:
-    """P(my group, with me, has at most `size` people): fewer than `size` others join me."""
+    """Returns P(Binomial(N − 1, 1/d) < `size`), for N `people` in d `buckets` (Feller, 1968).
+
+    That is the chance that my group, with me, has at most that size.
+    """
     n, d = _checked(people, buckets)
     return binomial(n - 1, 1 / d, checks.whole_number("The group's size", size) - 1).sum()
 
 
 def guess_probability(people: ArrayLike, buckets: ArrayLike) -> Float[Array, "..."]:
-    """The chance that a guess among those in my bucket picks me: occupied buckets / N."""
+    """Returns d [1 − (1 − 1/d)ᴺ] / N, for N `people` in d `buckets` (Feller, 1968).
+
+    That is the occupied buckets / N: the chance that a guess among those in my bucket picks me.
+    """
     n, d = _checked(people, buckets)
     return -d * jnp.expm1(xlog1py(n, -1 / d)) / n
 
 
 def loners_at_most(people: int, buckets: ArrayLike) -> Float[Array, " loners"]:
-    """P(at most ℓ loners) for ℓ = 0 … N, exactly.
+    """Returns P(at most ℓ loners) for ℓ = 0 … N, exactly, for N `people` in so many `buckets`.
 
     People arrive one by one. Each opens an empty bucket, spoils a loner, or joins a crowd, so
     (loners, crowded buckets) is a Markov chain. Following its distribution takes N³/2 steps.

@@ -18,7 +18,7 @@ Codes = Int[np.ndarray, " rows"]
 
 
 def keys(columns: Sequence[Codes]) -> tuple[Codes, int]:
-    """Numbers that are equal exactly where every column is, and a bound above them all."""
+    """Returns numbers that are equal just where all the `columns` are, and a bound above them."""
     key, bound = columns[0].astype(np.int64), int(columns[0].max(initial=0)) + 1
     for column in columns[1:]:
         radix = int(column.max(initial=0)) + 1
@@ -31,7 +31,7 @@ def keys(columns: Sequence[Codes]) -> tuple[Codes, int]:
 
 
 def renumbered(key: Codes, bound: int) -> Codes:
-    """The same groups, numbered 0, 1, 2, … in order."""
+    """Returns the groups of a `key` that is below the `bound`, numbered 0, 1, 2, … in order."""
     if bound <= 4 * len(key):
         used = np.zeros(bound, bool)
         used[key] = True
@@ -40,12 +40,12 @@ def renumbered(key: Codes, bound: int) -> Codes:
 
 
 def groups(columns: Sequence[Codes]) -> Codes:
-    """Each row's group."""
+    """Returns each row's group: those that agree in all the `columns`."""
     return renumbered(*keys(columns))
 
 
 def sizes(columns: Sequence[Codes]) -> Int[np.ndarray, " groups"]:
-    """The groups' sizes. This is quicker than finding who is in which."""
+    """Returns the sizes of the `columns`' groups. This is quicker than finding who is in which."""
     key, bound = keys(columns)
     if bound <= len(key):
         counts = np.bincount(key)
@@ -54,15 +54,16 @@ def sizes(columns: Sequence[Codes]) -> Int[np.ndarray, " groups"]:
 
 
 def row_sizes(columns: Sequence[Codes]) -> Codes:
-    """The size of each row's group."""
+    """Returns the size of each row's group, for `columns` of codes."""
     group = groups(columns)
     return np.bincount(group)[group]
 
 
 def group_sizes(*columns: Shaped[ArrayLike, " people"]) -> Int[Array, " people"]:
-    """`row_sizes`, for columns of any values. NaN is a value like any other.
+    """Returns the size of each person's group: those who agree in all `columns` (Sweeney, 2002).
 
-    A cast to JAX's 32 bits would merge the codes 5 and 2³² + 5, or 20010101.0 and 20010100.0.
+    The smallest is the table's k. NaN is a value like any other. A cast to JAX's 32 bits would
+    merge the codes 5 and 2³² + 5, or 20010101.0 and 20010100.0.
 
     >>> print(group_sizes([5, 2**32 + 5, 5]))
     [2 1 2]
@@ -78,7 +79,7 @@ def group_sizes(*columns: Shaped[ArrayLike, " people"]) -> Int[Array, " people"]
 
 
 def entropy(counts: np.ndarray) -> float:
-    """In bits."""
+    """Returns −Σ p log₂ p, for p in proportion to the `counts` (Shannon, 1948)."""
     shares = counts[counts > 0] / counts.sum()
     return float(shares @ -np.log2(shares)) + 0.0
 
@@ -93,11 +94,11 @@ class Disclosure(NamedTuple):
 
 
 def disclosure(group: Codes, secret: Codes) -> Disclosure:
-    """l-diversity (Machanavajjhala and others, 2007) and t-closeness (Li and others, 2007).
+    """Returns l-diversity (Machanavajjhala and others, 2007) and t-closeness (Li and others, 2007).
 
-    `effective` is exp(entropy). `unordered` is the total variation distance, and `ordered` the
-    earth mover's distance when the secret's codes are its ranks. Only the pairs that occur are
-    visited.
+    Each row has a `group` and a `secret`, as codes. `effective` is exp(entropy). `unordered` is the
+    total variation distance, and `ordered` the earth mover's distance when the secret's codes are
+    its ranks. Only the pairs that occur are visited.
     """
     overall = np.bincount(secret) / len(secret)
     m = len(overall)

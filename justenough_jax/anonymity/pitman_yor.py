@@ -35,7 +35,7 @@ class PitmanYor(NamedTuple):
 
 
 def fit(group_sizes: Int[np.ndarray, " groups"]) -> PitmanYor:
-    """By maximum likelihood."""
+    """Returns the process (Pitman and Yor, 1997) under which these `group_sizes` are likeliest."""
     counted = np.unique(group_sizes, return_counts=True)
 
     def model(free: np.ndarray) -> PitmanYor:

@@ -57,7 +57,10 @@ class Uniqueness(NamedTuple):
 def uniqueness(
     columns: Sequence[Codes], people: int, seed: int = 0, group: Codes | None = None
 ) -> Uniqueness:
-    """The share of `people` who are unique on these columns. `group` saves grouping them again."""
+    """Returns the share of all the `people` who are unique on a sample's `columns` of codes.
+
+    The `seed` fixes the resampling. The rows' `group`, if it is known, saves finding it again.
+    """
     group = partition.groups(columns) if group is None else group
     n, sizes = len(group), np.bincount(group)
     people = checks.whole_number(

@@ -16,9 +16,10 @@ BUCKETS_PER_PERSON = 8  # with more buckets than this, sorting the people beats 
 def simulate_loners(
     key: PRNGKeyArray, people: int, buckets: int, trials: int, *, chunk_size: int | None = None
 ) -> Int[Array, " trials"]:
-    """The number of loners in each trial. The chunk size changes only speed and memory.
+    """Returns the number of loners in each of the `trials`, as Shaw simulates it.
 
-    `throw` is the plain form of a trial, and `strata` the tuned one that is used here.
+    The `people` are thrown into the `buckets` by the `key`. The `chunk_size` changes only speed and
+    memory. `throw` is the plain form of a trial, and `strata` the tuned one that is used here.
     """
     people, buckets = _sizes(people, buckets)
     trials = checks.whole_number("The number of trials", trials)
@@ -31,7 +32,10 @@ def simulate_loners(
 def simulate_buckets_holding(
     key: PRNGKeyArray, people: int, buckets: int, trials: int, up_to: int
 ) -> montecarlo.Estimate:
-    """The mean number of buckets that hold 0, 1, … `up_to` people."""
+    """Returns an estimate of `buckets_holding`, for groups of 0, 1, … `up_to`.
+
+    In each of the `trials`, the `people` are thrown into the `buckets` by the `key`.
+    """
     n, d = _sizes(people, buckets)
     return montecarlo.estimate(_buckets_holding, key, trials, people=n, buckets=d, up_to=up_to)
 

@@ -1,7 +1,8 @@
 """How easily a table's rows could be re-identified, and what would make that harder.
 
->>> found = audit({"zip": ["01234", "1234", "1234"], "sex": ["F", "M", "M"]}, quasi=["zip", "sex"])
->>> print(found.summary["k"], found.summary["uniques"], found.risks)
+>>> table = {"zip": ["01234", "1234", "1234"], "sex": ["F", "M", "M"]}
+>>> audited = audit(table, quasi=["zip", "sex"])
+>>> print(audited.summary["k"], audited.summary["uniques"], audited.risks)
 1 1 [1.  0.5 0.5]
 """
 

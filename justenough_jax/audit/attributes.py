@@ -61,12 +61,12 @@ class Attribute:
             return None
         if self.looks != "date" and not all(map(numbers.looks_numeric, self.column.sample)):
             return None
-        found = (dates.read if self.looks == "date" else numbers.read)(self.column, self.table)
-        self.notes.extend(found.notes)
-        if found.unreadable.any() or np.isinf(found.values).any():
+        parsed = (dates.read if self.looks == "date" else numbers.read)(self.column, self.table)
+        self.notes.extend(parsed.notes)
+        if parsed.unreadable.any() or np.isinf(parsed.values).any():
             return None
         by_level = np.empty(len(self.levels))
-        by_level[self.codes] = found.values
+        by_level[self.codes] = parsed.values
         return by_level
 
     @property

@@ -65,23 +65,23 @@ def smallest_sets(quasi: Sequence[Attribute]) -> dict[str, Any]:
 
     Small sets go first.
     """
-    found: list[tuple[tuple[Attribute, ...], int]] = []
+    smallest: list[tuple[tuple[Attribute, ...], int]] = []
     rows, searched = len(quasi[0].codes), 0
     allowance = min(MOST_SETS_TRIED, max(ROWS_TO_VISIT // rows, 30)) + len(quasi)
     for size in range(1, len(quasi) + 1):
-        if len(found) >= MOST_SETS_LISTED or math.comb(len(quasi), size) > 100_000:
+        if len(smallest) >= MOST_SETS_LISTED or math.comb(len(quasi), size) > 100_000:
             break
-        known = [set(part) for part, _ in found]
+        known = [set(part) for part, _ in smallest]
         fresh = [x for x in combinations(quasi, size) if not any(map(set(x).issuperset, known))]
         allowance -= len(fresh)
         if allowance < 0:
             break
         counts = [(each, uniques([attribute.codes for attribute in each], rows)) for each in fresh]
-        found += sorted((pair for pair in counts if pair[1]), key=lambda pair: -pair[1])
+        smallest += sorted((pair for pair in counts if pair[1]), key=lambda pair: -pair[1])
         searched = size
     sets = [
         {"columns": [x.name for x in each], "uniques": count}
-        for each, count in found[:MOST_SETS_LISTED]
+        for each, count in smallest[:MOST_SETS_LISTED]
     ]
     return {"sets": sets, "searched_up_to": searched}
 
@@ -93,9 +93,9 @@ def balls_in_buckets(quasi: Sequence[Attribute]) -> dict[str, float]:
         "all": sum(math.log2(len(attribute.levels)) for attribute in quasi),
         "effective": sum(attribute.entropy for attribute in quasi),
     }
-    found = {f"{name}_buckets": 2.0 ** min(bits, 1000) for name, bits in logs.items()}
-    alone = crowds.alone(rows, np.array(list(found.values())))
-    return found | {f"{name}_uniqueness": float(p) for name, p in zip(logs, alone, strict=True)}
+    buckets = {f"{name}_buckets": 2.0 ** min(bits, 1000) for name, bits in logs.items()}
+    alone = crowds.alone(rows, np.array(list(buckets.values())))
+    return buckets | {f"{name}_uniqueness": float(p) for name, p in zip(logs, alone, strict=True)}
 
 
 def _option(attribute: Attribute, rule: str, left: int, kept: float, bits: float) -> dict[str, Any]:

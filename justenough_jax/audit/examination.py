@@ -110,9 +110,9 @@ def audit(
         "release": None,
         "notes": [*table.notes, *(note for x in attributes.values() for note in x.notes)],
     }
-    found = Audit(summary, table, np.bincount(group)[group], [], np.ones(len(table), bool))
+    audited = Audit(summary, table, np.bincount(group)[group], [], np.ones(len(table), bool))
     if not rules and k is None:
-        return found
+        return audited
 
     named = {*rules, *kept_too}
     # An outright identifier goes even if it is a quasi-identifier too, unless it was given a rule.
@@ -143,7 +143,7 @@ def audit(
         "unchanged": [x.name for x in released if x.name not in coarse],
         **risk(partition.groups([group[kept]]), sensitive_values, kept),
     }
-    return found._replace(released=released, kept=kept)
+    return audited._replace(released=released, kept=kept)
 
 
 def _could_identify(attribute: Attribute, rule: str) -> bool:
@@ -162,7 +162,7 @@ def risk(group: Codes, secret: Secret | None, rows: Any = slice(None)) -> dict[s
     """Someone who guesses within each group is right once a group, on average."""
     sizes = np.bincount(group)
     size, times = np.unique(sizes, return_counts=True)
-    found = {
+    measures = {
         "rows": len(group),
         "classes": len(sizes),
         "k": int(size[0]),
@@ -176,7 +176,7 @@ def risk(group: Codes, secret: Secret | None, rows: Any = slice(None)) -> dict[s
         "t_closeness": None,
     }
     if secret is None:
-        return found
+        return measures
     written = partition.disclosure(group, partition.groups([secret.written[rows]]))
     meant, readings = secret.meant[rows], [written]
     distinct, effective = np.ones(len(sizes), int), np.ones(len(sizes))
@@ -185,7 +185,7 @@ def risk(group: Codes, secret: Secret | None, rows: Any = slice(None)) -> dict[s
         given = partition.disclosure(*(partition.groups([x[is_given]]) for x in (group, meant)))
         distinct[have_some], effective[have_some] = given.distinct, given.effective
         readings.append(given)
-    return found | {
+    return measures | {
         "l_diversity": {
             "distinct": int(distinct.min()),
             "entropy": float(np.minimum(effective, written.effective).min()),
@@ -226,10 +226,10 @@ def _as_text(cell: Any) -> str:
 
 
 def _in_population(known: list[Attribute], group: Codes, people: int, seed: int) -> dict[str, Any]:
-    found = population.uniqueness(
+    estimate = population.uniqueness(
         [x.codes for x in known], people, checks.whole_number("The seed", seed, 0, 2**64 - 1), group
     )
-    return {**found._asdict(), "trusted": not found.doubts, "population": people}
+    return {**estimate._asdict(), "trusted": not estimate.doubts, "population": people}
 
 
 def _best_rules(

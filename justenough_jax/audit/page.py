@@ -11,20 +11,24 @@ from justenough_jax.figures import Plot
 from justenough_jax.report import page
 
 
-def render(found: dict[str, Any]) -> str:
+def render(summary: dict[str, Any]) -> str:
     with figures.style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        plots = _group_sizes(found), _columns(found), _trade_off(found)
-        parts = zip(sections.sections(found), plots, strict=True)
+        plots = _group_sizes(summary), _columns(summary), _trade_off(summary)
+        parts = zip(sections.sections(summary), plots, strict=True)
         return page.render(
-            "audit", "audit.html", found=found, left_out=sections.left_out(found), parts_shown=parts
+            "audit",
+            "audit.html",
+            found=summary,
+            left_out=sections.left_out(summary),
+            parts_shown=parts,
         )
 
 
-def _group_sizes(found: dict[str, Any]) -> Plot:
+def _group_sizes(summary: dict[str, Any]) -> Plot:
     figure, (axes,) = figures.panels(height=2.8)
-    shown = {"as it is": found} | (
-        {"after the changes": found["release"]} if found["release"] else {}
+    shown = {"as it is": summary} | (
+        {"after the changes": summary["release"]} if summary["release"] else {}
     )
     for i, (name, each) in enumerate(shown.items()):
         places = np.arange(len(sections.BANDS)) + (i - (len(shown) - 1) / 2) * 0.4
@@ -39,8 +43,8 @@ def _group_sizes(found: dict[str, Any]) -> Plot:
     )
 
 
-def _columns(found: dict[str, Any]) -> Plot:
-    columns = found["columns"][:15][::-1]
+def _columns(summary: dict[str, Any]) -> Plot:
+    columns = summary["columns"][:15][::-1]
     figure, (left, right) = figures.panels(2, height=1 + 0.25 * len(columns))
     left.barh(range(len(columns)), [100 * x["share"] for x in columns], color="C1")
     right.barh(range(len(columns)), [x["entropy"] for x in columns])
@@ -51,25 +55,30 @@ def _columns(found: dict[str, Any]) -> Plot:
     return Plot(figure, caption)
 
 
-def _trade_off(found: dict[str, Any]) -> Plot:
+def _trade_off(summary: dict[str, Any]) -> Plot:
     figure, (axes,) = figures.panels(height=3.6)
 
     def point(x: dict[str, Any]) -> tuple[float, float]:
-        return 100 * x["information_kept"], 100 * x["uniques"] / found["rows"]
+        return 100 * x["information_kept"], 100 * x["uniques"] / summary["rows"]
 
     axes.plot(
-        *zip(*map(point, found["options"]), strict=True), "o", color="0.7", label="one change"
+        *zip(*map(point, summary["options"]), strict=True), "o", color="0.7", label="one change"
     )
-    for option in sections.best_options(found):
+    for option in sections.best_options(summary):
         name = figures.drawable(f"{option['column']}={option['rule']}")
         axes.plot(*point(option), "o", color="C0")
         axes.annotate(name, point(option), (5, -9), textcoords="offset points", size=8)
     axes.plot(
-        100, 100 * found["uniques"] / found["rows"], "s", color="C1", markersize=7, label="as it is"
+        100,
+        100 * summary["uniques"] / summary["rows"],
+        "s",
+        color="C1",
+        markersize=7,
+        label="as it is",
     )
-    if found["release"]:
+    if summary["release"]:
         axes.plot(
-            *point(found["release"]), "*", color="C2", markersize=13, label="after the changes"
+            *point(summary["release"]), "*", color="C2", markersize=13, label="after the changes"
         )
     axes.set(xlabel="information kept, %", ylabel="unique rows, %")
     axes.margins(0.12)

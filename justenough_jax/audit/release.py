@@ -15,23 +15,26 @@ from justenough_jax.audit.examination import Audit
 from justenough_jax.data.table import listing
 
 
-def write_risks(found: Audit, path: Path | str) -> None:
+def write_risks(audited: Audit, path: Path | str) -> None:
     """Each row's number from 0, the size of its group, and its risk."""
     rows = zip(
-        found.table.origins.tolist(), found.group_sizes.tolist(), found.risks.tolist(), strict=True
+        audited.table.origins.tolist(),
+        audited.group_sizes.tolist(),
+        audited.risks.tolist(),
+        strict=True,
     )
-    files.check_outputs([Path(path)], [found.table.source])
+    files.check_outputs([Path(path)], [audited.table.source])
     files.write_csv(Path(path), ["row", "group size", "risk"], rows, private=True)
 
 
-def write_table(found: Audit, path: Path | str) -> int:
+def write_table(audited: Audit, path: Path | str) -> int:
     """Write the coarsened table as CSV, and return its k, counted afresh from the file.
 
     The rows are sorted by what they now hold, because their old order could give them away. The
     file takes its name only once it has passed the check.
     """
-    plan = found.summary["release"]
-    if not plan or not found.released:
+    plan = audited.summary["release"]
+    if not plan or not audited.released:
         raise InputError(
             "There is no table to write. Give --k or --coarsen, and leave some column in."
         )
@@ -40,22 +43,22 @@ def write_table(found: Audit, path: Path | str) -> int:
             f"The release would hold whole values of {listing(plan['needs_naming'])}, which you "
             "did not ask for. Name the columns to publish with --quasi."
         )
-    texts = [np.array(list(map(files.escape_formula, x.levels)), object) for x in found.released]
+    texts = [np.array(list(map(files.escape_formula, x.levels)), object) for x in audited.released]
     ranks = [
-        np.argsort(np.argsort(text))[x.codes[found.kept]]
-        for text, x in zip(texts, found.released, strict=True)
+        np.argsort(np.argsort(text))[x.codes[audited.kept]]
+        for text, x in zip(texts, audited.released, strict=True)
     ]
-    order = np.flatnonzero(found.kept)[np.argsort(partition.keys(ranks)[0])]
-    quasi = [i for i, x in enumerate(found.released) if x.name in found.summary["quasi"]]
+    order = np.flatnonzero(audited.kept)[np.argsort(partition.keys(ranks)[0])]
+    quasi = [i for i, x in enumerate(audited.released) if x.name in audited.summary["quasi"]]
 
     def rows() -> Iterator[tuple[str, ...]]:
         for part in np.array_split(order, 1 + len(order) // 100_000):
-            cells = (text[x.codes[part]] for text, x in zip(texts, found.released, strict=True))
+            cells = (text[x.codes[part]] for text, x in zip(texts, audited.released, strict=True))
             yield from zip(*cells, strict=True)
 
-    files.check_outputs([Path(path)], [found.table.source])
+    files.check_outputs([Path(path)], [audited.table.source])
     with files.replacing(Path(path)) as scratch:
-        files.fill_csv(scratch, [x.name for x in found.released], rows())
+        files.fill_csv(scratch, [x.name for x in audited.released], rows())
         sizes = _group_sizes(scratch, quasi)
         if sizes.sum() != plan["rows"] or sizes.min() < plan["k"]:
             raise InputError(

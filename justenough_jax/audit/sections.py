@@ -16,38 +16,42 @@ class Section(NamedTuple):
     tables: list[Table]
 
 
-def sections(found: dict[str, Any]) -> list[Section]:
-    return [_risk(found), _causes(found), _remedies(found)]
+def sections(summary: dict[str, Any]) -> list[Section]:
+    return [_risk(summary), _causes(summary), _remedies(summary)]
 
 
-def rows_by_band(found: dict[str, Any]) -> dict[str, int]:
+def rows_by_band(summary: dict[str, Any]) -> dict[str, int]:
     """How many rows are in groups of each range of sizes."""
-    sizes, times = np.array([[int(size), count] for size, count in found["group_sizes"].items()]).T
+    sizes, times = np.array(
+        [[int(size), count] for size, count in summary["group_sizes"].items()]
+    ).T
     rows = np.bincount(np.searchsorted(list(BANDS.values()), sizes), sizes * times, len(BANDS))
     return dict(zip(BANDS, rows.astype(int).tolist(), strict=True))
 
 
-def left_out(found: dict[str, Any]) -> list[str]:
+def left_out(summary: dict[str, Any]) -> list[str]:
     """What k does not count, to be said before it."""
-    guessed = ", ".join(found["not_counted"])
+    guessed = ", ".join(summary["not_counted"])
     said = (
         f"Not counted, because they seem to identify people outright: {guessed}. Check that guess."
     )
-    return [said] * bool(guessed) + found["notes"][:MOST_NOTES]
+    return [said] * bool(guessed) + summary["notes"][:MOST_NOTES]
 
 
-def _headline(found: dict[str, Any]) -> list[str]:
-    rows, uniques = found["rows"], found["uniques"]
+def _headline(summary: dict[str, Any]) -> list[str]:
+    rows, uniques = summary["rows"], summary["uniques"]
     said = [
         f"{uniques:,} of {rows:,} rows ({uniques / rows:.1%}) are unique. There are "
-        f"{found['classes']:,} groups, and the smallest holds k = {found['k']:,}.",
+        f"{summary['classes']:,} groups, and the smallest holds k = {summary['k']:,}.",
         f"Someone who knew those columns for everyone would re-identify about "
-        f"{found['expected_reidentifications']:,} rows ({found['mean_risk']:.1%}).",
+        f"{summary['expected_reidentifications']:,} rows ({summary['mean_risk']:.1%}).",
     ]
-    if diversity := found["l_diversity"]:
-        distances = (f"{t:.3f} {kind}" for kind, t in found["t_closeness"].items() if t is not None)
+    if diversity := summary["l_diversity"]:
+        distances = (
+            f"{t:.3f} {kind}" for kind, t in summary["t_closeness"].items() if t is not None
+        )
         said.append(
-            f"For {found['sensitive']}, l-diversity is {diversity['distinct']} (by entropy, "
+            f"For {summary['sensitive']}, l-diversity is {diversity['distinct']} (by entropy, "
             f"{diversity['entropy']:.2f}) and t-closeness is {' and '.join(distances)}. "
             f"{diversity['rows_disclosed']:,} rows are in a group that has one value of it, "
             "and so gives it away."
@@ -55,9 +59,13 @@ def _headline(found: dict[str, Any]) -> list[str]:
     return said
 
 
-def _risk(found: dict[str, Any]) -> Section:
-    said = [f"Quasi-identifiers: {', '.join(found['quasi'])}.", *left_out(found), *_headline(found)]
-    if world := found["population_uniqueness"]:
+def _risk(summary: dict[str, Any]) -> Section:
+    said = [
+        f"Quasi-identifiers: {', '.join(summary['quasi'])}.",
+        *left_out(summary),
+        *_headline(summary),
+    ]
+    if world := summary["population_uniqueness"]:
         estimate, low, high = (f"{100 * world[x]:.3g}%" for x in ("estimate", "low", "high"))
         said.append(
             f"If this is a random sample of {world['population']:,} people, about {estimate} of "
@@ -65,31 +73,32 @@ def _risk(found: dict[str, Any]) -> Section:
         )
         if world["doubts"]:
             said.append(f"Do not rely on that estimate. {' '.join(world['doubts'])}")
-    bands = rows_by_band(found)
+    bands = rows_by_band(summary)
     counts = ["rows", *(f"{x:,}" for x in bands.values())]
     tables = [Table("Rows by the size of their group", ["group size", *bands], [counts])]
-    if found["identifiers"]:
-        rows = list(found["identifiers"].items())
+    if summary["identifiers"]:
+        rows = list(summary["identifiers"].items())
         tables.append(Table("Columns that identify people outright", ["column", "because"], rows))
     return Section("The risk", said, tables)
 
 
-def _causes(found: dict[str, Any]) -> Section:
-    theory, smallest = found["balls_in_buckets"], found["smallest_sets"]
+def _causes(summary: dict[str, Any]) -> Section:
+    theory, smallest = summary["balls_in_buckets"], summary["smallest_sets"]
     said = [
         f"Balls in buckets: if all {theory['all_buckets']:,.3g} combinations were equally likely, "
         f"{theory['all_uniqueness']:.1%} of rows would be unique. Allowing for each column's "
         f"uneven values leaves {theory['effective_buckets']:,.3g}, and "
-        f"{theory['effective_uniqueness']:.1%}. Observed: {found['uniques'] / found['rows']:.1%}."
+        f"{theory['effective_uniqueness']:.1%}. "
+        f"Observed: {summary['uniques'] / summary['rows']:.1%}."
     ]
     formats = {"name": "", "values": ",", "entropy": ".2f", "uniques_alone": ",", "share": ".1%"}
-    rows = [[format(x[key], how) for key, how in formats.items()] for x in found["columns"]]
+    rows = [[format(x[key], how) for key, how in formats.items()] for x in summary["columns"]]
     header = ["column", "values", "bits", "uniques by itself", "uniques that need it"]
     tables = [Table("Each column's part", header, rows)]
     if smallest["sets"]:
         rows = [[" + ".join(x["columns"]), f"{x['uniques']:,}"] for x in smallest["sets"]]
         tables.append(Table("The smallest sets that single rows out", ["columns", "uniques"], rows))
-    elif found["uniques"]:
+    elif summary["uniques"]:
         said.append(
             f"No set of up to {smallest['searched_up_to']} columns singles anyone out. Larger "
             "sets were not tried."
@@ -97,14 +106,14 @@ def _causes(found: dict[str, Any]) -> Section:
     return Section("Why", said, tables)
 
 
-def _remedies(found: dict[str, Any]) -> Section:
+def _remedies(summary: dict[str, Any]) -> Section:
     rows = [
         [f"{x['column']}={x['rule']}", f"{x['uniques']:,}", f"{x['information_kept']:.1%}"]
-        for x in best_options(found)
+        for x in best_options(summary)
     ]
     header = ["--coarsen", "uniques left", "information kept"]
     tables = [Table("The best single changes", header, rows)] if rows else []
-    plan = found["release"]
+    plan = summary["release"]
     if plan is None:
         advice = "Try changes with --coarsen, or let --k 5 search for the set that loses least."
         return Section("What to do", [advice], tables)
@@ -125,11 +134,11 @@ def _remedies(found: dict[str, Any]) -> Section:
     return Section("What to do", said, tables)
 
 
-def best_options(found: dict[str, Any]) -> list[dict[str, Any]]:
+def best_options(summary: dict[str, Any]) -> list[dict[str, Any]]:
     """Changes that no other beats in both uniques and information, leaving out near-ties."""
-    front, fewest = [], found["uniques"]
-    for option in sorted(found["options"], key=lambda x: (-x["information_kept"], x["uniques"])):
-        if option["uniques"] < fewest - found["uniques"] / 12:
+    front, fewest = [], summary["uniques"]
+    for option in sorted(summary["options"], key=lambda x: (-x["information_kept"], x["uniques"])):
+        if option["uniques"] < fewest - summary["uniques"] / 12:
             front.append(option)
             fewest = option["uniques"]
     return front

@@ -18,8 +18,8 @@ Parts = tuple[DataTable, DataTable | None]
 def idx_files(folder: Path) -> list[Path]:
     """The IDX files in a folder. Of a file and its gzipped twin, only one."""
     is_idx = re.compile(r"idx\d?-(ubyte|byte|float|int)|\.idx\d?(\.gz)?$", re.I).search
-    found = [x for x in sorted(folder.iterdir()) if is_idx(x.name) and x.name[0] != "."]
-    return list({x.name.removesuffix(".gz"): x for x in found if x.is_file()}.values())
+    files = [x for x in sorted(folder.iterdir()) if is_idx(x.name) and x.name[0] != "."]
+    return list({x.name.removesuffix(".gz"): x for x in files if x.is_file()}.values())
 
 
 def read_idx(folder: Path) -> Parts:
@@ -78,10 +78,10 @@ def _table(source: str, arrays: dict[str, np.ndarray]) -> DataTable:
         or not all(x.size and x.ndim for x in arrays.values())
         or (blocks and (len(blocks) > 1 or len(vectors) > 1))
     ):
-        found = listing([f"{name} {x.shape}" for name, x in arrays.items()]) or "nothing"
+        held = listing([f"{name} {x.shape}" for name, x in arrays.items()]) or "nothing"
         raise InputError(
             f"{source} must hold one array of features and one of labels, or one array for each "
-            f"column, all with the same number of rows. It holds {found}."
+            f"column, all with the same number of rows. It holds {held}."
         )
     if blocks:
         return from_arrays(source, blocks[0], next(iter(vectors.values()), None))

@@ -85,19 +85,19 @@ def matches(cells: Sequence[str], known: Sequence[str]) -> dict[str, str]:
     keys: list[Callable[[str], Hashable]] = [str, tidied, loosely, _as_number]
     if all(loosely(name) in _TRUTH for name in known if name):
         keys.append(lambda cell: _TRUTH.get(loosely(cell)))
-    found = {"": ""}
+    spellings = {"": ""}
     for key in keys:
-        if not (left := [cell for cell in cells if cell not in found]):
+        if not (left := [cell for cell in cells if cell not in spellings]):
             break
         candidates = defaultdict(list)
         for name in known:
             candidates[key(name)].append(name)
         for cell in left:
             if (value := key(cell)) == "":
-                found[cell] = ""
+                spellings[cell] = ""
             elif value is not None and len(names := candidates.get(value, [])) == 1:
-                found[cell] = names[0]
-    return found
+                spellings[cell] = names[0]
+    return spellings
 
 
 def positions(column: Column, names: Sequence[str]) -> np.ndarray:

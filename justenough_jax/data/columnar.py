@@ -39,14 +39,14 @@ def _dataset(path: Path) -> Any:
 
     keys = {x.name.partition("=")[0] for x in path.rglob("*=*") if x.is_dir()}
     folders = pa.schema(dict.fromkeys(sorted(keys), pa.string()))
-    found = partial(
+    open_dataset = partial(
         dataset.dataset,
         path,
         format="parquet",
         partitioning=dataset.partitioning(folders, flavor="hive"),
     )
-    schemas = [part.physical_schema for part in found().get_fragments()]
-    return found(schema=pa.unify_schemas([*schemas, folders], promote_options="permissive"))
+    schemas = [part.physical_schema for part in open_dataset().get_fragments()]
+    return open_dataset(schema=pa.unify_schemas([*schemas, folders], promote_options="permissive"))
 
 
 def _is_binary(kind: pa.DataType) -> bool:

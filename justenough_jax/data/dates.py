@@ -115,10 +115,10 @@ def _parts(cell: str) -> _Parts:
             midnight = datetime(moment.year, moment.month, moment.day, tzinfo=UTC)
             since = moment.replace(tzinfo=moment.tzinfo or UTC) - midnight
             return _Parts(moment.year, moment.month, moment.day, since.total_seconds() / 86400)
-    found = (_DATE.fullmatch(cell.lower()) or _respelt(cell)) if 6 <= len(cell) <= 50 else None
-    if not found:
+    match = (_DATE.fullmatch(cell.lower()) or _respelt(cell)) if 6 <= len(cell) <= 50 else None
+    if not match:
         return _Parts(np.nan, np.nan, np.nan)
-    first, second, third, hour, minute, seconds, half, *zone = found.groups(default="0")
+    first, second, third, hour, minute, seconds, half, *zone = match.groups(default="0")
     if len(first) == 4 and first.isdecimal():
         year, month, day = first, second, third
     else:
@@ -186,8 +186,8 @@ def _shown_by_the_rest(table: DataTable) -> bool | None:
     if "day first" not in table.remembered:
         orders = set()
         for column in table.columns:
-            found = [_parts(cell) for cell in column.sample if looks_like_date(cell)]
-            if len(found) >= 0.8 * len(column.sample):
-                orders |= {x.day > 12 for x in found if x.may_swap and max(x.day, x.month) > 12}
+            dates = [_parts(cell) for cell in column.sample if looks_like_date(cell)]
+            if len(dates) >= 0.8 * len(column.sample):
+                orders |= {x.day > 12 for x in dates if x.may_swap and max(x.day, x.month) > 12}
         table.remembered["day first"] = orders.pop() if len(orders) == 1 else None
     return table.remembered["day first"]

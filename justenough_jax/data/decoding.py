@@ -9,9 +9,9 @@ def encoding_of(content: bytes) -> str | None:
         return "utf_8"
     import charset_normalizer  # here, so that the embedded experiments run without it
 
-    found = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=10)
+    guesses = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=10)
     # Valid UTF-8 is no accident, however unlike a language it looks: so the first that fits wins.
-    best = min(found, key=lambda match: ENCODINGS.index(match.encoding), default=None)
+    best = min(guesses, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     return None if best is None else best.encoding.replace("utf_8", "utf_8_sig")
 
 

@@ -91,14 +91,14 @@ def _is_table(
 
 def _messages(path: Path, text: Callable[[], io.TextIOWrapper], hints: layout.Hints) -> DataTable:
     """A message on each line. In a CSV file of one column, quotes may join lines."""
-    found = [(number, line.strip()) for number, line in enumerate(text(), 1)]
+    numbered = [(number, line.strip()) for number, line in enumerate(text(), 1)]
     if ".csv" in map(str.lower, path.suffixes) and not hints.lines:
         with suppress(InputError):
-            found = [
+            numbered = [
                 (number, ",".join(row).strip())
                 for number, row in _rows(path, text(), ",", True, [])
             ]
-    filled, notes = [line for line in found if line[1]], []
+    filled, notes = [line for line in numbered if line[1]], []
     top, first = filled[0] if filled else (0, "")
     is_header = (
         folded(first) in {*map(folded, hints.names), *MESSAGE_COLUMNS}
@@ -116,7 +116,7 @@ def _messages(path: Path, text: Callable[[], io.TextIOWrapper], hints: layout.Hi
         str(path), (column,), lines=np.array(lines), notes=tuple(notes), is_messages=True
     )
     after = top if is_header else 0
-    return layout.numbered(table, [x for x, cell in found if not cell and after < x < lines[-1]])
+    return layout.numbered(table, [x for x, cell in numbered if not cell and after < x < lines[-1]])
 
 
 def _in_bulk(

@@ -49,10 +49,10 @@ def handwriting(full: bool, seed: int) -> Dataset:
 
 def wine(seed: int) -> Dataset:
     """Thirteen chemical measurements of wines from three cultivars."""
-    found = datasets.load_wine()
+    wines = datasets.load_wine()
     credit = "178 Italian wines (Forina and others, via scikit-learn)"
     classes = tuple(f"cultivar {number}" for number in (1, 2, 3))
-    return Dataset(credit, *_split(found.data, found.target, seed), classes, found.feature_names)
+    return Dataset(credit, *_split(wines.data, wines.target, seed), classes, wines.feature_names)
 
 
 def _split(x: np.ndarray, labels: np.ndarray, seed: int) -> tuple[Examples, Examples]:

@@ -142,8 +142,8 @@ def infer(column: Column, table: DataTable, asked: str | None = None) -> Field:
             return Field(column.name, "ignored", f"an identifier: {why}")
     if looks == "date":
         return field._replace(calendar=dates.read(column, table).calendar)
-    if looks == "number" and (found := _numeric(field, column, table, bool(asked))):
-        return found
+    if looks == "number" and (numeric := _numeric(field, column, table, bool(asked))):
+        return numeric
     if asked or looks == "text":
         return field
     if different >= 10:
@@ -156,12 +156,12 @@ def infer(column: Column, table: DataTable, asked: str | None = None) -> Field:
 
 def values(field: Field, column: Column, table: DataTable) -> tuple[np.ndarray, tuple[str, ...]]:
     """A numeric field's values, and notes on how they were read. An unreadable cell is an error."""
-    found: dates.Dates | numbers.Numbers
+    parsed: dates.Dates | numbers.Numbers
     if field.kind == "date":
-        found = dates.read(column, table, field.calendar)
+        parsed = dates.read(column, table, field.calendar)
     else:
-        found = numbers.read(column, table, field.notation)
-    result, unreadable, notes = found.values, found.unreadable, list(found.notes)
+        parsed = numbers.read(column, table, field.notation)
+    result, unreadable, notes = parsed.values, parsed.unreadable, list(parsed.notes)
     if unreadable.any():
         is_binary = field.notation.median == field.notation.largest == 1
         known = categories.matches(column.distinct[0], ["0", "1"] if is_binary else field.missing)

@@ -165,7 +165,7 @@ def _has_only_data(columns: list[Column], names: list[str]) -> bool:
         levels = [
             np.equal(np.asarray(x.levels), cell) for x, cell in zip(columns, unwanted, strict=True)
         ]
-        rows = (found[column.values] for found, column in zip(levels, columns, strict=True))
+        rows = (cells[column.values] for cells, column in zip(levels, columns, strict=True))
         if all(map(np.any, levels)) and reduce(np.logical_and, rows).any():
             return False
     return True

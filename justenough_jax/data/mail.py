@@ -74,11 +74,11 @@ _POLICY = _ShortFields()
 def is_mail(text: str) -> bool:
     """Whether this begins with header fields, of which at least one is known."""
     text = text[:20_000].lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    found = _HEADERS.match(text + "\n")
-    if not found:
+    match = _HEADERS.match(text + "\n")
+    if not match:
         return False
-    names = [name.lower() for name in re.findall(r"^([\w-]+):", found[1], re.M)]
-    then_blank = text[found.end() :].startswith("\n")
+    names = [name.lower() for name in re.findall(r"^([\w-]+):", match[1], re.M)]
+    then_blank = text[match.end() :].startswith("\n")
     return not FIELDS.isdisjoint(names) and (len(names) > 1 or then_blank)
 
 

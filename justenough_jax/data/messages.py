@@ -57,11 +57,11 @@ def read(path: Path) -> Parts:
         f"Skipped {x.parent}, a subfolder of a Maildir." for x in sorted(path.glob("**/.*/cur"))
     ]
     if not classes:
-        return table(str(path), ((None, *found) for found in _messages(path)), skipped), None
+        return table(str(path), ((None, *message) for message in _messages(path)), skipped), None
     labelled = (
-        (re.sub(r"\.mbo?x$", "", x.name, flags=re.I), *found)
+        (re.sub(r"\.mbo?x$", "", x.name, flags=re.I), *message)
         for x in classes
-        for found in _messages(x)
+        for message in _messages(x)
     )
     beside = [f"Skipped {x}, which is in no class's folder." for x in entries if x not in classes]
     return table(str(path), labelled, beside + skipped), None
@@ -104,9 +104,9 @@ def _printable(text: str) -> str:
 
 
 def _entries(folder: Path) -> list[Path]:
-    with os.scandir(folder) as found:
+    with os.scandir(folder) as entries:
         names = [
-            x.name for x in found if not _CLUTTER.search(x.name) and (x.is_file() or x.is_dir())
+            x.name for x in entries if not _CLUTTER.search(x.name) and (x.is_file() or x.is_dir())
         ]
     return [folder / name for name in sorted(names)]
 

@@ -76,19 +76,19 @@ class Numbers(NamedTuple):
 
 def either_way(cell: str) -> tuple[float, float]:
     """The cell's value if the decimal mark is a point, and if it is a comma. NaN if it has none."""
-    found = _NUMBER.fullmatch(cell.translate(_plain_symbols())) if len(cell) < 400 else None
-    if not found or len(found["open"]) != len(found["close"]):
+    match = _NUMBER.fullmatch(cell.translate(_plain_symbols())) if len(cell) < 400 else None
+    if not match or len(match["open"]) != len(match["close"]):
         return np.nan, np.nan
-    signs = "".join(found[part] for part in ("lead", "open", "sign", "trail"))
+    signs = "".join(match[part] for part in ("lead", "open", "sign", "trail"))
 
     def value(mark: str) -> float:
-        digits = _DIGITS[mark].fullmatch(found["digits"])
+        digits = _DIGITS[mark].fullmatch(match["digits"])
         if not digits or len(signs) > 1 or not (digits["whole"] or digits["fraction"]):
             return np.nan
         if mark == COMMA and COMMA in digits["whole"]:
             return np.nan
         size = (
-            re.sub(r"\D", "", digits["whole"]) + f".{digits['fraction'] or 0}{found['power'] or ''}"
+            re.sub(r"\D", "", digits["whole"]) + f".{digits['fraction'] or 0}{match['power'] or ''}"
         )
         return -float(size) if signs in ("-", "(") else float(size)
 
@@ -111,7 +111,7 @@ def shared_unit(column: Column) -> str:
 def read(column: Column, table: DataTable, known: Notation | None = None) -> Numbers:
     """The column as float64. `known` is what training found."""
     unit = known.unit if known else "" if column.levels is None else shared_unit(column)
-    known, found, lacks_unit = known or Notation(), Notation(percent=False), bool(unit)
+    known, notation, lacks_unit = known or Notation(), Notation(percent=False), bool(unit)
     notes: list[str] = []
     if column.levels is None:
         values, unreadable = column.values.astype(float), np.zeros(len(column.values), bool)
@@ -122,14 +122,14 @@ def read(column: Column, table: DataTable, known: Notation | None = None) -> Num
             bare = (x.removeprefix(unit + " ").removesuffix(unit).strip() for x in levels.tolist())
             levels = np.where(levels == "nan", levels, np.array(list(bare), levels.dtype))
         by_level, decimal = _plain(levels, column.is_typed)
-        found = found._replace(decimal=decimal)
+        notation = notation._replace(decimal=decimal)
         if by_level is None:
-            by_level, found = _written(levels, column, table, known, notes)
+            by_level, notation = _written(levels, column, table, known, notes)
             has_sign = np.strings.find(levels, "%") >= 0
-            found = found._replace(percent=bool(has_sign[~np.isnan(by_level)].any()))
+            notation = notation._replace(percent=bool(has_sign[~np.isnan(by_level)].any()))
         values = by_level[column.values]
         unreadable = (np.isnan(by_level) & (levels != "nan"))[column.values]
-    if known.percent not in (None, found.percent) and len(_sizes(values)):
+    if known.percent not in (None, notation.percent) and len(_sizes(values)):
         values = _rescaled(values, column, table, known, notes)
     if lacks_unit and not known.fits(values):
         raise Question(
@@ -138,7 +138,7 @@ def read(column: Column, table: DataTable, known: Notation | None = None) -> Num
         )
     if known.is_assumed and not table.told(column, "decimal-point", "decimal-comma"):
         _check_the_assumption(values, column, table, known)
-    return Numbers(values, unreadable, found._replace(unit=unit), tuple(notes))
+    return Numbers(values, unreadable, notation._replace(unit=unit), tuple(notes))
 
 
 def measured(notation: Notation, values: Values) -> Notation:

@@ -79,9 +79,9 @@ def _read(path: Path, hints: Hints) -> arrays.Parts:
 
 def _holds_only(folder: Path, suffixes: tuple[str, ...]) -> bool:
     """Passing over hidden files, and markers such as Spark's _SUCCESS."""
-    found = (x for x in folder.rglob("[!._]*") if x.is_file())
-    first = next(found, None)
-    return first is not None and all(x.suffix.lower() in suffixes for x in chain([first], found))
+    paths = (x for x in folder.rglob("[!._]*") if x.is_file())
+    first = next(paths, None)
+    return first is not None and all(x.suffix.lower() in suffixes for x in chain([first], paths))
 
 
 def _named(name: str) -> arrays.Parts:
@@ -99,10 +99,13 @@ def _named(name: str) -> arrays.Parts:
     from sklearn import datasets
 
     if name == "digits":
-        found = datasets.load_digits()
-        return arrays.from_arrays(name, found.images.astype(np.uint8), found.target), None
-    found = datasets.load_wine()
-    columns = *map(Column, found.feature_names, found.data.T), Column("cultivar", found.target)
+        bundled = datasets.load_digits()
+        return arrays.from_arrays(name, bundled.images.astype(np.uint8), bundled.target), None
+    bundled = datasets.load_wine()
+    columns = (
+        *map(Column, bundled.feature_names, bundled.data.T),
+        Column("cultivar", bundled.target),
+    )
     return DataTable(name, columns, target="cultivar"), None
 
 

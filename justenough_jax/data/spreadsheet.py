@@ -79,8 +79,8 @@ def _excel_extents(archive: zipfile.ZipFile) -> Iterator[tuple[int, int, int]]:
     for name in filter(re.compile(r"xl/worksheets/.*\.xml").fullmatch, archive.namelist()):
         cells, height, letters = 0, 0, {b"A"}
         with archive.open(name) as sheet:
-            while found := sheet.read(2**22):
-                places = re.findall(rb' r="([A-Z]{1,3})(\d{1,7})"[^>/]*>', found)
+            while block := sheet.read(2**22):
+                places = re.findall(rb' r="([A-Z]{1,3})(\d{1,7})"[^>/]*>', block)
                 cells += len(places)
                 height = max([height, *(int(row) for _, row in places[-1:])])
                 letters.update(column for column, _ in places)

@@ -182,8 +182,8 @@ class DataTable:
 
     def column(self, name: str) -> Column:
         """The column that a user means: by its name, or else by its position."""
-        if found := self.find(name):
-            return found
+        if column := self.find(name):
+            return column
         if name.isdecimal() and int(name) < len(self.columns):
             return self.columns[int(name)]
         known = f"Its columns are: {listing(self.names, 40)}."

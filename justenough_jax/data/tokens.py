@@ -53,10 +53,10 @@ def bag(messages: Iterable[str]) -> tuple[list[str], sparse.csr_array]:
     """
     runs, by_message = _counted(map(_runs, messages))
     pieces, by_run = _counted(map(_pieces, runs))
-    found, by_piece = _counted(map(_expanded, pieces))
-    order = sorted(range(len(found)), key=found.__getitem__)
+    vocabulary, by_piece = _counted(map(_expanded, pieces))
+    order = sorted(range(len(vocabulary)), key=vocabulary.__getitem__)
     by_piece.indices = np.argsort(order).astype(np.int32)[by_piece.indices]
-    return [found[i] for i in order], by_message @ (by_run @ by_piece)
+    return [vocabulary[i] for i in order], by_message @ (by_run @ by_piece)
 
 
 def _counted(lists: Iterable[list[str]]) -> tuple[list[str], sparse.csr_array]:
@@ -89,11 +89,11 @@ def _pieces(run: str) -> list[str]:
     if run.isalpha() and run.isascii():
         return [run]
     name, is_field, run = run.rpartition("\n")
-    found = _PIECE.findall(run)
+    pieces = _PIECE.findall(run)
     if not is_field:
-        return found
-    marked = [f"{name}{FIELD}{x}" for x in found if x[0].isalnum() or name == "subject"]
-    return marked + found if name == "subject" else marked
+        return pieces
+    marked = [f"{name}{FIELD}{x}" for x in pieces if x[0].isalnum() or name == "subject"]
+    return marked + pieces if name == "subject" else marked
 
 
 def _expanded(piece: str) -> list[str]:
@@ -101,18 +101,18 @@ def _expanded(piece: str) -> list[str]:
         return [piece]
     field, _, piece = piece.rpartition(FIELD) if len(piece) > 1 else ("", "", piece)
     if piece.isdecimal():
-        found = [f"<{min(len(piece), 20)} digits>", *([piece] if len(piece) <= 4 else [])]
+        expanded = [f"<{min(len(piece), 20)} digits>", *([piece] if len(piece) <= 4 else [])]
     elif piece.startswith(("http://", "https://", "www.")):
         host = piece.rpartition("/")[2].removeprefix("www.").strip(".")[-100:]
         domain = (
             "<address>" if host.replace(".", "").isdecimal() else ".".join(host.split(".")[-2:])
         )
-        found = ["<link>", *(f"link:{name}" for name in dict.fromkeys([host, domain]))]
+        expanded = ["<link>", *(f"link:{name}" for name in dict.fromkeys([host, domain]))]
     elif _IS_UNSPACED(piece):  # most words there are one or two characters long
-        found = [*piece, *map(str.__add__, piece, piece[1:])]
+        expanded = [*piece, *map(str.__add__, piece, piece[1:])]
     else:
-        found = [piece if len(piece) <= LONGEST_WORD else "<long word>"]
-    return [f"{field[:LONGEST_WORD]}:{token}" for token in found] if field else found
+        expanded = [piece if len(piece) <= LONGEST_WORD else "<long word>"]
+    return [f"{field[:LONGEST_WORD]}:{token}" for token in expanded] if field else expanded
 
 
 def is_unspaced(text: str) -> bool:

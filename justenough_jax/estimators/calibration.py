@@ -74,11 +74,11 @@ def fit(scores: Scores, labels: Int[np.ndarray, " rows"], offsets: bool) -> Cali
 
     def cost(theta: np.ndarray) -> tuple[float, np.ndarray]:
         temperature, shifts = guess = unpacked(theta)
-        found: Any = sum(chunks.on_cores(lambda start: sums(guess, start), range(0, rows, size)))
-        value = found[0] - wanted_score / temperature + shifts @ (shifts / 2 - wanted)
-        in_offsets = (found[2:] - wanted + shifts) * unit * offsets
-        return value / rows, np.r_[(found[1] - wanted_score) / temperature, in_offsets] / rows
+        result: Any = sum(chunks.on_cores(lambda start: sums(guess, start), range(0, rows, size)))
+        value = result[0] - wanted_score / temperature + shifts @ (shifts / 2 - wanted)
+        in_offsets = (result[2:] - wanted + shifts) * unit * offsets
+        return value / rows, np.r_[(result[1] - wanted_score) / temperature, in_offsets] / rows
 
     bounds = [(-5, 8)] + [(None, None)] * classes
-    found = minimize(cost, np.zeros(1 + classes), jac=True, bounds=bounds, tol=1e-7)
-    return unpacked(found.x)
+    result = minimize(cost, np.zeros(1 + classes), jac=True, bounds=bounds, tol=1e-7)
+    return unpacked(result.x)

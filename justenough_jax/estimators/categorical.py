@@ -1,6 +1,7 @@
 """Naive Bayes for categories. A matrix of small codes is counted as it is, all columns at once."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,11 +32,11 @@ class Categories(NamedTuple):
     def of(cls, keys: Sequence[str], counts: Counts, most_codes: int) -> "Categories":
         """From keys that may recur, or have no counts."""
         seen = np.flatnonzero(counts.any(axis=0))
-        found = [keys[i] for i in seen.tolist()]
-        distinct: Sequence[Any] = sorted(set(found))
+        counted = [keys[i] for i in seen.tolist()]
+        distinct: Sequence[Any] = sorted(set(counted))
         if all(map(_is_code, distinct)) and max(map(int, distinct), default=0) < most_codes:
             distinct = range(max(map(int, distinct), default=-1) + 1)
-        places = positions(found, list(map(str, distinct)))
+        places = positions(counted, list(map(str, distinct)))
         added = [np.bincount(places, row[seen], len(distinct)) for row in counts]
         return cls(distinct, np.array(added, float))
 
@@ -47,28 +48,19 @@ class Categories(NamedTuple):
         return 1 + max(map(int, self.keys))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class CategoricalNB(NaiveBayes):
     """Categories, as codes or as text. One that training never saw gives no evidence."""
 
-    statistics_: list[Categories]
-
-    def __init__(
-        self,
-        *,
-        alpha: float = 1.0,
-        fit_prior: bool = True,
-        class_prior: Any = None,
-        min_categories: Any = None,
-    ) -> None:
-        self.alpha = alpha
-        self.fit_prior = fit_prior
-        self.class_prior = class_prior
-        self.min_categories = min_categories
+    alpha: float = 1.0
+    fit_prior: bool = True
+    class_prior: Any = None
+    min_categories: Any = None
 
     @property
     def n_categories_(self) -> np.ndarray:
-        found = [feature.outcomes for feature in self.statistics_]
-        return np.maximum(found, 0 if self.min_categories is None else self.min_categories)
+        outcomes = [feature.outcomes for feature in self.statistics_]
+        return np.maximum(outcomes, 0 if self.min_categories is None else self.min_categories)
 
     @property
     def categories_(self) -> list[Sequence[Any]]:
@@ -80,14 +72,14 @@ class CategoricalNB(NaiveBayes):
 
     @property
     def category_count_(self) -> list[Counts]:
-        found = []
+        tables = []
         for x, names, size in zip(
             self.statistics_, self.categories_, self.n_categories_, strict=True
         ):
-            found.append(np.zeros((len(self.classes_), size)))
+            tables.append(np.zeros((len(self.classes_), size)))
             places = list(map(int, x.keys)) if isinstance(names, range) else range(len(names))
-            found[-1][:, places] = x.counts
-        return found
+            tables[-1][:, places] = x.counts
+        return tables
 
     @property
     def feature_log_prob_(self) -> list[Counts]:
@@ -121,12 +113,12 @@ class CategoricalNB(NaiveBayes):
                 return [
                     Categories(range(n), own[:n].T) for n, own in zip(ends, counts, strict=True)
                 ]
-        found = []
+        features = []
         for cells in map(frames.categories, _columns(x)):
             keys, codes = cells.keys, np.asarray(cells.codes)
             counts = products.code_counts(codes[:, None], len(keys), labels, classes, weights)
-            found.append(Categories.of(keys, counts[0, :-2].T, most_codes))
-        return found
+            features.append(Categories.of(keys, counts[0, :-2].T, most_codes))
+        return features
 
     def _merged(self, new: list[Categories], widened: Callable) -> list[Categories]:
         return [

@@ -99,7 +99,7 @@ class ColumnStatistics(NamedTuple):
                 likelihood, weighting, keys, counts if is_whole else counts[:, seen], documents
             )
 
-        found, dropped_bits = None, 0
+        moments, dropped_bits = None, 0
         if cells.numbers is None:
             counted = (cells.codes >= 0) & (each > 0)  # type: ignore[operator]
             seen, codes = np.unique(cells.codes[counted], return_inverse=True)  # type: ignore[index]
@@ -110,11 +110,11 @@ class ColumnStatistics(NamedTuple):
             rounded = binning.rounded(cells.numbers[counted], dropped_bits)
             keys, codes = np.unique(rounded, return_inverse=True)
             if likelihood != "binned":
-                found = class_moments(cells.numbers[:, None], labels, classes, weights)
+                moments = class_moments(cells.numbers[:, None], labels, classes, weights)
         labels, each = labels[counted], each[counted]
         counts = sparse.csr_array((each, (labels, codes)), (classes, len(keys)))
         documents = np.bincount(labels, each, classes)
-        return cls(likelihood, weighting, keys, counts, documents, found, dropped_bits)
+        return cls(likelihood, weighting, keys, counts, documents, moments, dropped_bits)
 
     def merge(self, other: "ColumnStatistics") -> "ColumnStatistics":
         """What one batch holding the rows of both would have given."""
@@ -125,15 +125,15 @@ class ColumnStatistics(NamedTuple):
         merged = sorted(dict.fromkeys(keys))
         counts = realigned(sparse.hstack([self.counts, other.counts], "csr"), keys, merged)
         counts.sum_duplicates()
-        found = self.moments and other.moments and merge(self.moments, other.moments)
+        moments = self.moments and other.moments and merge(self.moments, other.moments)
         documents = self.documents + other.documents
-        return ColumnStatistics(*self[:2], merged, counts, documents, found, dropped_bits)
+        return ColumnStatistics(*self[:2], merged, counts, documents, moments, dropped_bits)
 
     def over_classes(self, change: Callable[[np.ndarray], np.ndarray]) -> "ColumnStatistics":
         """With a linear change, such as `spread`, made to all that has a row for each class."""
         counts = sparse.csr_array(change(np.eye(len(self.documents)))) @ self.counts
-        found = self.moments and Moments(*map(change, self.moments))
-        return self._replace(counts=counts, documents=change(self.documents), moments=found)
+        moments = self.moments and Moments(*map(change, self.moments))
+        return self._replace(counts=counts, documents=change(self.documents), moments=moments)
 
     @property
     def chosen(self) -> str:

@@ -1,5 +1,6 @@
 """The compiled steps of fitting a classifier: bagged networks, trained and measured all at once."""
 
+import inspect
 from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from justenough_jax.network.layers.dense import Params, init
 from justenough_jax.network.tuned import one_at_a_time
 
 
-class Pace(NamedTuple):
+class Hyperparameters(NamedTuple):
     """The numbers that steer the optimiser. They are traced, so a search over them compiles once.
 
     `penalty` is the factor of ½ Σ W² in the cost, and `steps` the length of the schedule.
@@ -40,22 +41,22 @@ class Pace(NamedTuple):
 class Optimiser(NamedTuple):
     """How gradients are shaped into steps, with the peak rate and weight decay that suit that."""
 
-    shaping: Callable[[Pace], optax.GradientTransformation]
+    shaping: Callable[[Hyperparameters], optax.GradientTransformation]
     rate: float
     weight_decay: float = 0
 
 
-def _adam(pace: Pace) -> optax.GradientTransformation:
-    return optax.scale_by_adam(pace.beta_1, pace.beta_2, pace.epsilon)
+def _adam(hyper: Hyperparameters) -> optax.GradientTransformation:
+    return optax.scale_by_adam(hyper.beta_1, hyper.beta_2, hyper.epsilon)
 
 
 OPTIMISERS = {
     "adamw": Optimiser(_adam, 0.003, 0.05),
     "adam": Optimiser(_adam, 0.003),
-    "rmsprop": Optimiser(lambda pace: optax.scale_by_rms(eps=pace.epsilon), 0.001),
-    "momentum": Optimiser(lambda pace: optax.trace(pace.momentum), 0.05),
-    "nesterov": Optimiser(lambda pace: optax.trace(pace.momentum, nesterov=True), 0.05),
-    "sgd": Optimiser(lambda pace: optax.identity(), 0.3),
+    "rmsprop": Optimiser(lambda hyper: optax.scale_by_rms(eps=hyper.epsilon), 0.001),
+    "momentum": Optimiser(lambda hyper: optax.trace(hyper.momentum), 0.05),
+    "nesterov": Optimiser(lambda hyper: optax.trace(hyper.momentum, nesterov=True), 0.05),
+    "sgd": Optimiser(lambda hyper: optax.identity(), 0.3),
 }
 # Each maps how far training has got, in thousandths, to a share of the peak learning rate.
 SCHEDULES = {
@@ -96,13 +97,13 @@ class Measures(NamedTuple):
 
 
 def advance(
-    states: training.State, parts: Iterable[Part], pace: Pace, design: Design
+    states: training.State, parts: Iterable[Part], hyper: Hyperparameters, design: Design
 ) -> tuple[training.State, float]:
     """One epoch of every member, and the mean cost met on the way."""
     totals = np.zeros(2)
     for part in parts:
-        states, found = _learn(states, part, pace, design)
-        totals += jax.device_get(found)  # waiting here keeps one part on the device at a time
+        states, sums = _learn(states, part, hyper, design)
+        totals += jax.device_get(sums)  # waiting here keeps one part on the device at a time
     return states, totals[0] / totals[1]
 
 
@@ -113,7 +114,12 @@ def measure(members: Params, parts: Iterable[Part], design: Design) -> tuple[flo
 
 
 def by_lbfgs(
-    members: Params, parts: list[Part], pace: Pace, design: Design, steps: int, tolerance: float
+    members: Params,
+    parts: list[Part],
+    hyper: Hyperparameters,
+    design: Design,
+    steps: int,
+    tolerance: float,
 ) -> tuple[Params, list[float]]:
     """A lone network after SciPy's L-BFGS on all the rows at once, and each step's cost."""
     from scipy.optimize import minimize
@@ -128,7 +134,7 @@ def by_lbfgs(
     def cost(theta: np.ndarray) -> tuple[float, np.ndarray]:
         params = devices.put(unflattened(theta), devices.place_of(parts[0].x))
         totals: Any = sum(
-            jax.device_get(_whole(params, x, pace, design)).astype(float) for x in parts
+            jax.device_get(_whole(params, x, hyper, design)).astype(float) for x in parts
         )
         return totals[1] / totals[0], totals[2:] / totals[0]
 
@@ -137,8 +143,8 @@ def by_lbfgs(
 
     start = np.concatenate(shapes, None, dtype=float)
     options = {"maxiter": steps, "gtol": tolerance}
-    found = minimize(cost, start, jac=True, method="L-BFGS-B", callback=note, options=options)
-    return unflattened(found.x), costs or [float(found.fun)]
+    result = minimize(cost, start, jac=True, method="L-BFGS-B", callback=note, options=options)
+    return unflattened(result.x), costs or [float(result.fun)]
 
 
 @partial(jax.jit, static_argnames="design")
@@ -159,36 +165,34 @@ def _is_weights(params: Params) -> Any:
 
 @lru_cache(maxsize=32)
 def _recipe(design: Design) -> training.Recipe:
-    """The optimiser's state is a `Pace`, a count of the steps, and the state of its shaping."""
-    schedule = SCHEDULES[design.schedule]
+    """The hyperparameters are part of the optimiser's state, where each epoch sets them."""
 
-    def chained(pace: Pace) -> optax.GradientTransformation:
+    def rate_at(hyper: Hyperparameters, count: Array) -> Array:
+        return hyper.rate * SCHEDULES[design.schedule](count / hyper.steps * 1000)
+
+    def optimiser(*numbers: Any, **named: Any) -> optax.GradientTransformation:
         """The penalty is part of the gradient, and weight decay is not. Both spare the biases."""
+        hyper = Hyperparameters(*numbers, **named)
         return optax.chain(
-            optax.add_decayed_weights(pace.penalty, _is_weights),
-            OPTIMISERS[design.optimiser].shaping(pace),
-            optax.add_decayed_weights(pace.weight_decay, _is_weights),
+            optax.add_decayed_weights(hyper.penalty, _is_weights),
+            OPTIMISERS[design.optimiser].shaping(hyper),
+            optax.add_decayed_weights(hyper.weight_decay, _is_weights),
+            optax.scale_by_learning_rate(partial(rate_at, hyper)),
         )
 
-    def begin(params: Params) -> tuple:
-        pace = Pace(*jnp.ones(len(Pace._fields), jnp.float32))
-        return pace, jnp.int32(0), chained(pace).init(params)
+    def rates(state: Any, steps: int) -> tuple[Array, Any]:
+        counts = state.count + jnp.arange(steps, dtype=jnp.float32)
+        each = jnp.broadcast_to(rate_at(Hyperparameters(**state.hyperparams), counts), steps)
+        return each, optax.tree.set(state, count=state.count + steps)
 
-    def rates(state: tuple, steps: int) -> tuple[Array, tuple]:
-        pace, count, inner = state
-        shares = schedule((count + jnp.arange(steps, dtype=jnp.float32)) / pace.steps * 1000)
-        return jnp.broadcast_to(pace.rate * shares, steps), (pace, count + steps, inner)
-
-    def update(gradient: Params, state: tuple, params: Params) -> tuple[Params, tuple]:
-        (rate,), (pace, count, inner) = rates(state, 1)
-        direction, inner = chained(pace).update(gradient, inner, params)
-        return optax.tree.scale(-rate.astype(jnp.float32), direction), (pace, count, inner)
-
+    optimiser.__signature__ = inspect.signature(Hyperparameters)  # type: ignore[attr-defined]
+    injected = optax.inject_hyperparams(optimiser, hyperparam_dtype=jnp.float32)
+    init, update = injected(*np.ones(len(Hyperparameters._fields)).tolist())
     is_plain = design.optimiser == "sgd" and not design.decay
     return training.Recipe(
-        one_at_a_time.PlainSGD(begin, update, rates)
+        one_at_a_time.PlainSGD(init, update, rates)
         if is_plain
-        else optax.GradientTransformation(begin, update),
+        else optax.GradientTransformation(init, update),
         design.batch_size,
         design.activation,
         design.cost,
@@ -210,8 +214,8 @@ def _prepared(
     return x, one_hot(labels, design.sizes[-1], design.label_smoothing).astype(jnp.float32)
 
 
-def _penalty(params: Params, pace: Pace) -> Float[Array, ""]:
-    return pace.penalty / 2 * sum(jnp.sum(layer.weights**2) for layer in params)
+def _penalty(params: Params, hyper: Hyperparameters) -> Float[Array, ""]:
+    return hyper.penalty / 2 * sum(jnp.sum(layer.weights**2) for layer in params)
 
 
 def _weights(part: Part) -> tuple[Array, Array]:
@@ -223,16 +227,18 @@ def _weights(part: Part) -> tuple[Array, Array]:
 
 @partial(jax.jit, static_argnames="design")
 def _learn(
-    states: training.State, part: Part, pace: Pace, design: Design
+    states: training.State, part: Part, hyper: Hyperparameters, design: Design
 ) -> tuple[training.State, Array]:
     """Devices share the batches of a lone network, and the members of an ensemble."""
     recipe = _recipe(design)
 
     def epoch(state: training.State, order: Array) -> tuple[training.State, Array]:
-        state = state._replace(optimiser_state=(pace, *state.optimiser_state[1:]))
+        state = state._replace(
+            optimiser_state=state.optimiser_state._replace(hyperparams=hyper._asdict())
+        )
         data = descent.Data(part.x, part.labels, order, part.importance, part.used)
         state, cost = recipe.descent(state, data, recipe)
-        return state, cost + _penalty(state.params, pace)
+        return state, cost + _penalty(state.params, hyper)
 
     if design.members == 1:  # batched products are slower than plain ones, even in a batch of one
         alone = epoch(*jax.tree.map(lambda leaf: leaf[0], (states, part.order)))
@@ -254,14 +260,16 @@ def _measure(members: Params, part: Part, design: Design) -> Float[Array, "2 3"]
 
 
 @partial(jax.jit, static_argnames="design")
-def _whole(members: Params, part: Part, pace: Pace, design: Design) -> Float[Array, " numbers"]:
+def _whole(
+    members: Params, part: Part, hyper: Hyperparameters, design: Design
+) -> Float[Array, " numbers"]:
     """The rows' weight, and that times their cost and each entry of its gradient."""
     params, (_, weights) = jax.tree.map(lambda leaf: leaf[0], members), _weights(part)
     x, t = _prepared(design, None, part.x, part.labels)
     value, gradient = loss_and_gradient(
         params, x, t, activation=design.activation, cost=design.cost, row_weights=weights
     )
-    penalised = optax.add_decayed_weights(pace.penalty, _is_weights)
+    penalised = optax.add_decayed_weights(hyper.penalty, _is_weights)
     gradient, _ = penalised.update(gradient, penalised.init(params), params)
-    numbers, _ = ravel_pytree((jnp.float32(1), value + _penalty(params, pace), gradient))
+    numbers, _ = ravel_pytree((jnp.float32(1), value + _penalty(params, hyper), gradient))
     return devices.joined(weights.sum() * numbers)

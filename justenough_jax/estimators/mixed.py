@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from justenough_jax.estimators.mixed_statistics import MixedModel, MixedStatisti
 from justenough_jax.estimators.naive_bayes import NaiveBayes
 
 
+@dataclass(eq=False, repr=False)
 class MixedNB(NaiveBayes):
     """One prior, and a likelihood for each column.
 
@@ -37,26 +39,15 @@ class MixedNB(NaiveBayes):
     column of word counts.
     """
 
-    def __init__(
-        self,
-        likelihoods: Mapping[Any, str] | None = None,
-        *,
-        alpha: float = 1.0,
-        text_alpha: float | None = None,
-        var_smoothing: float = 1e-9,
-        widen_constants: bool = True,
-        weighting: str = "counts",
-        fit_prior: bool = True,
-        class_prior: Any = None,
-    ) -> None:
-        self.likelihoods = likelihoods
-        self.alpha = alpha
-        self.text_alpha = text_alpha
-        self.var_smoothing = var_smoothing
-        self.widen_constants = widen_constants
-        self.weighting = weighting
-        self.fit_prior = fit_prior
-        self.class_prior = class_prior
+    likelihoods: Mapping[Any, str] | None = None
+    _: KW_ONLY
+    alpha: float = 1.0
+    text_alpha: float | None = None
+    var_smoothing: float = 1e-09
+    widen_constants: bool = True
+    weighting: str = "counts"
+    fit_prior: bool = True
+    class_prior: Any = None
 
     @property
     def likelihoods_(self) -> dict[str, str]:
@@ -154,12 +145,12 @@ def _cells(name: str, values: np.ndarray, likelihood: str) -> Cells:
         return Cells.of_messages(["" if x is None or x != x else str(x) for x in values])
     if likelihood in NUMERIC:
         try:
-            found = values.astype(float)
+            floats = values.astype(float)
         except (ValueError, TypeError):
             raise InputError(
                 f"Column {name!r} was taken as numbers, but holds something else."
             ) from None
-        if np.isinf(found).any():
+        if np.isinf(floats).any():
             raise InputError(f"Column {name!r} holds infinity.")
-        return Cells.of_numbers(found)
+        return Cells.of_numbers(floats)
     return frames.categories(values)

@@ -92,14 +92,14 @@ class MixedStatistics(NamedTuple):
         if not words:
             return []
         counts = sparse.hstack([column.counts for column in texts], "csr").sorted_indices()
-        totals, found = counts.sum(axis=0), []
+        totals, telling = counts.sum(axis=0), []
         doubt, everything = 30 * np.median(totals), totals.sum()
         for start, stop in pairwise(counts.indptr):
             own, held = counts.data[start:stop], counts.indices[start:stop]
             share = own.sum() / everything
             excess = (own + doubt * share) / (totals[held] - own + doubt * (1 - share) + 1e-300)
-            found.append([words[i] for i in held[np.argsort(-excess, kind="stable")[:how_many]]])
-        return found
+            telling.append([words[i] for i in held[np.argsort(-excess, kind="stable")[:how_many]]])
+        return telling
 
 
 class MixedModel:

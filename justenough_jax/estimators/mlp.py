@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import cache, lru_cache
 from typing import Any, NamedTuple, Self
 
@@ -42,6 +43,7 @@ class Progress(NamedTuple):
     history: tuple[Measures, ...]
 
 
+@dataclass(eq=False, repr=False)
 class MLPClassifier(Classifier):
     """Parameters that scikit-learn's `MLPClassifier` also has mean the same here. See the manual.
 
@@ -49,74 +51,39 @@ class MLPClassifier(Classifier):
     makes the probabilities honest. Scale the inputs to about 1, beforehand or with `input_scale`.
     """
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Sequence[int] | int = (128, 64),
-        activation: str = "relu",
-        *,
-        solver: str = "adamw",
-        alpha: float | None = None,
-        batch_size: int | str = 128,
-        learning_rate: str | None = None,
-        learning_rate_init: float | None = None,
-        power_t: float = 0.5,
-        max_iter: int | None = None,
-        shuffle: bool = True,
-        random_state: Any = None,
-        tol: float | None = None,
-        verbose: bool = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool | str | None = None,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: int | None = None,
-        cost: str = "xe",
-        schedule: str | None = None,
-        weight_decay: float | None = None,
-        label_smoothing: float = 0.0,
-        dropout: float = 0.0,
-        class_weight: dict | str | None = None,
-        n_estimators: int = 1,
-        augment: Sequence[int] | None = None,
-        input_scale: float = 1.0,
-        bfloat16: bool = False,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.activation = activation
-        self.solver = solver
-        self.alpha = alpha
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.learning_rate_init = learning_rate_init
-        self.power_t = power_t
-        self.max_iter = max_iter
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.tol = tol
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.momentum = momentum
-        self.nesterovs_momentum = nesterovs_momentum
-        self.early_stopping = early_stopping
-        self.validation_fraction = validation_fraction
-        self.beta_1 = beta_1
-        self.beta_2 = beta_2
-        self.epsilon = epsilon
-        self.n_iter_no_change = n_iter_no_change
-        self.cost = cost
-        self.schedule = schedule
-        self.weight_decay = weight_decay
-        self.label_smoothing = label_smoothing
-        self.dropout = dropout
-        self.class_weight = class_weight
-        self.n_estimators = n_estimators
-        self.augment = augment
-        self.input_scale = input_scale
-        self.bfloat16 = bfloat16
+    hidden_layer_sizes: Sequence[int] | int = (128, 64)
+    activation: str = "relu"
+    _: KW_ONLY
+    solver: str = "adamw"
+    alpha: float | None = None
+    batch_size: int | str = 128
+    learning_rate: str | None = None
+    learning_rate_init: float | None = None
+    power_t: float = 0.5
+    max_iter: int | None = None
+    shuffle: bool = True
+    random_state: Any = None
+    tol: float | None = None
+    verbose: bool = False
+    warm_start: bool = False
+    momentum: float = 0.9
+    nesterovs_momentum: bool = True
+    early_stopping: bool | str | None = None
+    validation_fraction: float = 0.1
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-08
+    n_iter_no_change: int | None = None
+    cost: str = "xe"
+    schedule: str | None = None
+    weight_decay: float | None = None
+    label_smoothing: float = 0.0
+    dropout: float = 0.0
+    class_weight: dict | str | None = None
+    n_estimators: int = 1
+    augment: Sequence[int] | None = None
+    input_scale: float = 1.0
+    bfloat16: bool = False
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train. If training diverges after a good epoch, keep the best before that, and warn."""
@@ -176,18 +143,18 @@ class MLPClassifier(Classifier):
     ) -> Iterator[Progress]:
         goes_on = (is_partial or self.warm_start) and hasattr(self, "ensemble_")
         x, seed = self._inputs(X, reset=not goes_on), self._seed()
-        found, labels = self._labels(
+        own_classes, labels = self._labels(
             y, x.shape[0], self.classes_ if goes_on and classes is None else classes
         )
-        if len(found) < 2:
+        if len(own_classes) < 2:
             raise InputError("There is only one class, so there is nothing to tell apart.")
-        if goes_on and not np.array_equal(found, self.classes_):
+        if goes_on and not np.array_equal(own_classes, self.classes_):
             raise InputError(f"The classes must stay as they were: {self.classes_}.")
         rows, held = np.arange(len(labels)), np.arange(0)
         if not is_partial and (share := planning.validation_share(self, len(labels))):
             rows, held = splits.hold_out(labels, share, seed)
-        plan = planning.plan(self, max(len(rows), 1), x.shape[1], len(found), is_partial)
-        design, importance = plan.design, self._importance(found, labels)
+        plan = planning.plan(self, max(len(rows), 1), x.shape[1], len(own_classes), is_partial)
+        design, importance = plan.design, self._importance(own_classes, labels)
         bags = rows[None]
         if design.members > 1:  # each sees its own bootstrap sample: bagging
             bags = np.random.default_rng(seed).choice(rows, (design.members, len(rows)))
@@ -196,9 +163,9 @@ class MLPClassifier(Classifier):
         first = self._start(seed, feed, goes_on, is_partial)
         if self.solver == "lbfgs":
             limits = plan.epochs, plan.patience.tolerance  # type: ignore[union-attr]
-            pace = feed.send(_in_float32(plan.pace))
+            hyper = feed.send(_in_float32(plan.hyper))
             kept, costs = fitting.by_lbfgs(
-                first.kept, list(feed.parts(None)), pace, design, *limits
+                first.kept, list(feed.parts(None)), hyper, design, *limits
             )
             last = Progress(first.states, kept, (*first.history, *map(Measures, costs)))
         else:
@@ -209,7 +176,7 @@ class MLPClassifier(Classifier):
             stop = len(first.history) + (1 if is_partial else plan.epochs)
             for last in self._trained(first, last, stop, feed, validation, seed):  # noqa: B020
                 yield last
-        self.classes_, self.n_iter_ = found, len(last.history) - len(first.history)
+        self.classes_, self.n_iter_ = own_classes, len(last.history) - len(first.history)
         self._finish(last, chunks.take(x, held) if len(held) else None, labels[held])
 
     def _start(self, seed: int, feed: Feed, goes_on: bool, is_partial: bool) -> Progress:
@@ -235,21 +202,23 @@ class MLPClassifier(Classifier):
     ) -> Iterator[Progress]:
         """Each epoch, until there have been `stop`, or training stalls or diverges."""
         plan, (states, kept, history), since = self.plan_, now, len(first.history)
-        rate, best = plan.pace.rate, max(map(plan.score, history[since:]), default=-np.inf)
+        rate, best = plan.hyper.rate, max(map(plan.score, history[since:]), default=-np.inf)
         gains = [-np.inf if validation else -epoch.training_cost for epoch in history]
 
         @cache
         def limit() -> float:
             """At the start, Σ W² is less than twice the layers' sizes."""
             cost, *_ = fitting.measure(first.kept, (validation or feed).parts(None), plan.design)
-            return EXPLODED * max(cost, 1) + plan.pace.penalty * sum(plan.design.sizes)
+            return EXPLODED * max(cost, 1) + plan.hyper.penalty * sum(plan.design.sizes)
 
-        paced = lru_cache(1)(lambda rate: feed.send(_in_float32(plan.pace._replace(rate=rate))))
+        with_rate = lru_cache(1)(
+            lambda rate: feed.send(_in_float32(plan.hyper._replace(rate=rate)))
+        )
         while len(history) < stop:
             if plan.policy == "invscaling":
-                rate = plan.pace.rate / (self.t_ + 1) ** self.power_t
+                rate = plan.hyper.rate / (self.t_ + 1) ** self.power_t
             rng = np.random.default_rng([seed, len(history)]) if self.shuffle else None
-            states, cost = fitting.advance(states, feed.parts(rng), paced(rate), plan.design)
+            states, cost = fitting.advance(states, feed.parts(rng), with_rate(rate), plan.design)
             checked: tuple[float, ...] = ()
             if validation:
                 checked = fitting.measure(states.params, validation.parts(None), plan.design)
@@ -270,7 +239,7 @@ class MLPClassifier(Classifier):
     def _diverged(self, cost: float, history: Sequence[Measures]) -> None:
         self.advice_ = (
             f"Training diverged in epoch {len(history) + 1}: the cost reached {cost:.3g}. Try a "
-            f"learning rate below {self.plan_.pace.rate / 10:g}."
+            f"learning rate below {self.plan_.hyper.rate / 10:g}."
         )
         if not history:
             raise Diverged(f"{self.advice_} No epoch gave a model to keep.")
@@ -284,12 +253,12 @@ class MLPClassifier(Classifier):
         self.n_outputs_ = 1 if is_binary else design.sizes[-1]
         self.out_activation_ = "logistic" if is_binary else "softmax"
         plain, members = calibration.Calibration.none(design.sizes[-1]), jax.device_get(last.kept)
-        found = Ensemble(members, design.activation, design.cost, design.input_scale, plain)
-        self._resident = found.resident()
+        ensemble = Ensemble(members, design.activation, design.cost, design.input_scale, plain)
+        self._resident = ensemble.resident()
         if self.plan_.stopping == planning.KEEP_BEST and len(labels) >= FEWEST_TO_CALIBRATE:
-            scores = found.scores(held, self._resident)
-            found = found._replace(calibration=calibration.fit(scores, labels, offsets=False))
-        self.ensemble_ = found
+            scores = ensemble.scores(held, self._resident)
+            ensemble = ensemble._replace(calibration=calibration.fit(scores, labels, offsets=False))
+        self.ensemble_ = ensemble
 
     def _record(self, history: tuple[Measures, ...]) -> None:
         """The course of training, under scikit-learn's names."""
@@ -329,5 +298,5 @@ class MLPClassifier(Classifier):
         return (weights[labels] / weights[labels].mean()).astype(np.float32)
 
 
-def _in_float32(pace: fitting.Pace) -> fitting.Pace:
-    return fitting.Pace(*np.array(pace, np.float32))
+def _in_float32(hyper: fitting.Hyperparameters) -> fitting.Hyperparameters:
+    return fitting.Hyperparameters(*np.array(hyper, np.float32))

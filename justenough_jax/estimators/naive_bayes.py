@@ -2,8 +2,9 @@
 
 import pickle
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from jaxtyping import Float
@@ -79,14 +80,17 @@ class NaiveBayes(Classifier):
         if not first:
             own, known = known, np.union1d(known, self.classes_)
             labels = np.searchsorted(known, own).astype(np.int32)[labels]
-        found = self._count(x, labels, len(known), weights)
+        statistics = self._count(x, labels, len(known), weights)
         sizes = np.bincount(labels, weights, len(known)).astype(float)
         if not first:
             widened = partial(
                 spread, places=np.searchsorted(known, self.classes_), classes=len(known)
             )
-            found, sizes = self._merged(found, widened), widened(self.class_count_) + sizes
-        self.statistics_, self.class_count_, self.classes_ = found, sizes, known
+            statistics, sizes = (
+                self._merged(statistics, widened),
+                widened(self.class_count_) + sizes,
+            )
+        self.statistics_, self.class_count_, self.classes_ = statistics, sizes, known
         self._models: dict[bytes, Any] = {}
         self._prior_weights()  # so that bad priors are refused now
         return self
@@ -141,6 +145,7 @@ class NaiveBayes(Classifier):
         return model.log_likelihood(x)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class GaussianNB(NaiveBayes):
     """Normal features.
 
@@ -148,12 +153,9 @@ class GaussianNB(NaiveBayes):
     `widen_constants`, a feature that is constant in a class of n rows gets that variance / (n + 1).
     """
 
-    def __init__(
-        self, *, priors: Any = None, var_smoothing: float = 1e-9, widen_constants: bool = True
-    ) -> None:
-        self.priors = priors
-        self.var_smoothing = var_smoothing
-        self.widen_constants = widen_constants
+    priors: Any = None
+    var_smoothing: float = 1e-09
+    widen_constants: bool = True
 
     @property
     def theta_(self) -> Counts:
@@ -180,17 +182,15 @@ class GaussianNB(NaiveBayes):
         return Density(self.statistics_, self.var_smoothing, self.widen_constants)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class _WordCounts(NaiveBayes):
     """The statistics are a list of arrays of counts, which add up."""
 
-    likelihood: str
+    likelihood: ClassVar[str]
 
-    def __init__(
-        self, *, alpha: Any = 1.0, fit_prior: bool = True, class_prior: Any = None
-    ) -> None:
-        self.alpha = alpha
-        self.fit_prior = fit_prior
-        self.class_prior = class_prior
+    alpha: Any = 1.0
+    fit_prior: bool = True
+    class_prior: Any = None
 
     @property
     def feature_count_(self) -> Counts:
@@ -245,6 +245,7 @@ class MultinomialNB(_WordCounts):
         checks.none(checks.is_infinite, _entries(x), "A count must not be infinity.")
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ComplementNB(MultinomialNB):
     """Counts of words, weighed by their rarity in the other classes.
 
@@ -253,16 +254,7 @@ class ComplementNB(MultinomialNB):
 
     likelihood = "complement"
 
-    def __init__(
-        self,
-        *,
-        alpha: Any = 1.0,
-        fit_prior: bool = True,
-        class_prior: Any = None,
-        norm: bool = False,
-    ) -> None:
-        super().__init__(alpha=alpha, fit_prior=fit_prior, class_prior=class_prior)
-        self.norm = norm
+    norm: bool = False
 
     def _model(self) -> LogTable:
         table = super()._model()
@@ -273,21 +265,13 @@ class ComplementNB(MultinomialNB):
         return self.class_log_prior_ if is_given else np.where(self.class_count_ > 0, 0, -np.inf)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class BernoulliNB(_WordCounts):
     """Words that are present, meaning above `binarize`, or absent. Absence is evidence too."""
 
     likelihood = "bernoulli"
 
-    def __init__(
-        self,
-        *,
-        alpha: Any = 1.0,
-        binarize: float | None = 0.0,
-        fit_prior: bool = True,
-        class_prior: Any = None,
-    ) -> None:
-        super().__init__(alpha=alpha, fit_prior=fit_prior, class_prior=class_prior)
-        self.binarize = binarize
+    binarize: float | None = 0.0
 
     def _checked(self, X: Any, reset: bool) -> Matrix:
         x = self._matrix(X, reset)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import jax
@@ -27,28 +28,20 @@ METRICS = {  # each one's p
 USES_A_TREE = {"auto": None, "kd_tree": True, "ball_tree": True, "brute": False}
 
 
+@dataclass(eq=False, repr=False)
 class KNeighborsClassifier(Classifier):
     """A vote of the `n_neighbors` nearest training rows. Parameters are as in scikit-learn.
 
     A tied vote goes to the nearest neighbour's class. `alpha` is added to every class's votes.
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: str | Callable | None = "uniform",
-        algorithm: str = "auto",
-        p: float = 2,
-        metric: str = "minkowski",
-        alpha: float = 0.0,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.algorithm = algorithm
-        self.p = p
-        self.metric = metric
-        self.alpha = alpha
+    n_neighbors: int = 5
+    _: KW_ONLY
+    weights: str | Callable | None = "uniform"
+    algorithm: str = "auto"
+    p: float = 2
+    metric: str = "minkowski"
+    alpha: float = 0.0
 
     def fit(self, X: Any, y: Any) -> Self:
         """Remember the rows, in the dtype that they came in."""
@@ -80,15 +73,15 @@ class KNeighborsClassifier(Classifier):
         k = self.n_neighbors if n_neighbors is None else n_neighbors
         x = self._rows if X is None else self._matrix(X, reset=False, sparse=False)
         queries = _embedded(x, self.effective_metric_, 1)
-        found: Neighbours = (
+        nearest: Neighbours = (
             self._index.others(queries, np.arange(len(x)), k)
             if X is None
             else self._index.search(queries, k)
         )
         if not return_distance:
-            return found.indices
+            return nearest.indices
         is_cosine = self.effective_metric_ == "cosine"
-        return found.distances**2 / 2 if is_cosine else found.distances, found.indices
+        return nearest.distances**2 / 2 if is_cosine else nearest.distances, nearest.indices
 
     def _weights_of(self, distances: np.ndarray) -> np.ndarray | None:
         """By distance, a neighbour that is the query itself takes all the weight."""

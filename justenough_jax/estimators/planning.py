@@ -13,7 +13,13 @@ import numpy as np
 
 from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
-from justenough_jax.estimators.fitting import OPTIMISERS, SCHEDULES, Design, Measures, Pace
+from justenough_jax.estimators.fitting import (
+    OPTIMISERS,
+    SCHEDULES,
+    Design,
+    Hyperparameters,
+    Measures,
+)
 from justenough_jax.network import ACTIVATIONS, training
 
 STEPS = 9000
@@ -49,7 +55,7 @@ class Plan(NamedTuple):
     """`stopping` is the estimator's `early_stopping`. `policy` is how the host changes the rate."""
 
     design: Design
-    pace: Pace
+    hyper: Hyperparameters
     epochs: int
     stopping: bool | str
     patience: Patience | None
@@ -116,7 +122,7 @@ def plan(asked: Any, rows: int, inputs: int, classes: int, is_partial: bool) -> 
     epochs = checks.whole_number("The number of epochs", epochs, high=10**7)
 
     usual, alpha = OPTIMISERS[optimiser], 1e-4 * (asked.solver in THEIR_SOLVERS)
-    pace = Pace(
+    hyper = Hyperparameters(
         rate=_number("The learning rate", asked.learning_rate_init, usual.rate, 1e-12, 1e30),
         weight_decay=_number("Weight decay", asked.weight_decay, usual.weight_decay, 0, 1e6),
         penalty=_number("alpha", asked.alpha, alpha, 0, 1e30) * steps / rows,  # for each batch
@@ -131,10 +137,10 @@ def plan(asked: Any, rows: int, inputs: int, classes: int, is_partial: bool) -> 
         optimiser=optimiser,
         schedule="constant" if is_partial else schedule,
         batch_size=batch_size,
-        decay=batch_size > 1 or pace.weight_decay + pace.penalty > 0,
+        decay=batch_size > 1 or hyper.weight_decay + hyper.penalty > 0,
     )
     policy = "constant" if asked.solver == "adam" else policy  # as in scikit-learn
-    return Plan(design, pace, epochs, stopping, patience if stops else None, policy)
+    return Plan(design, hyper, epochs, stopping, patience if stops else None, policy)
 
 
 def _network(asked: Any, inputs: int, classes: int) -> dict[str, Any]:

@@ -104,16 +104,16 @@ class _Folds:
 
     def _part(self, count: int, score: Callable, *settings: Any) -> Scores:
         rows = self.rows(count)
-        found = np.empty((len(rows), self.classes))
+        scores = np.empty((len(rows), self.classes))
         if score == self._of_words:
             self.words(settings[0][1])  # once, before the threads ask
 
         def fill(fold: int) -> None:
             if (is_held := self.folds[rows] == fold).any():
-                found[is_held] = score(fold, rows[is_held], *settings)
+                scores[is_held] = score(fold, rows[is_held], *settings)
 
         chunks.on_cores(fill, range(FOLDS))
-        return found
+        return scores
 
     def _prior(self, fold: int, rows: np.ndarray, pseudocount: float) -> Any:
         sizes: Any = np.bincount(self.labels, self.trained[fold], self.classes)

@@ -15,7 +15,7 @@ from justenough_jax.devices import as_real, namespace
 
 
 def norm(x: Real[ArrayLike, "*batch d"], p: float = 2) -> Float[Array, "*batch"]:
-    """‖x‖ₚ = (Σ |xᵢ|ᵖ)^(1/p), for any p > 0 up to and including infinity.
+    """Returns ‖x‖ₚ = (Σ |xᵢ|ᵖ)^(1/p) along the last axis of `x`, for `p` > 0 or infinite (Shaw).
 
     The entries are scaled by about the largest, so that no power overflows or vanishes.
 
@@ -52,28 +52,38 @@ def norm_of_sizes(sizes: Any, p: float) -> Any:
 
 
 def corner_distance(epsilon: ArrayLike, d: ArrayLike, p: ArrayLike = 2) -> Float[Array, "..."]:
-    """ε d^(1/p): from a corner of the unit cube to the matching corner of the inner cube."""
+    """Returns ε d^(1/p): from a corner of the unit cube to that of the inner cube (Shaw).
+
+    That is the `p`-norm of a step of `epsilon` along each of `d` axes.
+    """
     return as_real(epsilon) * as_real(d) ** (1 / as_real(p))
 
 
 def relative_spread(d: ArrayLike) -> Float[Array, "..."]:
-    """√(7 / 20d): for large d, SD / mean of the distance between two random points of a cube.
+    """Returns √(7 / 20d): for large `d`, SD / mean of the distance between two points of a cube.
 
     Each coordinate adds to the squared distance a term with mean 1/6 and variance 7/180, and a
-    square root halves a small relative spread.
+    square root halves a small relative spread. So distances concentrate (Beyer and others, 1999).
     """
     return jnp.sqrt(7 / (20 * as_real(d)))
 
 
 def simulate_distance(key: PRNGKeyArray, d: int, trials: int, p: float = 2) -> montecarlo.Estimate:
-    """The distance between two random points of the unit cube."""
+    """Returns an estimate of the mean `p`-norm ‖x − y‖, for x and y uniform in the unit cube.
+
+    There are `trials` pairs in `d` dimensions, drawn from the `key`.
+    """
     return _simulate(_pair_distance, key, trials, d=d, points=1, p=p)
 
 
 def simulate_contrast(
     key: PRNGKeyArray, d: int, points: int, trials: int, p: float = 2
 ) -> montecarlo.Estimate:
-    """Nearest distance / farthest distance, from a random query to `points` random points."""
+    """Returns an estimate of nearest distance / farthest distance (Beyer and others, 1999).
+
+    Each of the `trials` draws from the `key` a query and so many `points`, in the unit cube of `d`
+    dimensions, and measures in the `p`-norm.
+    """
     return _simulate(_contrast, key, trials, d=d, points=points, p=p)
 
 

@@ -65,10 +65,10 @@ def search(
 
 
 def vote(labels: Integer[ArrayLike, " k"], classes: int) -> Float[Array, " classes"]:
-    """Each class's share of one query's neighbours, given their labels, nearest first.
+    """Returns each of the `classes`' share of one query's neighbours (Fix and Hodges, 1951).
 
-    A tie goes to whichever of the tied classes has the nearest neighbour, so renaming the classes
-    changes nothing. The winner's share is raised by a hair, which makes it the argmax.
+    Their `labels` come nearest first. A tie goes to whichever of the tied classes has the nearest
+    neighbour, so renaming the classes changes nothing. The winner's share is raised by a hair.
     """
     valid = checks.labels(labels, classes).min()
     labels = jnp.asarray(labels)[None]
@@ -80,7 +80,7 @@ def tally(
     weights: Float[EitherArray, "queries k"],
     classes: int,
 ) -> Any:
-    """`vote`, for many queries and neighbours of any weight, in NumPy for NumPy's arrays."""
+    """Returns the `vote` among the `classes` for many rows of `labels`, each with its `weights`."""
     xp = devices.namespace(labels, weights)
     rows = xp.arange(len(labels))[:, None]
     votes = devices.bincount(

@@ -14,37 +14,49 @@ from justenough_jax.devices import as_real
 
 
 def inner_share(epsilon: ArrayLike, d: ArrayLike) -> Float[Array, "..."]:
-    """(1 − ε)ᵈ, the inner cube's share of the volume."""
+    """Returns (1 − ε)ᵈ, the inner cube's share of the volume, for `epsilon` and `d` (Shaw)."""
     return jnp.exp(_log_inner_share(epsilon, d))
 
 
 def inner_share_bound(epsilon: ArrayLike, d: ArrayLike) -> Float[Array, "..."]:
-    """exp(−εd), an upper bound on `inner_share`. Their ratio is near 1 only while ε²d is small."""
+    """Returns exp(−εd), which is at least the `inner_share` for `epsilon` and `d` (Shaw).
+
+    Their ratio is near 1 only while ε²d is small.
+    """
     return jnp.exp(-as_real(epsilon) * as_real(d))
 
 
 def shell_share(epsilon: ArrayLike, d: ArrayLike) -> Float[Array, "..."]:
-    """1 − (1 − ε)ᵈ, which tends to 1 however thin the shell."""
+    """Returns 1 − (1 − ε)ᵈ, which tends to 1 as `d` grows, however small `epsilon` is (Shaw)."""
     return -jnp.expm1(_log_inner_share(epsilon, d))
 
 
 def simulate_shell_share(
     key: PRNGKeyArray, epsilon: ArrayLike, d: int, trials: int
 ) -> montecarlo.Estimate:
-    """The share of random points that land in the shell, for one ε or an array of them."""
+    """Returns an estimate of `shell_share`: the share of random points that land in the shell.
+
+    There are `trials` points in `d` dimensions, drawn from the `key`. `epsilon` may be an array.
+    """
     valid = checks.within("ε", epsilon, 0, 1)
     d = checks.whole_number("The dimension", d, high=10**8)
-    found = montecarlo.estimate(_in_shell, key, trials, as_real(epsilon), d=d)
-    return jax.tree.map(lambda each: valid * each, found)
+    share = montecarlo.estimate(_in_shell, key, trials, as_real(epsilon), d=d)
+    return jax.tree.map(lambda each: valid * each, share)
 
 
 def neighbourhood_side(share: ArrayLike, d: ArrayLike) -> Float[Array, "..."]:
-    """share^(1/d): the side of a cube that holds this share of the unit cube."""
+    """Returns share^(1/d): the side of a cube that holds this `share` of the unit cube.
+
+    It nears 1 as the dimension `d` grows (Hastie, Tibshirani and Friedman, 2009).
+    """
     return as_real(share) ** (1 / as_real(d))
 
 
 def log_ball_volume(d: ArrayLike, radius: ArrayLike = 1.0) -> Float[Array, "..."]:
-    """log [π^(d/2) rᵈ / Γ(d/2 + 1)]. The volume itself underflows float32 by d = 100."""
+    """Returns log [π^(d/2) rᵈ / Γ(d/2 + 1)], for a ball of this `radius` in `d` dimensions.
+
+    The volume itself (Blum, Hopcroft and Kannan, 2020) underflows float32 by d = 100.
+    """
     d = as_real(d)
     return d / 2 * jnp.log(jnp.pi) + xlogy(d, as_real(radius)) - gammaln(d / 2 + 1)
 

@@ -148,8 +148,8 @@ def random_like(y: Any, rng: np.random.Generator) -> np.ndarray:
     phases = (
         np.exp(2j * np.pi * (turns + 0.1)) if np.iscomplexobj(y) else np.where(turns < 0.5, 1, -1)
     )
-    found = rng.uniform(0.5, 2, y.size) * phases
-    return found.reshape(y.shape).astype(np.promote_types(y.dtype, np.float32))
+    draws = rng.uniform(0.5, 2, y.size) * phases
+    return draws.reshape(y.shape).astype(np.promote_types(y.dtype, np.float32))
 
 
 def _reach(y: np.ndarray, moved: np.ndarray) -> float:

@@ -10,7 +10,7 @@ from justenough_jax.gradcheck import engine, functions, progress, pytorch, struc
 from justenough_jax.gradcheck.findings import Report
 from justenough_jax.gradcheck.inputs import Inputs
 from justenough_jax.gradcheck.program import Program, as_number
-from justenough_jax.gradcheck.witnesses import Options
+from justenough_jax.gradcheck.references import Options
 
 
 def check(

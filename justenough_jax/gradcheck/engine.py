@@ -11,7 +11,7 @@ from justenough_jax.gradcheck.findings import Leaf, Report, overall
 from justenough_jax.gradcheck.inputs import EPS32, as_vector, eps_of
 from justenough_jax.gradcheck.judgement import KINK
 from justenough_jax.gradcheck.program import Program
-from justenough_jax.gradcheck.witnesses import Options, Witnesses
+from justenough_jax.gradcheck.references import Options, References
 
 RANDOM = (
     "the {} gives another value on each call, as if it drew new random numbers. Pass it a fixed "
@@ -35,15 +35,15 @@ def examine(loss: Program, grad: Program, options: Options) -> Report:
         )
         return Report(overall(leaves), leaves, "none", ())
 
-    witnesses, notes = Witnesses(loss, grad, faults, options), []
-    found = _past_kinks(witnesses, options.rtol)
-    if inexactness := solvers.inexactness(witnesses, found):
+    references, notes = References(loss, grad, faults, options), []
+    judged = _past_kinks(references, options.rtol)
+    if inexactness := solvers.inexactness(references, judged):
         rtol = max(options.rtol, solvers.excused(inexactness))
-        found = [solvers.in_doubt(leaf, inexactness) for leaf in _past_kinks(witnesses, rtol)]
+        judged = [solvers.in_doubt(leaf, inexactness) for leaf in _past_kinks(references, rtol)]
         notes = [f"The loss is only as exact as its solver, so an error of {rtol:.0e} was excused."]
-    found = own_precision.review(witnesses, found)
-    name = precision.name_of(witnesses.loss.eps)
-    return Report(overall(found), tuple(found), name, (*_notes(witnesses, found), *notes))
+    judged = own_precision.review(references, judged)
+    name = precision.name_of(references.loss.eps)
+    return Report(overall(judged), tuple(judged), name, (*_notes(references, judged), *notes))
 
 
 def obstacle_in(program: Program, name: str) -> str:
@@ -70,18 +70,18 @@ def _without_faults(grad: Program, faults: list[str]) -> Program:
     return Program(grad.inputs, usable, grad.is_jitted)
 
 
-def _past_kinks(witnesses: Witnesses, rtol: float) -> list[Leaf]:
+def _past_kinks(references: References, rtol: float) -> list[Leaf]:
     """A kink hides nothing from a check made just beside it.
 
     A formula that is right there, and takes autodiff's side at the kink itself, is as right as it
     can be: dead ReLU units do this. But if the whole point is a kink, there is no gradient to
     check.
     """
-    point, rng = witnesses.inputs.point, np.random.default_rng(witnesses.options.seed)
-    here = witnesses.judge_all(point, rtol)
+    point, rng = references.inputs.point, np.random.default_rng(references.options.seed)
+    here = references.judge_all(point, rtol)
     if all(leaf.cause != KINK for leaf in here):
         return here
-    beside = nudged(point, 1e-3 if witnesses.loss.eps < EPS32 else 3e-2, rng)
+    beside = nudged(point, 1e-3 if references.loss.eps < EPS32 else 3e-2, rng)
     something_shown = any(leaf.verdict == "pass" and leaf.resolution > 0 for leaf in here)
 
     def settled(leaf: Leaf, near: Leaf) -> Leaf:
@@ -93,18 +93,18 @@ def _past_kinks(witnesses: Witnesses, rtol: float) -> list[Leaf]:
             return near._replace(cause=KINK)
         return leaf._replace(agreement="Just beside the kink, the gradient is right.")
 
-    return list(map(settled, here, witnesses.judge_all(beside, rtol)))
+    return list(map(settled, here, references.judge_all(beside, rtol)))
 
 
-def _notes(witnesses: Witnesses, leaves: list[Leaf]) -> list[str]:
-    eps = witnesses.loss.eps
+def _notes(references: References, leaves: list[Leaf]) -> list[str]:
+    eps = references.loss.eps
     why = ", with their noise measured: the loss does not run unchanged in float64"
     notes = [f"The differences were taken in {precision.name_of(eps)}{why * (eps >= EPS32)}."]
-    if witnesses.is_slow:
+    if references.is_slow:
         notes.append("The loss is slow, so each leaf had fewer probes, and no Taylor remainders.")
     passed = [leaf for leaf in leaves if leaf.verdict == "pass"]
     for paths, remark in (
-        (witnesses.inputs.passed_over, "Passed over, having no derivative"),
+        (references.inputs.passed_over, "Passed over, having no derivative"),
         ([x.path for x in passed if x.cause == KINK], "On a kink, so checked just beside it"),
         (
             [x.path for x in passed if math.isnan(x.resolution)],

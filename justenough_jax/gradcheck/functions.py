@@ -15,7 +15,7 @@ from justenough_jax.gradcheck.calculus import Function
 from justenough_jax.gradcheck.findings import Leaf, Report, Rule, merged
 from justenough_jax.gradcheck.inputs import is_array
 from justenough_jax.gradcheck.program import Program
-from justenough_jax.gradcheck.witnesses import Options
+from justenough_jax.gradcheck.references import Options
 
 MODES = {"rev": "reverse", "reverse": "reverse", "fwd": "forward", "forward": "forward"}
 # How JAX and PyTorch say that a function lacks a mode, where it is not a NotImplementedError.
@@ -140,7 +140,7 @@ def _derivatives(
     `taken` names the derivatives that led to f, as in " over reverse".
     """
     rng, program = np.random.default_rng([options.seed, order]), f.program()
-    (loss, curved), found = calculus.as_losses(f, program, rng), {}
+    (loss, curved), checks = calculus.as_losses(f, program, rng), {}
     for mode in required or ("reverse", "forward"):
         if f.is_pytorch and taken and mode == "forward":  # PyTorch cannot nest it
             continue
@@ -153,16 +153,16 @@ def _derivatives(
         ) is None:
             yield Report("pass", (), "none", (f"It has no {mode} mode{taken}.",))
         else:
-            found[mode] = report
-    yield from found.values()
-    if not found:
+            checks[mode] = report
+    yield from checks.values()
+    if not checks:
         yield Report("inconclusive", (), "none", (f"There is no derivative{taken} to check.",))
-    if len(found) == 2 and all(found.values()) and not taken:
+    if len(checks) == 2 and all(checks.values()) and not taken:
         yield Report("pass", (), "none", ("Forward and reverse mode are each other's transpose.",))
-    if order == 1 or not all(found.values()):
+    if order == 1 or not all(checks.values()):
         return
     derivatives = {"reverse": calculus.reverse(curved), "forward": calculus.forward(curved, rng)}
-    for mode in found:
+    for mode in checks:
         if mode == "reverse" or not f.is_pytorch:
             deeper = f" over {mode}{taken}"
             yield from _derivatives(derivatives[mode], deeper, names, order - 1, required, options)

@@ -66,7 +66,7 @@ class Inputs:
         params, args = jax.tree.unflatten(self._tree, leaves)
         return params, *args
 
-    def slopes(self, gradient: Sequence) -> Point:
+    def as_vectors(self, gradient: Sequence) -> Point:
         """A gradient's leaves as slopes along the vectors. JAX conjugates a complex gradient."""
         return [
             np.zeros_like(vector) if leaf is None else as_vector(np.conj(np.asarray(leaf)))

@@ -36,8 +36,8 @@ def run(program: Any, inputs: Sequence, step: Step) -> list:
 def apply(equation: core.JaxprEqn, inputs: Sequence, **changes: Any) -> list:
     """One equation as it stands, with its custom rule if it has one."""
     primitive = equation.primitive
-    found = primitive.bind(*inputs, **primitive.get_bind_params({**equation.params, **changes}))
-    return list(found) if primitive.multiple_results else [found]
+    outputs = primitive.bind(*inputs, **primitive.get_bind_params({**equation.params, **changes}))
+    return list(outputs) if primitive.multiple_results else [outputs]
 
 
 def body_of(call: core.JaxprEqn) -> Any:

@@ -1,4 +1,4 @@
-"""One leaf's verdict, from three witnesses: the gradient, autodiff and the differences."""
+"""One leaf's verdict, from the gradient and its two references: autodiff, and the differences."""
 
 import math
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from justenough_jax.gradcheck.probes import Probes
 
 COARSEST = 0.04  # the worst resolution that can pass, so that a 5% error is seen with room to spare
 KINK = "on a kink, where the loss has no gradient"
-NAMES = {  # of what is on trial, and of the second witness
+NAMES = {  # of what is checked, and of its reference
     "gradient": ("the gradient", "autodiff"),
     "forward": ("forward mode", "reverse mode"),
     "reverse": ("reverse mode", ""),
@@ -27,7 +27,7 @@ class Evidence:
 
     `tolerance` is the norm of the error that rounding excuses. `size_nearby` is the norm of the
     gradient a little way off, which gives a scale where it is zero here. `overrides` are the loss's
-    `custom_vjp`s and the like: with any of those, autodiff is no better a witness than the user.
+    `custom_vjp`s and the like: with any of those, autodiff is no more to be trusted than the user.
     Nor is it when the `subject` is one of its own modes.
     """
 
@@ -68,7 +68,7 @@ class Evidence:
 
     @property
     def uncertainty(self) -> float:
-        """The norm of the smallest error that a witness whom we can trust would see."""
+        """The norm of the smallest error that a reference that we can trust would see."""
         return self.tolerance if self.autodiff_trusted else self.probes.uncertainty(self.tolerance)
 
     @cached_property
@@ -171,16 +171,16 @@ def _against_full(
 
 def _against_differences(seen: Evidence, leaf: Leaf, diagnose: bool) -> Leaf:
     """In a large leaf only a few slopes are known, so the error and the cosine are estimates."""
-    found, uncertainty = seen.probes, seen.tolerance + seen.probes.noise
-    if found.complete:
-        return _against_full(seen, leaf, found.slopes, uncertainty, diagnose)
-    leaf = _compared(leaf, found.project(seen.gradient), found.slopes)
+    probed, uncertainty = seen.probes, seen.tolerance + seen.probes.noise
+    if probed.complete:
+        return _against_full(seen, leaf, probed.slopes, uncertainty, diagnose)
+    leaf = _compared(leaf, probed.project(seen.gradient), probed.slopes)
     if not diagnose:
         return leaf
-    worst, right = probes.locate(seen.differences, found, seen.gradient)
+    worst, right = probes.locate(seen.differences, probed, seen.gradient)
     mended = np.where(np.arange(len(seen.gradient)) == worst, right, seen.gradient)
-    cause = _cause(seen, found.slopes, uncertainty, found.project)
-    if not found.rejects(mended, seen.tolerance):
+    cause = _cause(seen, probed.slopes, uncertainty, probed.project)
+    if not probed.rejects(mended, seen.tolerance):
         cause = diagnosis.few_entries(seen.gradient - mended) or cause
     return leaf._replace(cause=cause, worst=_entry(seen, worst, right))
 

@@ -9,25 +9,25 @@ from justenough_jax.gradcheck.differences import nudged, size_of
 from justenough_jax.gradcheck.findings import Leaf
 from justenough_jax.gradcheck.inputs import EPS32, eps_of
 from justenough_jax.gradcheck.judgement import COARSEST
-from justenough_jax.gradcheck.witnesses import Witnesses
+from justenough_jax.gradcheck.references import References
 
 LEAST = 1e-3  # a long sum in float32 can be off by this much, and in the same way each time
 
 
-def review(witnesses: Witnesses, leaves: list[Leaf]) -> list[Leaf]:
+def review(references: References, leaves: list[Leaf]) -> list[Leaf]:
     """A leaf that passed fails if its own precision takes another formula.
 
     It is inconclusive if the formula is the same, but rounding spoils it.
     """
-    if witnesses.grad is witnesses.given_grad:
+    if references.grad is references.given_grad:
         return leaves
-    inputs, seed = witnesses.inputs, witnesses.options.seed
-    own = witnesses.given_grad
-    is_users = witnesses.options.subject == "gradient"
-    as_called = witnesses.slopes(own.as_written if is_users and not own.traced else own)
-    formula = witnesses.slopes(witnesses.grad)
-    eps = max(witnesses.own_eps, eps_of(*inputs.given), EPS32)
-    given = inputs.slopes(own.first_call[0]) if is_users else as_called(inputs.point)
+    inputs, seed = references.inputs, references.options.seed
+    own = references.given_grad
+    is_users = references.options.subject == "gradient"
+    as_called = references.as_vectors(own.as_written if is_users and not own.traced else own)
+    formula = references.as_vectors(references.grad)
+    eps = max(references.own_eps, eps_of(*inputs.given), EPS32)
+    given = inputs.as_vectors(own.first_call[0]) if is_users else as_called(inputs.point)
     exact = formula(inputs.point)
     sizes, gaps = np.array(list(map(size_of, exact))), _gaps(given, exact)
     is_suspect = np.array([leaf.verdict == "pass" for leaf in leaves]) & (gaps > LEAST * sizes)
@@ -38,14 +38,14 @@ def review(witnesses: Witnesses, leaves: list[Leaf]) -> list[Leaf]:
     beside = nudged(inputs.point, 1e-3, np.random.default_rng(seed))
     gaps = np.fmin(gaps, _gaps(as_called(beside), formula(beside)))
     noise = 3 * precision.rounding_allowance(as_called, inputs.point, given, eps, seed)
-    name, unseen = precision.name_of(eps), 100 * eps * abs(witnesses.loss({}))
+    name, unseen = precision.name_of(eps), 100 * eps * abs(references.loss({}))
 
     def reviewed(i: int, leaf: Leaf) -> Leaf:
         share = gaps[i] / sizes[i] if sizes[i] else math.inf
         figures = Leaf(
             leaf.path, "fail", relative_error=share, cosine=diagnosis.cosine(given[i], exact[i])
         )
-        is_another = not witnesses.takes_same_steps and gaps[i] > noise[i] + LEAST * sizes[i]
+        is_another = not references.takes_same_steps and gaps[i] > noise[i] + LEAST * sizes[i]
         # An error that could not move the loss may be a term that rounded to 0, such as 1 − σ.
         if is_another and gaps[i] * (size_of(inputs.point[i]) or 1) > unseen:
             slip = diagnosis.likely_cause(inputs, i, given[i], exact[i], noise[i])

@@ -64,7 +64,7 @@ def _cost(cost: Cost, n: jax.Array, t: jax.Array, rng: np.random.Generator) -> t
         return jnp.sum(weights * cost.value(at["n"], at.get("t", t)))
 
     def grad(at: dict, t: jax.Array, weights: jax.Array) -> dict:
-        slopes = {name: rules[name](at["n"], at.get("t", t)) for name in at}  # type: ignore[misc]
-        return {name: costs.by_row(weights, x.ndim) * x for name, x in slopes.items()}
+        gradients = {name: rules[name](at["n"], at.get("t", t)) for name in at}  # type: ignore[misc]
+        return {name: costs.by_row(weights, x.ndim) * x for name, x in gradients.items()}
 
     return loss, grad, free, t, jnp.asarray(random_like(costs.checked(cost, n, t).value(n, t), rng))

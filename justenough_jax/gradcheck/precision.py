@@ -47,10 +47,10 @@ def widest_loss(given: Program, rng: np.random.Generator) -> Loss:
 
 def _runs(program: Program) -> bool:
     try:
-        found = jax.tree.leaves(program(program.inputs.point))
+        outputs = jax.tree.leaves(program(program.inputs.point))
     except Exception:  # the user's code may refuse float64 in any way it likes
         return False
-    return all(np.isfinite(as_vector(leaf)).all() for leaf in found)
+    return all(np.isfinite(as_vector(leaf)).all() for leaf in outputs)
 
 
 def rounding_allowance(

@@ -110,9 +110,9 @@ def probe_leaf(
     return Probes(spanning + aimed, len(spanning), complete, kinked)
 
 
-def locate(differences: Differences, found: Probes, gradient: Vector) -> tuple[int, float]:
+def locate(differences: Differences, probed: Probes, gradient: Vector) -> tuple[int, float]:
     """A wrong entry and its true slope: halve the worst direction, keeping the worse half."""
-    worst = max(found.probes[: found.spanning], key=lambda probe: abs(probe.miss(gradient)))
+    worst = max(probed.probes[: probed.spanning], key=lambda probe: abs(probe.miss(gradient)))
     start, stop, miss = 0, len(gradient), worst.miss(gradient)
     while stop - start > 1:
         middle, half = (start + stop) // 2, np.zeros(len(gradient))

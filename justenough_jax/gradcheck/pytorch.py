@@ -24,8 +24,8 @@ def as_numpy(tree: Any, conjugate: bool = False) -> Any:
         tensor = (tensor.conj() if conjugate else tensor).detach()
         tensor = tensor.to_dense()
         is_bfloat16 = tensor.dtype == sys.modules["torch"].bfloat16
-        found = (tensor.float() if is_bfloat16 else tensor).numpy(force=True)
-        return found.astype(jnp.bfloat16) if is_bfloat16 else found
+        converted = (tensor.float() if is_bfloat16 else tensor).numpy(force=True)
+        return converted.astype(jnp.bfloat16) if is_bfloat16 else converted
 
     return jax.tree.map(lambda leaf: array(leaf) if is_tensor(leaf) else leaf, tree)
 

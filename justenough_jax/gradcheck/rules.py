@@ -32,14 +32,14 @@ def check_each(program: Program, check: Check) -> list[Rule]:
     point = program.inputs.point
     with program.settings():
         inputs = jax.tree.leaves(program.arrays(point))
-        found = _check_within(program.traced[0], [inputs], range(len(point)), check)
+        checked = _check_within(program.traced[0], [inputs], range(len(point)), check)
     # A library's rule may cut a derivative on purpose, so the user's own are blamed first.
-    own = [rule for rule in found if rule.verdict == "fail" and "site-packages" not in rule.file]
+    own = [rule for rule in checked if rule.verdict == "fail" and "site-packages" not in rule.file]
     return [
         rule._replace(verdict="inconclusive")
         if own and rule.verdict == "fail" and rule not in own
         else rule
-        for rule in found
+        for rule in checked
     ]
 
 
@@ -49,7 +49,7 @@ def _check_within(jaxpr: Any, runs: list[list], free: Sequence[int], check: Chec
         moved = _differentiated(jaxpr, runs[0], free)
     except Exception:  # the inside of a rule need not have a derivative
         return []
-    found = []
+    checked = []
     for equation, calls in _recorded(jaxpr, runs, moved).items():
         rule, inner = _check_alone(equation, calls, sorted(moved[equation]), check), []
         if rule.verdict != "pass":  # it may only be passing on the fault of one inside it
@@ -57,8 +57,8 @@ def _check_within(jaxpr: Any, runs: list[list], free: Sequence[int], check: Chec
             inner = _check_within(body, calls, sorted(moved[equation]), check)
         guilty = [each for each in inner if each.verdict == "fail"]
         excused = rule._replace(verdict="inconclusive", cause="it calls a rule that is wrong")
-        found += [excused if guilty else rule, *guilty]
-    return found
+        checked += [excused if guilty else rule, *guilty]
+    return checked
 
 
 def _check_alone(
@@ -86,8 +86,8 @@ def _check_alone(
 
 
 def _place(source: str) -> tuple[str, str, int]:
-    found = re.fullmatch(r"(.*?) at (.*):(\d+)", source)
-    return (found[1], found[2], int(found[3])) if found else (source, "", 0)
+    match = re.fullmatch(r"(.*?) at (.*):(\d+)", source)
+    return (match[1], match[2], int(match[3])) if match else (source, "", 0)
 
 
 def _differentiated(jaxpr: Any, inputs: list, free: Sequence[int]) -> dict[core.JaxprEqn, set[int]]:

@@ -13,7 +13,7 @@ import numpy as np
 from justenough_jax.gradcheck.differences import loss_noise, nudged
 from justenough_jax.gradcheck.findings import Leaf
 from justenough_jax.gradcheck.judgement import COARSEST
-from justenough_jax.gradcheck.witnesses import Witnesses
+from justenough_jax.gradcheck.references import References
 
 USUAL_STEPS = 300
 MOST_STEPS = 1000
@@ -23,16 +23,16 @@ ORDER = 8  # of the differences, which must flatten a curve far below a solver's
 ZOOMS = 5
 
 
-def inexactness(witnesses: Witnesses, leaves: list[Leaf]) -> float:
+def inexactness(references: References, leaves: list[Leaf]) -> float:
     """The loss's jumps as a share of its range, or 0. It looks only if that could matter."""
-    inspections = witnesses.given_loss.inspection, witnesses.given_grad.inspection
+    inspections = references.given_loss.inspection, references.given_grad.inspection
     supposed = UNMEASURED * any(each and each.has_solver for each in inspections)
     errors = [leaf.relative_error for leaf in leaves if leaf.verdict == "fail"]
     is_near = not inspections[0] and any(error < 2 * COARSEST for error in errors)
     if not (is_near or (errors and supposed)):
         return 0
-    witnesses.options.say("looking for a solver's tolerance")
-    loss, rng = witnesses.loss, np.random.default_rng(witnesses.options.seed)
+    references.options.say("looking for a solver's tolerance")
+    loss, rng = references.loss, np.random.default_rng(references.options.seed)
     least = 100 * loss_noise(loss, rng)
 
     def towards(end: list) -> Callable[[float], float]:

@@ -30,9 +30,10 @@ def gradient_within(result: Any, params: Any, has_aux: bool) -> int | None:
     leaves = [each for each in jax.tree_util.tree_leaves_with_path(params) if is_float(each[1])]
 
     def fitting(gradient: Any) -> tuple[bool, int]:
-        found = [leaf_at(gradient, keys) for keys, _ in leaves]
+        candidates = [leaf_at(gradient, keys) for keys, _ in leaves]
         shapes = [
-            _shape(each) == np.shape(leaf) for each, (_, leaf) in zip(found, leaves, strict=True)
+            _shape(each) == np.shape(leaf)
+            for each, (_, leaf) in zip(candidates, leaves, strict=True)
         ]
         return not _extra(params, gradient), sum(shapes)
 
@@ -51,8 +52,8 @@ def held_leaves(params: Any, gradient: Any) -> set[str]:
 
     held = set()
     for keys, node in with_paths(params, is_leaf=is_state):
-        found = leaf_at(gradient, keys)
-        if (is_state(node) and found is _ABSENT) or (isinstance(node, float) and found is None):
+        own = leaf_at(gradient, keys)
+        if (is_state(node) and own is _ABSENT) or (isinstance(node, float) and own is None):
             held |= {path_name(keys + inner) for inner, _ in with_paths(node)}
     return held
 
@@ -72,10 +73,10 @@ def leaf_fault(parameter: Any, gradient: Any) -> str:
     """What makes this leaf unusable, or "". None is zero, and a wider float does no harm."""
     if gradient is None:
         return ""
-    shape, found = np.shape(parameter), _shape(gradient)
-    if found != shape:
-        hint = ": transposed" if found == shape[::-1] else ""
-        return f"wrong shape, {found} for a parameter of {shape}{hint}"
+    shape, given = np.shape(parameter), _shape(gradient)
+    if given != shape:
+        hint = ": transposed" if given == shape[::-1] else ""
+        return f"wrong shape, {given} for a parameter of {shape}{hint}"
     gradient, dtype = np.asarray(gradient), jnp.result_type(parameter)
     if (
         not is_float(gradient)

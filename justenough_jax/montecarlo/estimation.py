@@ -51,10 +51,15 @@ def estimate(
     chunk_size: int | None = None,
     **sizes: Hashable,
 ) -> Estimate:
-    """The mean of `trial(key, *args, **sizes)`, in memory that does not grow with `trials`.
+    """Returns the mean outcome m, with its standard error s / √trials (Metropolis and Ulam, 1949).
 
-    Positional arguments are traced, so they can change, or be differentiated, without compiling
-    again. Keyword arguments are constants, such as the sizes of arrays.
+    Args:
+        trial: Called as `trial(key, *args, **sizes)`. It may give any pytree of arrays.
+        key: From which each trial's own is made.
+        trials: How many to run. Memory does not grow with that.
+        *args: Traced, so they can change, or be differentiated, without compiling again.
+        chunk_size: How many are run at once. By default, as many as suit the device.
+        **sizes: Constants, such as the sizes of arrays.
     """
     simulation, whole = plan(trial, key, args, sizes, trials, chunk_size, fewest=2)
     if devices.is_tracing():  # only a loop of known length can be differentiated
@@ -75,7 +80,11 @@ def estimate_until(
     chunk_size: int | None = None,
     **sizes: Hashable,
 ) -> Stopped:
-    """`estimate`, run until every standard error is at most `error`, or that share of its mean."""
+    """Returns an `estimate` that is run until every standard error s / √trials is at most `error`.
+
+    With `relative`, that is a share of the mean. It stops at `most_trials` in any case. The
+    `trial`, `key`, `args`, `chunk_size` and `sizes` are as for `estimate`.
+    """
     error = checks.within("The error", error, 0) * as_real(error)
     simulation, whole = plan(trial, key, args, sizes, most_trials, chunk_size, fewest=2)
     return _estimate_until(simulation, key, args, whole, error, relative)
@@ -89,7 +98,10 @@ def outcomes(
     chunk_size: int | None = None,
     **sizes: Hashable,
 ) -> Any:
-    """Every outcome of the trials that `estimate` averages, along a new first axis."""
+    """Returns every outcome that `estimate` would average, along a new first axis.
+
+    The `trial`, `key`, `trials`, `args`, `chunk_size` and `sizes` are as they are there.
+    """
     simulation, whole = plan(trial, key, args, sizes, trials, chunk_size, fewest=1)
     spans = shared(whole)
     run = _outcomes_in_trace if devices.is_tracing() else _outcomes_alone
@@ -146,10 +158,10 @@ def _estimate_until(
 
     def stopped(chunks: Array, sums: Any) -> Stopped:
         trials = jnp.clip(chunks * size, 2, span.last * size + span.in_last)
-        found = _estimate([sums], trials)
-        pairs = zip(*map(jax.tree.leaves, found[:2]), strict=True)
+        so_far = _estimate([sums], trials)
+        pairs = zip(*map(jax.tree.leaves, so_far[:2]), strict=True)
         met = [(own <= error * (jnp.abs(mean) if relative else 1)).all() for mean, own in pairs]
-        return Stopped(found, trials, jnp.stack(met).all() & (trials >= FEWEST_TRIALS_TO_STOP))
+        return Stopped(so_far, trials, jnp.stack(met).all() & (trials >= FEWEST_TRIALS_TO_STOP))
 
     def goes_on(state: tuple) -> Array:
         now = stopped(*state)

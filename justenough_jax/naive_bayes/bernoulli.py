@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, Shaped
 
 from justenough_jax._support import checks
 from justenough_jax.devices import namespace
-from justenough_jax.naive_bayes import counting, posterior
+from justenough_jax.naive_bayes import counting, posterior, scoring
 from justenough_jax.naive_bayes.counting import Labels, Rows, RowWeights, by_class
 from justenough_jax.summation import Sum
 
@@ -65,28 +65,28 @@ def log_likelihoods(
     model: Bernoulli, x: Shaped[ArrayLike, " words"]
 ) -> Float[Array, "classes words"]:
     """Returns the `model`'s log P(xᵢ | c) for each class, and each word of one message `x`."""
-    x = posterior.example(x, model.log_present)[None, :]
+    x = scoring.example(x, model.log_present)[None, :]
     return jnp.where(x > 0, model.log_present, jnp.where(x <= 0, model.log_absent, 0))
 
 
 def log_posterior(model: Bernoulli, x: Shaped[ArrayLike, " words"]) -> Float[Array, " classes"]:
     """Returns the `model`'s log P(c | x) for one message `x`. `vmap` it for many."""
-    return _log_posterior(model, posterior.example(x, model.log_present))
+    return _log_posterior(model, scoring.example(x, model.log_present))
 
 
 def log_evidence(model: Bernoulli, x: Shaped[ArrayLike, " words"]) -> Float[Array, ""]:
     """Returns the `model`'s log P(x) = log Σ P(c) P(x | c) for one message `x`."""
-    log_likelihood = _log_likelihood(model[1:], posterior.example(x, model.log_present))
+    log_likelihood = _log_likelihood(model[1:], scoring.example(x, model.log_present))
     return posterior.log_evidence(model.log_prior, log_likelihood[:, None])
 
 
 @jax.jit
 def _log_posterior(model: Bernoulli, x: Array) -> Float[Array, " classes"]:
     tables = [posterior.relative(model.log_prior, table) for table in model[1:]]
-    return posterior.bayes(model.log_prior, _log_likelihood, tables, x)
+    return scoring.bayes(model.log_prior, _log_likelihood, tables, x)
 
 
 def _log_likelihood(tables: Any, x: Array) -> Float[Array, " classes"]:
     log_present, log_absent = tables
     present, absent = (x > 0).astype(x.dtype), (x <= 0).astype(x.dtype)
-    return posterior.log_product(present, log_present) + posterior.log_product(absent, log_absent)
+    return scoring.log_product(present, log_present) + scoring.log_product(absent, log_absent)

@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, Real
 
 from justenough_jax._support import checks
 from justenough_jax.devices import namespace
-from justenough_jax.naive_bayes import counting, posterior
+from justenough_jax.naive_bayes import counting, posterior, scoring
 from justenough_jax.naive_bayes.counting import Labels, Rows, RowWeights, by_class
 from justenough_jax.summation import Sum
 
@@ -88,18 +88,18 @@ def log_likelihoods(
 
     A missing value, or one that training never saw, gives 0.
     """
-    x = posterior.example(x, model.log_value)
+    x = scoring.example(x, model.log_value)
     return jax.vmap(_look_up, out_axes=1)(_by_feature(model.log_value), x)
 
 
 def log_posterior(model: Categorical, x: Real[ArrayLike, " features"]) -> Float[Array, " classes"]:
     """Returns the `model`'s log P(c | x) for one row `x`. `vmap` it for many."""
-    return _log_posterior(model, posterior.example(x, model.log_value))
+    return _log_posterior(model, scoring.example(x, model.log_value))
 
 
 def log_evidence(model: Categorical, x: Real[ArrayLike, " features"]) -> Float[Array, ""]:
     """Returns the `model`'s log P(x) for one row `x`, over the values that training saw."""
-    x = posterior.example(x, model.log_value)
+    x = scoring.example(x, model.log_value)
     log_likelihood = _log_likelihood(_by_feature(model.log_value), x)
     return posterior.log_evidence(model.log_prior, log_likelihood[:, None])
 
@@ -107,11 +107,11 @@ def log_evidence(model: Categorical, x: Real[ArrayLike, " features"]) -> Float[A
 @jax.jit
 def _log_posterior(model: Categorical, x: Array) -> Float[Array, " classes"]:
     tables = _by_feature(posterior.relative(model.log_prior, model.log_value))
-    return posterior.bayes(model.log_prior, _log_likelihood, tables, x)
+    return scoring.bayes(model.log_prior, _log_likelihood, tables, x)
 
 
 def _log_likelihood(tables: Array, x: Array) -> Float[Array, " classes"]:
-    return posterior.sum_over_features(_look_up, tables, x)
+    return scoring.sum_over_features(_look_up, tables, x)
 
 
 def _by_feature(log_value: Array) -> Float[Array, "features codes classes"]:

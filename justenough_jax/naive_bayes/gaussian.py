@@ -11,7 +11,7 @@ from justenough_jax import moments, summation
 from justenough_jax._support import checks
 from justenough_jax.devices import as_real, namespace
 from justenough_jax.moments import Moments
-from justenough_jax.naive_bayes import class_moments, counting, posterior, quadratic
+from justenough_jax.naive_bayes import class_moments, counting, posterior, quadratic, scoring
 from justenough_jax.naive_bayes.counting import Labels, RowWeights
 from justenough_jax.summation import Sum
 from justenough_jax.tuned import blocks
@@ -108,13 +108,13 @@ def log_likelihoods(model: Gaussian, x: Real[ArrayLike, " features"]) -> PerFeat
 
     A feature that is missing, or that was constant in training, gives 0.
     """
-    x = posterior.example(x, model.mean)
+    x = scoring.example(x, model.mean)
     return _terms(model.mean, model.variance, model.varies[None, :], x[None, :])
 
 
 def log_posterior(model: Gaussian, x: Real[ArrayLike, " features"]) -> Float[Array, " classes"]:
     """Returns the `model`'s log P(c | x) for one row `x`. `vmap` it for many."""
-    return _log_posterior(model, posterior.example(x, model.mean))
+    return _log_posterior(model, scoring.example(x, model.mean))
 
 
 def log_evidence(model: Gaussian, x: Real[ArrayLike, " features"]) -> Float[Array, ""]:
@@ -122,7 +122,7 @@ def log_evidence(model: Gaussian, x: Real[ArrayLike, " features"]) -> Float[Arra
 
     By Bayes' rule, log p(x) = log P(c) + log p(x | c) − log P(c | x) for any c. We take the best.
     """
-    x, log_p = posterior.example(x, model.mean), log_posterior(model, x)
+    x, log_p = scoring.example(x, model.mean), log_posterior(model, x)
     log_prior, mean, variance = (jnp.asarray(each)[log_p.argmax()] for each in model[:3])
     return log_prior + _terms(mean, variance, model.varies, x).sum() - log_p[log_p.argmax()]
 
@@ -133,8 +133,8 @@ def _log_posterior(model: Gaussian, x: Array) -> Float[Array, " classes"]:
     expanded, cancels = quadratic.expanded(model.mean, model.variance, model.varies)
     return jax.lax.cond(
         blocks.anywhere(cancels),
-        lambda: posterior.bayes(model.log_prior, jax.checkpoint(_term_by_term), model, x),
-        lambda: posterior.bayes(model.log_prior, quadratic.log_likelihood, expanded, x),
+        lambda: scoring.bayes(model.log_prior, jax.checkpoint(_term_by_term), model, x),
+        lambda: scoring.bayes(model.log_prior, quadratic.log_likelihood, expanded, x),
     )
 
 
@@ -142,7 +142,7 @@ def _term_by_term(model: Gaussian, x: Array) -> Float[Array, " classes"]:
     def term(*feature: Array) -> Array:
         return posterior.relative(model.log_prior, _terms(*feature))
 
-    return posterior.sum_over_features(term, model.mean.T, model.variance.T, model.varies, x)
+    return scoring.sum_over_features(term, model.mean.T, model.variance.T, model.varies, x)
 
 
 def _terms(mean: Array, variance: Array, varies: Array, x: Array) -> Array:

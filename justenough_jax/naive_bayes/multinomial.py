@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Float, Real
 
 from justenough_jax import devices, summation
 from justenough_jax._support import checks
-from justenough_jax.naive_bayes import counting, posterior
+from justenough_jax.naive_bayes import counting, posterior, scoring
 from justenough_jax.naive_bayes.counting import Labels, Rows, RowWeights, by_class, or_zero
 from justenough_jax.summation import Sum
 from justenough_jax.tuned import blocks
@@ -107,13 +107,13 @@ def log_likelihoods(
 
     A word that does not occur adds nothing, even if it is impossible.
     """
-    x = or_zero(posterior.example(x, model.log_word))[None, :]
+    x = or_zero(scoring.example(x, model.log_word))[None, :]
     return x * jnp.where((x == 0) & jnp.isneginf(model.log_word), 0, model.log_word)
 
 
 def log_posterior(model: Multinomial, x: Real[ArrayLike, " words"]) -> Float[Array, " classes"]:
     """Returns the `model`'s log P(c | x) for one message `x`. `vmap` it for many."""
-    return _log_posterior(model, posterior.example(x, model.log_word))
+    return _log_posterior(model, scoring.example(x, model.log_word))
 
 
 def log_evidence(model: Multinomial, x: Real[ArrayLike, " words"]) -> Float[Array, ""]:
@@ -121,7 +121,7 @@ def log_evidence(model: Multinomial, x: Real[ArrayLike, " words"]) -> Float[Arra
 
     The words can come in (Σ xᵢ)! / Π xᵢ! orders.
     """
-    counts = or_zero(posterior.example(x, model.log_word))
+    counts = or_zero(scoring.example(x, model.log_word))
     log_orders = gammaln(counts.sum() + 1) - gammaln(counts + 1).sum()
     log_likelihood = _log_likelihood(model.log_word, counts)
     return log_orders + posterior.log_evidence(model.log_prior, log_likelihood[:, None])
@@ -130,11 +130,11 @@ def log_evidence(model: Multinomial, x: Real[ArrayLike, " words"]) -> Float[Arra
 @jax.jit
 def _log_posterior(model: Multinomial, x: Array) -> Float[Array, " classes"]:
     log_word = posterior.relative(model.log_prior, model.log_word)
-    return posterior.bayes(model.log_prior, _log_likelihood, log_word, x)
+    return scoring.bayes(model.log_prior, _log_likelihood, log_word, x)
 
 
 def _log_likelihood(log_word: Array, x: Array) -> Float[Array, " classes"]:
-    return posterior.log_product(or_zero(x), log_word)
+    return scoring.log_product(or_zero(x), log_word)
 
 
 def _is_no_count(x: Any) -> Any:

@@ -77,7 +77,7 @@ def identity_derivative(n: Units) -> Units:
 
 
 class Activation(NamedTuple):
-    """σ and σ′. Each acts on every entry of n by itself."""
+    """The `function` σ(n) and its `derivative` σ′(n). Each acts on every entry of n by itself."""
 
     function: Callable[[Array], Array]
     derivative: Callable[[Array], Array]
@@ -99,10 +99,10 @@ def between(layers: int, activation: Activations) -> tuple[Activation, ...]:
     """The activation after each layer but the last, from one for all or from one for each."""
     is_one = isinstance(activation, Activation) or not isinstance(activation, tuple | list)
     given = [activation] if is_one else activation
-    found = tuple(checks.option("activation", each, Activation, ACTIVATIONS) for each in given)
-    if not is_one and len(found) != layers - 1:
+    sigmas = tuple(checks.option("activation", each, Activation, ACTIVATIONS) for each in given)
+    if not is_one and len(sigmas) != layers - 1:
         raise InputError(
             f"Give one activation, or one for each layer but the last: {layers - 1}, not "
-            f'{len(found)}. Use "identity" after a layer that should have none.'
+            f'{len(sigmas)}. Use "identity" after a layer that should have none.'
         )
-    return found * (layers - 1) if is_one else found
+    return sigmas * (layers - 1) if is_one else sigmas

@@ -34,10 +34,11 @@ def integrated_gradients(
     activation: Activations = "relu",
     steps: int = 2048,
 ) -> Example:
-    """Each input's contribution to the change in the margin from `baseline` to x.
+    """Returns each input's contribution to the change in the margin, from `baseline` to `x`.
 
     It is (x − baseline) times the mean of ∂margin/∂x on the line between them (Sundararajan, Taly
-    and Yan, 2017). They sum to the change, up to the error of the midpoint rule.
+    and Yan, 2017). They sum to the change, up to the error of the midpoint rule in so many `steps`.
+    The margin is `direction` · logits, for these `params` and this `activation`.
     """
     along = by_row((jnp.arange(steps, dtype=x.dtype) + 0.5) / steps, x.ndim + 1)
     line = baseline[None] + along * (x - baseline)[None]
@@ -49,10 +50,10 @@ def integrated_gradients(
 def weight_contributions(
     params: Layers, x: Example, direction: Direction, activation: Activations = "relu"
 ) -> Any:
-    """Each parameter times the margin's slope in it: to first order, what removing it would cost.
+    """Returns θ ∂margin/∂θ for each of the `params`: to first order, what removing it would cost.
 
-    In a dense last layer this is exact, and they sum to the margin. Row j of that layer's weights
-    is hidden unit j's contribution.
+    The margin is `direction` · logits at `x`, with this `activation`. In a dense last layer this is
+    exact, and they sum to the margin. Row j of that layer's weights is hidden unit j's part.
     """
     gradient = pull_back(params, x[None], direction[None], activation).gradients
     return jax.tree.map(jnp.multiply, params, gradient)
@@ -81,10 +82,11 @@ def influence(
     activation: Activations = "relu",
     cost: str | Cost = "xe",
 ) -> Float[Array, "*batch"]:
-    """How fast a gradient step on each training example would raise the margin at x.
+    """Returns −∇cost · ∇margin for each row of `train_x` and `train_t` (Pruthi and others, 2020).
 
-    That is −∇cost · ∇margin. A dense layer's gradient is (a Sᵀ, S), so the dot product of two of
-    them is (a·a′ + 1)(S·S′), and neither need be formed.
+    That is how fast a gradient step on it would raise the margin, `direction` · logits, at `x`. A
+    dense layer's gradient is (a Sᵀ, S), so the dot product of two is (a·a′ + 1)(S·S′), and neither
+    need be formed. The `params`, `activation` and `cost` are as for `network.loss`.
     """
     query = pull_back(params, x[None], direction[None], activation)
     train = per_example.own_passes(params, train_x, train_t, activation, cost)
@@ -106,8 +108,9 @@ def self_influence(
     activation: Activations = "relu",
     cost: str | Cost = "xe",
 ) -> Float[Array, "*batch"]:
-    """Each example's gradient dotted with itself.
+    """Returns ∇cost · ∇cost for each example in `x` and `t` (Pruthi and others, 2020).
 
-    A wrong label keeps pulling, and so scores high.
+    A wrong label keeps pulling, and so scores high. The `params`, `activation` and `cost` are as
+    for `network.loss`.
     """
     return per_example.per_example_norms(params, x, t, activation=activation, cost=cost) ** 2

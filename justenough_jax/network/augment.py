@@ -23,7 +23,7 @@ Places = Float[Array, "batch height width"]
 
 
 def distort(key: PRNGKeyArray, images: Images) -> Images:
-    """Each image turned, stretched, sheared, shifted and wobbled in its own way."""
+    """Returns the `images`, each turned, stretched, sheared, shifted and wobbled by the `key`."""
     batch, height, width, _ = images.shape
     affine_key, elastic_key = jax.random.split(key)
     turn, stretch_y, stretch_x, shear, shift_y, shift_x = jax.random.uniform(
@@ -44,7 +44,7 @@ def distort(key: PRNGKeyArray, images: Images) -> Images:
 
 
 def sample(images: Images, y: Places, x: Places) -> Images:
-    """The images read between their pixels, bilinearly. Beyond the edge, the edge goes on."""
+    """Returns the `images` read bilinearly at `y` and `x`. Beyond the edge, the edge goes on."""
     channel = partial(map_coordinates, order=1, mode="nearest")
     return jax.vmap(jax.vmap(channel, in_axes=(2, None), out_axes=2))(images, [y, x])
 

@@ -80,9 +80,9 @@ def both_passes(
     seen = propagate(layers, sigmas, x)
     cost = costs.tuned(costs.checked(cost, seen.n[-1], t), seen.n[-1], t)
     cost = costs.averaged(cost, row_weights) if mean else cost
-    found = saws(layers, sigmas, cost, seen, t)
-    gradients = in_tree_of(params, found.gradients)
-    return cost.value(seen.n[-1], t), found._replace(gradients=gradients)
+    backward = saws(layers, sigmas, cost, seen, t)
+    gradients = in_tree_of(params, backward.gradients)
+    return cost.value(seen.n[-1], t), backward._replace(gradients=gradients)
 
 
 def pull_back(params: Layers, x: Batch, s_last: Batch, activation: Activations) -> Backward:
@@ -101,10 +101,15 @@ def loss_and_gradient(
     row_weights: RowWeights | None = None,
     masks: Masks = (),
 ) -> tuple[Float[Array, ""], Any]:
-    """The mean cost and its gradient, from one pass forward and one back."""
+    """Returns the `loss` and its gradient, from one pass forward and one back.
+
+    The `params`, `x`, `t`, `activation`, `cost`, `row_weights` and `masks` are as for `loss`.
+    """
     x, t, row_weights, masks = as_batch(x, jnp.asarray(t), row_weights, masks)
-    value, found = both_passes(params, x, t, activation, cost, row_weights=row_weights, masks=masks)
-    return value, found.gradients
+    value, backward = both_passes(
+        params, x, t, activation, cost, row_weights=row_weights, masks=masks
+    )
+    return value, backward.gradients
 
 
 @checks.before(check_labels)
@@ -119,7 +124,10 @@ def backprop(
     row_weights: RowWeights | None = None,
     masks: Masks = (),
 ) -> Any:
-    """The gradient of `network.loss`, in the same tree as `params`."""
+    """Returns the gradient of `loss`, ∂Wᵢ = aᵢ₋₁Sᵢᵀ and ∂bᵢ = Sᵢ, in the tree of `params` (Shaw).
+
+    `x`, `t`, `activation`, `cost`, `row_weights` and `masks` are as for `loss`.
+    """
     return loss_and_gradient(
         params, x, t, activation=activation, cost=cost, row_weights=row_weights, masks=masks
     )[1]
@@ -135,7 +143,11 @@ def sensitivities(
     activation: Activations = "relu",
     cost: str | Cost = "xe",
 ) -> tuple[Batch, ...]:
-    """Each layer's S, first to last. A row holds the S of that example's own cost."""
+    """Returns each layer's S = ∂cost/∂n, first to last, by Sᵢ₋₁ = Aᵢ₋₁WᵢSᵢ (Shaw).
+
+    A row holds the S of that example's own cost. The `params`, `x`, `t`, `activation` and `cost`
+    are as for `loss`.
+    """
     batch, t = as_batch(x, jnp.asarray(t))
-    _, found = both_passes(params, batch, t, activation, cost, mean=False)
-    return unbatched(x, found.s)
+    _, backward = both_passes(params, batch, t, activation, cost, mean=False)
+    return unbatched(x, backward.s)

@@ -86,9 +86,13 @@ def _linear_error(n: Outputs, t: Outputs) -> Outputs:
 
 
 class Cost(NamedTuple):
-    """y from n. From (n, t): each example's cost, its slope S in n, and its slope in t.
+    """A way to end the network. n is the last pre-activation, and t the target.
 
-    Only `custom_vjp.loss` uses the last, and only when it is differentiated in t.
+    Attributes:
+        output: `output(n)` is y.
+        value: `value(n, t)` is each example's cost.
+        sensitivity: `sensitivity(n, t)` is S = ∂cost/∂n.
+        target_slope: `target_slope(n, t)` is ∂cost/∂t, which only `custom_vjp.loss` can need.
     """
 
     output: Callable[[Array], Array]
@@ -162,7 +166,10 @@ def by_row(factors: Array, ndim: int) -> Array:
 
 
 def one_hot(labels: Labels, classes: int, smoothing: ArrayLike = 0.0) -> Outputs:
-    """Targets from labels. `smoothing` is the share of each target spread over all classes."""
+    """Returns targets t = (1 − ε) [c = label] + ε / `classes`, for the `labels`.
+
+    ε is the `smoothing`: the share that is spread over all classes (Szegedy and others, 2016).
+    """
     valid = checks.labels(labels, classes) * checks.within("Label smoothing", smoothing, 0, 1)
     certain = jax.nn.one_hot(jnp.asarray(labels, int), classes)
     return checks.masked(valid[..., None], (1 - smoothing) * certain + smoothing / classes)

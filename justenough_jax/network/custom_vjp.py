@@ -23,7 +23,7 @@ from justenough_jax.network.layers import Batch, Layers
 
 
 def logits(params: Layers, x: Inputs, *, activation: Activations = "relu") -> Batch:
-    """`network.logits`, differentiated by hand in the parameters and in x."""
+    """Returns `network.logits` for the `activation`, with our gradient in `params` and `x`."""
     return unbatched(x, _logits(activation, params, *as_batch(x)))
 
 
@@ -35,7 +35,10 @@ def loss(
     activation: Activations = "relu",
     cost: str | Cost = "xe",
 ) -> Float[Array, ""]:
-    """`network.loss`, differentiated by hand in the parameters, in x and in t."""
+    """Returns `network.loss`, differentiated by hand in `params`, `x` and `t`.
+
+    The `activation` and `cost` are as they are there.
+    """
     x, t = as_batch(x, jnp.asarray(t))
     n = logits(params, x, activation=activation)
     return jnp.mean(_cost(costs.tuned(costs.checked(cost, n, t), n, t), n, t))
@@ -48,8 +51,8 @@ def _logits(activation: Activations, params: Layers, x: Batch) -> Batch:
 
 def _logits_backward(activation: Activations, inputs: tuple[Layers, Batch], s_last: Batch) -> Any:
     """Whatever comes back to the logits is the last S. One step past the first layer gives ∂x."""
-    found = pull_back(*inputs, s_last, activation)
-    return _typed_like(inputs, (found.gradients, found.input_gradient))
+    backward = pull_back(*inputs, s_last, activation)
+    return _typed_like(inputs, (backward.gradients, backward.input_gradient))
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -71,8 +74,10 @@ def _cost_backward(cost: Cost, inputs: tuple[Batch, Array], weight: Array) -> An
     return in_n, _typed_like(t, by_row(weight, t.ndim) * cost.target_slope(n, t))
 
 
-def _typed_like(inputs: Any, slopes: Any) -> Any:
-    return jax.tree.map(lambda like, slope: slope.astype(jnp.result_type(like)), inputs, slopes)
+def _typed_like(inputs: Any, gradients: Any) -> Any:
+    return jax.tree.map(
+        lambda like, gradient: gradient.astype(jnp.result_type(like)), inputs, gradients
+    )
 
 
 _logits.defvjp(lambda activation, *inputs: (_logits(activation, *inputs), inputs), _logits_backward)

@@ -21,7 +21,7 @@ from justenough_jax.network.layers.dense import Layer
 
 
 class State(NamedTuple):
-    """All that training carries from one epoch to the next."""
+    """All that training carries from one epoch to the next. The `key` decides the rows' order."""
 
     params: Any
     optimiser_state: Any
@@ -83,11 +83,20 @@ def in_batches(state: State, data: Data, recipe: "Recipe") -> tuple[State, Float
 class Recipe(NamedTuple):
     """How to train. Make it once and reuse it: the epoch is compiled for each new recipe.
 
-    `dropout` is one rate, or one for each layer but the last; an array is traced, and so can be
-    swept by `vmap`. `prepare(key, x, t)` makes a batch from the stored rows, so these can be bytes
-    and labels. With `bfloat16`, dense and convolutional layers round their products' inputs to
-    that. With `split`, each batch is shared among the devices of `devices.spread()`. `descent` is
-    the algorithm that takes an epoch's steps.
+    Attributes:
+        optimiser: Any of optax's.
+        batch_size: The rows in a step.
+        activation: As for `network.loss`.
+        cost: As for `network.loss`.
+        shuffle: Whether each epoch takes the rows in a new order.
+        dropout: One rate, or one for each layer but the last. An array is traced, and so can be
+            swept by `vmap`.
+        prepare: `prepare(key, x, t)` is given a batch of the stored rows and a fresh key, and
+            returns the inputs and targets to learn from. So images can be stored as bytes, or
+            distorted anew at each step.
+        bfloat16: Whether dense and convolutional layers round their products' inputs to that.
+        split: Whether each batch is shared among the devices of `devices.spread()`.
+        descent: The algorithm that takes an epoch's steps.
     """
 
     optimiser: Any
@@ -116,7 +125,7 @@ jax.tree_util.register_pytree_node(
 
 
 def steps_per_epoch(rows: Any, batch_size: int) -> Any:
-    """The number of batches, counting a last short one."""
+    """Returns ⌈`rows` / `batch_size`⌉, the number of batches, counting a last short one."""
     return -(-rows // batch_size)
 
 

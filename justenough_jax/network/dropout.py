@@ -16,9 +16,10 @@ Rates = ArrayLike | tuple[ArrayLike, ...]
 
 
 def dropout_masks(key: PRNGKeyArray, params: Layers, x: Inputs, rate: Rates) -> Masks:
-    """0 for a unit that is dropped, and 1 / (1 − rate) for one that is kept, so means stay put.
+    """Returns masks of 0 for a unit that is dropped, and 1 / (1 − rate) for one that is kept.
 
-    There is one rate, or one for each layer but the last. A rate known to be 0 needs no mask.
+    So means stay put (Srivastava and others, 2014). They are drawn from the `key`, to fit `params`
+    and the batch `x`. There is one `rate`, or one for each layer but the last. 0 needs no mask.
     """
     hidden = jax.eval_shape(partial(forward_pass, activation="identity"), params, x).n[:-1]
     rates = rate if isinstance(rate, tuple) else (rate,) * len(hidden)

@@ -25,7 +25,7 @@ Masks = tuple[Batch | None, ...]
 
 
 class Pass(NamedTuple):
-    """Layer i took in `a[i]` and made the pre-activation `n[i]`."""
+    """Layer i took in `a[i]` and made the pre-activation `n[i]`. `n[-1]` is the logits."""
 
     a: tuple[Batch, ...]
     n: tuple[Batch, ...]
@@ -55,14 +55,17 @@ def assemble(
 def forward_pass(
     params: Layers, x: Inputs, *, activation: Activations = "relu", masks: Masks = ()
 ) -> Pass:
-    """Every layer's input and pre-activation. For dropout, get `masks` from `dropout_masks`."""
+    """Returns every layer's input a and pre-activation nᵢ = Wᵢᵀaᵢ₋₁ + bᵢ, where aᵢ = σ(nᵢ) (Shaw).
+
+    The `params`, `x`, `activation` and `masks` are as for `loss`.
+    """
     batch, masks = as_batch(x, masks)
     return unbatched(x, propagate(*assemble(params, activation, masks), batch))
 
 
 @partial(jax.jit, static_argnames="activation")
 def logits(params: Layers, x: Inputs, *, activation: Activations = "relu") -> Batch:
-    """The last layer's pre-activation."""
+    """Returns the last n of the `forward_pass`, for `params`, `x` and the `activation`."""
     return forward_pass(params, x, activation=activation).n[-1]
 
 
@@ -70,7 +73,10 @@ def logits(params: Layers, x: Inputs, *, activation: Activations = "relu") -> Ba
 def forward(
     params: Layers, x: Inputs, *, activation: Activations = "relu", cost: str | Cost = "xe"
 ) -> Array:
-    """The output y that the cost makes from the logits: for "xe", their softmax."""
+    """Returns the output y that the `cost` makes from the `logits`: for "xe", their softmax (Shaw).
+
+    The `params`, `x` and `activation` are as for `loss`.
+    """
     output = checks.option("cost", cost, Cost, costs.COSTS).output
     return unbatched(x, output(logits(params, as_batch(x)[0], activation=activation)))
 
@@ -95,7 +101,21 @@ def loss(
     row_weights: RowWeights | None = None,
     masks: Masks = (),
 ) -> Float[Array, ""]:
-    """The mean cost of the batch. (The lecture's cost is the sum.)"""
+    """Returns the batch's mean cost, F = Σ w cost(n, t) / Σ w. (Shaw's cost is the sum.)
+
+    It holds no derivative rule, so `jax.grad` of it is an independent check of `backprop`.
+
+    Args:
+        params: A tuple of layers.
+        x: A batch, with an example in each row. A vector is a single example.
+        t: Targets in the shape of the outputs. For "xe", integers with one axis fewer are class
+            numbers.
+        activation: σ, as a name or an `Activation`; or a tuple, for each layer but the last.
+        cost: "xe", "tse", "squared" or a `Cost`.
+        row_weights: w, for each row or for each position in a sequence. By default all are 1, and
+            a row of weight 0 is left out.
+        masks: From `dropout_masks`.
+    """
     x, t, row_weights, masks = as_batch(x, jnp.asarray(t), row_weights, masks)
     n = forward_pass(params, x, activation=activation, masks=masks).n[-1]
     return costs.averaged(costs.checked(cost, n, t), row_weights).value(n, t)
@@ -116,6 +136,6 @@ def as_batch(x: Inputs, *others: Any) -> tuple[Any, ...]:
     )
 
 
-def unbatched(x: Inputs, found: Any) -> Any:
+def unbatched(x: Inputs, results: Any) -> Any:
     """What was found from `as_batch(x)`, without the batch axis if x had none."""
-    return jax.tree.map(lambda each: each[0], found) if as_real(x).ndim == 1 else found
+    return jax.tree.map(lambda each: each[0], results) if as_real(x).ndim == 1 else results

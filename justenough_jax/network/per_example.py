@@ -40,7 +40,10 @@ def per_example_norms(
     activation: Activations = "relu",
     cost: str | Cost = "xe",
 ) -> Float[Array, "*batch"]:
-    """The Euclidean norm of each example's own gradient, over all the parameters."""
+    """Returns the norm of each example's own gradient: ‖∂‖² = Σ (‖a‖² + 1)‖S‖² (Goodfellow, 2015).
+
+    The sum is over the layers. `params`, `x`, `t`, `activation` and `cost` are as for `loss`.
+    """
     return unbatched(x, _norms(params, own_passes(params, x, t, activation, cost)))
 
 
@@ -53,7 +56,11 @@ def clipped_gradient(
     activation: Activations = "relu",
     cost: str | Cost = "xe",
 ) -> Any:
-    """The mean of the examples' gradients, after each is shrunk to a norm of at most `max_norm`."""
+    """Returns the mean of the examples' gradients g, each times min(1, `max_norm` / ‖g‖).
+
+    That is the clipping of Abadi and others (2016), with no noise. The `params`, `x`, `t`,
+    `activation` and `cost` are as for `loss`.
+    """
     check_labels(params, x, t, cost)
     valid = checks.within("The largest norm", max_norm, 0)
     return _clipped(params, x, t, valid * max_norm, activation, cost)
@@ -68,13 +75,13 @@ def _clipped(
     activation: Activations,
     cost: str | Cost,
 ) -> Any:
-    found = own_passes(params, x, t, activation, cost)
-    norms = _norms(params, found)
+    backward = own_passes(params, x, t, activation, cost)
+    norms = _norms(params, backward)
     is_short = norms <= max_norm
     factors = jnp.where(is_short, 1, max_norm / jnp.where(is_short, 1, norms)) / len(norms)
     gradients = [
         layer.backward(a, by_row(factors.astype(s.dtype), s.ndim) * s)[0]
-        for layer, a, s in zip(checked(params), found.a, found.s, strict=True)
+        for layer, a, s in zip(checked(params), backward.a, backward.s, strict=True)
     ]
     return in_tree_of(params, gradients)
 
@@ -84,8 +91,8 @@ def own_passes(
 ) -> Backward:
     """Both passes, with each row's S that of the `loss` of that example alone."""
     x, t = as_batch(x, jnp.asarray(t))
-    _, found = both_passes(params, x, t, activation, cost)
-    return found._replace(s=tuple(len(x) * s for s in found.s))
+    _, backward = both_passes(params, x, t, activation, cost)
+    return backward._replace(s=tuple(len(x) * s for s in backward.s))
 
 
 def is_outer_product(layer: AnyLayer, a: Batch) -> bool:
@@ -107,11 +114,11 @@ def each_gradient(
     return jax.lax.map(one, (a, s), batch_size=min(len(a), max(1, MOST_ENTRIES // size)))
 
 
-def _norms(params: Layers, found: Backward) -> Float[Array, " batch"]:
+def _norms(params: Layers, backward: Backward) -> Float[Array, " batch"]:
     by_layer = [
         jnp.hypot(norm(a), 1) * norm(s)
         if is_outer_product(layer, a)
         else each_gradient(norm, layer, a, s)
-        for layer, a, s in zip(params, found.a, found.s, strict=True)
+        for layer, a, s in zip(params, backward.a, backward.s, strict=True)
     ]
     return norm(jnp.stack(by_layer, axis=-1))

@@ -30,14 +30,20 @@ __all__ = [
 
 
 def lecture_recipe(rate: ArrayLike = 0.3, cost: str | Cost = "tse") -> Recipe:
-    """Plain gradient descent on sigmoid units, one example a step. Start from `lecture_init`."""
+    """Returns Shaw's method: W ← W − α a Sᵀ on sigmoid units, one example a step.
+
+    α is the `rate`, and the `cost` is as for `network.loss`. Start from `lecture_init`.
+    """
     init, update = optax.sgd(rate)
     sgd = one_at_a_time.PlainSGD(init, update, lambda state, steps: (jnp.full(steps, rate), state))
     return Recipe(sgd, 1, activation="sigmoid", cost=cost, descent=one_at_a_time.in_blocks)
 
 
 def start(key: PRNGKeyArray, params: Layers, recipe: Recipe) -> State:
-    """The state before the first epoch. The key decides the order of the rows."""
+    """Returns the state before the first epoch, for `params` and the `recipe`'s optimiser.
+
+    The `key` decides the order of the rows, and what is dropped.
+    """
     # A weakly typed scalar in the state would turn strong after one step, and compile again.
     params, optimiser_state = jax.tree.map(
         lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)),
@@ -66,9 +72,16 @@ def epoch(
     rows: Integer[ArrayLike, " chosen"] | None = None,
     importance: Float[ArrayLike, " rows"] | None = None,
 ) -> tuple[State, Float[Array, ""]]:
-    """Use every row once, or each of the chosen `rows`. Also gives the mean cost met on the way.
+    """Returns the state after a step on each batch, and the mean cost met on the way.
 
-    `importance` multiplies each row's cost.
+    Args:
+        state: From `start`, or from the epoch before.
+        x: The inputs, a row for each example.
+        t: Their targets, as for `network.loss`.
+        recipe: How to step: W ← W − α ∂W (Robbins and Monro, 1951), or any optimiser's rule.
+        rows: The rows to use, which may repeat. By default, each once.
+        importance: A factor for each row's cost. Unlike `row_weights` it is not divided by its
+            sum, so doubling it doubles the gradient.
     """
     x, t = jnp.asarray(x), jnp.asarray(t)
     if len(x) != len(t) or (x.ndim == 1 and not recipe.prepare):
@@ -91,7 +104,10 @@ def epoch(
 def train(
     key: PRNGKeyArray, params: Layers, x: Inputs, t: Targets, recipe: Recipe, epochs: int
 ) -> tuple[Any, Float[Array, " epochs"]]:
-    """The trained parameters and each epoch's cost. `vmap` it to train many networks at once."""
+    """Returns the `params` after the `epochs`, and each one's cost. `vmap` it for many networks.
+
+    The `key` is as for `start`, and `x`, `t` and the `recipe` as for `epoch`.
+    """
     state = start(key, params, recipe)
     state, costs = jax.lax.scan(lambda now, _: epoch(now, x, t, recipe), state, length=epochs)
     return state.params, costs
@@ -100,9 +116,9 @@ def train(
 def accuracy(
     params: Layers, x: Inputs, labels: Integer[ArrayLike, "*batch"], activation: Activations
 ) -> Float[Array, ""]:
-    """The share of rows whose largest output is at the label. NaN if an output is.
+    """Returns the share of the rows of `x` whose largest output is at the `labels`. NaN if one is.
 
-    The parameters do not say which activation they were trained with, so it has no default.
+    The `params` do not say which `activation` they were trained with, so it has no default.
     """
     labels, n = checks.array(labels), logits(params, x, activation=activation)
     if labels.shape != n.shape[:-1]:

@@ -42,16 +42,16 @@ def in_words(claim: Claim | dict[str, Any]) -> str:
     _, lecture, expected, measured, holds, test = (
         claim if isinstance(claim, Claim) else Claim(*(claim[name] for name in Claim._fields))
     )
-    found = f"We get {measurement(measured, expected)}"
+    finding = f"We get {measurement(measured, expected)}"
     if isinstance(expected, str):
         wanted = expected.replace("≥", "at least").replace("≤", "at most")
-        text = f"{found}, and it should be {'from ' * (wanted == expected)}{wanted}."
+        text = f"{finding}, and it should be {'from ' * (wanted == expected)}{wanted}."
     elif holds and measurement(measured, expected) == number(expected):
-        text = f"{found}, which is right."
+        text = f"{finding}, which is right."
     else:
         noise = "within the noise of the simulation" if " SE " in test else "close enough"
         verdict = noise if holds else f"not {noise}"
-        text = f"{found}. The right value is {number(expected)}, so that is {verdict}."
+        text = f"{finding}. The right value is {number(expected)}, so that is {verdict}."
     return text + (f" In the lecture: {lecture}." if lecture else "")
 
 

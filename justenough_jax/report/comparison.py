@@ -57,11 +57,11 @@ def _differing(first: dict, second: dict, **more: str) -> list[dict[str, Any]]:
 
 def _settings(own: Sequence[Row]) -> dict[str, Any]:
     """Each setting's value, or its values if it was swept."""
-    found: dict[str, dict] = {}
+    by_experiment: dict[str, dict] = {}
     for row in own:
         for name, value in (row.settings | {"seed": row.seeds[0]}).items():
-            found.setdefault(name, {})[value] = None
-    return {name: list(x) if len(x) > 1 else next(iter(x)) for name, x in found.items()}
+            by_experiment.setdefault(name, {})[value] = None
+    return {name: list(x) if len(x) > 1 else next(iter(x)) for name, x in by_experiment.items()}
 
 
 def _provenance(summary: Stored, experiments: list[str]) -> dict[str, Any]:

@@ -123,29 +123,30 @@ def perform(experiment: Experiment, config: Settings) -> Record:
     return Record(result, compiling, time.perf_counter() - start - compiling)
 
 
-def tidied(found: Any) -> Result:
+def tidied(returned: Any) -> Result:
     """A `Result` of plain numbers, arrays, plots and tables, from whatever `run` may return."""
-    if isinstance(found, Mapping | Runs):
-        found = Result(runs=found) if isinstance(found, Runs) else Result(metrics=found)
-    if not isinstance(found, Result):
+    if isinstance(returned, Mapping | Runs):
+        returned = Result(runs=returned) if isinstance(returned, Runs) else Result(metrics=returned)
+    if not isinstance(returned, Result):
         raise InputError(
-            f"run must return a Result or a dict of metrics, not {type(found).__name__}."
+            f"run must return a Result or a dict of metrics, not {type(returned).__name__}."
         )
-    values = {str(name): np.asarray(value) for name, value in found.metrics.items()}
+    values = {str(name): np.asarray(value) for name, value in returned.metrics.items()}
     is_metric = {name: x.ndim == 0 and x.dtype.kind not in "Oc" for name, x in values.items()}
-    return found._replace(
-        claims=list(found.claims),
-        figures=[each if isinstance(each, Plot) else Plot(each, "") for each in found.figures],
+    return returned._replace(
+        claims=list(returned.claims),
+        figures=[each if isinstance(each, Plot) else Plot(each, "") for each in returned.figures],
         tables=[
             Table(
                 each.title,
                 list(map(str, each.header)),
                 [list(map(_cell, row)) for row in each.rows],
             )
-            for each in found.tables
+            for each in returned.tables
         ],
         metrics={name: x.item() for name, x in values.items() if is_metric[name]},
-        arrays={name: x for name, x in values.items() if not is_metric[name]} | dict(found.arrays),
+        arrays={name: x for name, x in values.items() if not is_metric[name]}
+        | dict(returned.arrays),
     )
 
 

@@ -42,10 +42,10 @@ def rows_of(summary: Stored) -> list[Row]:
             rows.append(Row(name, (seed,), settings, metrics, None in metrics.values()))
         columns = run["sweep"]["columns"] if run["sweep"] else {}
         for values in zip(*columns.values(), strict=True):
-            found = dict(zip(columns, values, strict=True))
-            inner = {each: found.pop(each) for each in run["sweep"]["settings"]}
-            seeds, diverged = (seed, found.pop("seed")), found.pop("diverged")
-            rows.append(Row(name, seeds, settings | inner, found, diverged))
+            named = dict(zip(columns, values, strict=True))
+            inner = {each: named.pop(each) for each in run["sweep"]["settings"]}
+            seeds, diverged = (seed, named.pop("seed")), named.pop("diverged")
+            rows.append(Row(name, seeds, settings | inner, named, diverged))
     return rows
 
 
@@ -79,12 +79,12 @@ def varying(rows: Sequence[Row]) -> list[str]:
 
 def by_metric(rows: Sequence[Row]) -> dict[str, list[Row]]:
     """For each numeric metric, the rows that have it."""
-    found: dict[str, list[Row]] = {}
+    grouped: dict[str, list[Row]] = {}
     for row in rows:
         for name, value in row.metrics.items():
             if not isinstance(value, str):
-                found.setdefault(name, []).append(row)
-    return found
+                grouped.setdefault(name, []).append(row)
+    return grouped
 
 
 def as_runs(rows: Sequence[Row], metric: str) -> Runs:
@@ -112,11 +112,11 @@ def summarised(rows: Sequence[Row]) -> Table:
     body = []
     for metric, having in by_metric(rows).items():
         runs = as_runs(having, metric)
-        found = runs.summary(runs.results[0])
+        summary = runs.summary(runs.results[0])
         for i, members in enumerate(runs.groups().values()):
             settings = (
                 short(x) if isinstance(x, tuple) else x
                 for x in map(having[members[0]].settings.get, names)
             )
-            body.append([metric, *settings, *(found[part][i].item() for part in parts)])
+            body.append([metric, *settings, *(summary[part][i].item() for part in parts)])
     return Table("The mean over seeds, and its 95% interval", ["metric", *names, *parts], body)

@@ -65,8 +65,10 @@ def _paths(given: str) -> list[Path]:
         raise InputError(
             f"There is no experiment, .py file or folder {given!r}. Ours are: {', '.join(ours())}."
         )
-    if found := [each.resolve() for each in sorted(path.glob("[!_.]*.py")) if _is_experiment(each)]:
-        return found
+    if scripts := [
+        each.resolve() for each in sorted(path.glob("[!_.]*.py")) if _is_experiment(each)
+    ]:
+        return scripts
     raise InputError(f"No .py file in {path} defines Config and run, so it holds no experiment.")
 
 

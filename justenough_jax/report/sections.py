@@ -44,8 +44,8 @@ def _section(out: Path, jobs: Sequence[Job], summary: Stored) -> dict[str, Any]:
         exports.write_table(table, stem)
     swept = [(x, y) for x, y in rows.by_metric(own).items() if rows.varying(y)]
     for number, (metric, having) in enumerate(swept[:MOST_PLOTS], 1):
-        found, path = rows.as_runs(having, metric), stem.with_name(f"{stem.name}-{number}")
-        figure, caption = found.plot(found.results[0])
+        metric_runs, path = rows.as_runs(having, metric), stem.with_name(f"{stem.name}-{number}")
+        figure, caption = metric_runs.plot(metric_runs.results[0])
         exports.write_figure(figure, path)
         plots.append(
             _shown(

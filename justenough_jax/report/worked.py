@@ -92,7 +92,7 @@ def _numbers(
     options: dict[str, Any] = {"activation": activation, "cost": cost}
     loss = partial(network.loss, x=x, t=t, **options)
     gradient = network.backprop(params, x, t, **options)
-    changes = jax.tree.map(lambda slope: -rate * slope, gradient)
+    changes = jax.tree.map(lambda leaf: -rate * leaf, gradient)
     ours, theirs = ravel_pytree(gradient)[0], ravel_pytree(jax.grad(loss)(params))[0]
     size = jnp.maximum(jnp.abs(theirs).max(), jnp.finfo(theirs.dtype).eps)
     return (

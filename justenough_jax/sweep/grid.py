@@ -58,15 +58,15 @@ def run(
 
     kept = journal.opened(checkpoint, programs, (key, args))
     names = list(map(repr, (tuple(zip((*traced, "seed"), x, strict=True)) for x in points)))
-    found = [kept.results(i, names) for i in range(len(programs))]
-    missing = [[row for row, result in enumerate(each) if result is None] for each in found]
+    done = [kept.results(i, names) for i in range(len(programs))]
+    missing = [[row for row, result in enumerate(each) if result is None] for each in done]
     with terminal.counter("Runs", count, count - sum(map(len, missing))) as advance:
         for i, rows, results in workers.finished(programs, missing, inputs):
             kept.add(i, [names[row] for row in rows], results)
             for place, row in enumerate(rows):
-                found[i][row] = {name: column[place] for name, column in results.items()}
+                done[i][row] = {name: column[place] for name, column in results.items()}
             advance(len(rows))
-    runs = _tabulated(points, list(traced), combinations, [x for each in found for x in each])
+    runs = _tabulated(points, list(traced), combinations, [x for each in done for x in each])
     if diverged := runs.table["diverged"].sum():
         terminal.note(f"{diverged:,} of {count:,} runs diverged, so their settings have no mean.")
     return runs

@@ -36,7 +36,7 @@ class Journal(NamedTuple):
 
     def results(self, program: int, names: Sequence[str]) -> list[Any]:
         """Each of these runs' results, or None if it is still to do."""
-        found: dict[str, Results] = {}
+        by_run: dict[str, Results] = {}
         for path in self.folder.glob(f"{self.prints[program]}-*.npz") if self.folder else ():
             try:
                 with np.load(path) as batch:
@@ -44,8 +44,8 @@ class Journal(NamedTuple):
                     columns = {name: batch[f"arr_{i}"] for i, name in enumerate(results)}
             except (BadZipFile, ValueError, KeyError, EOFError):  # damaged, so those run again
                 continue
-            found |= {run: {x: y[i] for x, y in columns.items()} for i, run in enumerate(runs)}
-        return list(map(found.get, names))
+            by_run |= {run: {x: y[i] for x, y in columns.items()} for i, run in enumerate(runs)}
+        return list(map(by_run.get, names))
 
     def add(self, program: int, names: Sequence[str], results: Results) -> None:
         if self.folder:

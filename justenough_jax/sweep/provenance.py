@@ -22,12 +22,12 @@ def device_kind() -> str:
 
 def source_hash(script: Path) -> str:
     """Of the script, and of each module beside it that it imports, however indirectly."""
-    found, waiting = {script}, [script]
+    reached, waiting = {script}, [script]
     while waiting:
-        for each in _imported(waiting.pop(), script.parent) - found:
-            found.add(each)
+        for each in _imported(waiting.pop(), script.parent) - reached:
+            reached.add(each)
             waiting.append(each)
-    return _hash(sorted(found))
+    return _hash(sorted(reached))
 
 
 @cache

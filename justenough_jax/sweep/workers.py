@@ -152,7 +152,9 @@ def _width(program: Any) -> int:
 def _one_run(trial: Trial, key: PRNGKeyArray, args: tuple, own: tuple) -> Mapping[str, Array]:
     seed, traced = own
     try:
-        found = trial.function(jax.random.fold_in(key, seed), *args, **traced, **dict(trial.static))
+        results = trial.function(
+            jax.random.fold_in(key, seed), *args, **traced, **dict(trial.static)
+        )
     except TypeError as error:
         if not traced or not re.search("[Tt]race|[Cc]oncrete", str(error)):
             raise
@@ -160,9 +162,13 @@ def _one_run(trial: Trial, key: PRNGKeyArray, args: tuple, own: tuple) -> Mappin
         raise InputError(
             f"If the trial must know {' or '.join(traced)}, make that static. {reason}"
         ) from error
-    if not isinstance(found, Mapping) or not found or not all(isinstance(x, str) for x in found):
+    if (
+        not isinstance(results, Mapping)
+        or not results
+        or not all(isinstance(x, str) for x in results)
+    ):
         raise InputError('A trial must return a dict of arrays, such as {"loss": loss}.')
-    return OrderedDict((name, _storable(name, value)) for name, value in found.items())
+    return OrderedDict((name, _storable(name, value)) for name, value in results.items())
 
 
 def _storable(name: str, value: Any) -> Array:

@@ -11,7 +11,7 @@ from scipy.optimize import rosen, rosen_der
 
 from benchmarks.gradients.operations import OPERATIONS
 from justenough_jax import InputError
-from justenough_jax.gradcheck import check, progress, witnesses
+from justenough_jax.gradcheck import check, progress, references
 
 RNG = np.random.default_rng(0)
 W, X = jnp.float32(RNG.normal(size=(2, 16, 16)) / 4)
@@ -170,7 +170,7 @@ def test_a_slow_loss_gets_fewer_probes_and_shows_progress(monkeypatch, capsys):
     assert check(loss, np.cos, W)
     assert capsys.readouterr().err == ""
     usual = len(calls)
-    monkeypatch.setattr(witnesses, "PATIENCE", 0.1)
+    monkeypatch.setattr(references, "PATIENCE", 0.1)
     monkeypatch.setattr(progress, "INTERVAL", 0.01)
     report = check(loss, np.cos, W)
     assert report.verdict == "pass"

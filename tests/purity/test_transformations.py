@@ -43,6 +43,7 @@ from justenough_jax.naive_bayes import (
     multinomial,
     posterior,
     quadratic,
+    scoring,
 )
 from justenough_jax.network import (
     activations,
@@ -386,11 +387,11 @@ case(counting.by_class, X, ROWS, classes=20)
 case(counting.totals, ROWS, via=lambda f, rows: f(lambda x: x.weights @ x.x, rows, 3, most=3))
 case(counting.smoothed, T, 3.0, 0.5, 3.0)
 case(counting.or_zero, X)
-case(posterior.example, X[0], normal(3, 2))
+case(scoring.example, X[0], normal(3, 2))
 case(posterior.relative, N[0], normal(3, 2), via=lambda f, *a: jnp.diff(f(*a), axis=0))
-case(posterior.log_product, X[0], normal(3, 2))
-case(posterior.sum_over_features, N, via=lambda f, n: f(jnp.sin, n))
-case(posterior.bayes, N[0], normal(3, 2), X[0], via=lambda f, prior, *a: f(prior, jnp.dot, *a))
+case(scoring.log_product, X[0], normal(3, 2))
+case(scoring.sum_over_features, N, via=lambda f, n: f(jnp.sin, n))
+case(scoring.bayes, N[0], normal(3, 2), X[0], via=lambda f, prior, *a: f(prior, jnp.dot, *a))
 case(multinomial.fit_complement, multinomial.Statistics(counted(3), counted(3, 2)), 0.5)
 case(counting.log_frequencies, T, 0.5, 7.0)
 case(posterior.log_joint, N[0], N[1])

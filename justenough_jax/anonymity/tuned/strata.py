@@ -39,7 +39,7 @@ def holding(
     A person is in each block with the chance given, and then in one of its `each` equal buckets.
     """
     last_buckets, chances = _cut(people, blocks, each)
-    at_once, found = max(1, CHAINS_IN_A_BATCH // len(chances)), []
+    at_once, batches = max(1, CHAINS_IN_A_BATCH // len(chances)), []
     for batch, first in enumerate(range(0, trials, at_once)):
         shape, secrets = (min(at_once, trials - first), len(chances)), _secrets(key, batch)
         crowds: Any = np.full(shape, people, np.uint32)
@@ -52,8 +52,8 @@ def holding(
         crowds = xp.where((last_buckets == 0)[None], xp.minimum(crowds, up_to + 1), crowds)
         last = np.tile(last_buckets, len(crowds))
         edges = _at_least(secrets[1], crowds.ravel(), last, up_to + 1, chunk_size)
-        found.append(-xp.diff(edges.reshape(-1, *shape).sum(axis=2, dtype=np.int32), axis=0).T)
-    return xp.concatenate(found)
+        batches.append(-xp.diff(edges.reshape(-1, *shape).sum(axis=2, dtype=np.int32), axis=0).T)
+    return xp.concatenate(batches)
 
 
 def _cut(people: int, blocks: np.ndarray, each: int) -> tuple[np.ndarray, np.ndarray]:
@@ -96,8 +96,8 @@ def _at_least(
     run = _chains_in_trace if is_traced else _chains_alone
 
     def call(i: int) -> Any:
-        found = run(secret, *jax.tree.map(lambda x: x[i], calls), up_to, word)
-        return found if is_traced else jax.device_get(found)
+        counts = run(secret, *jax.tree.map(lambda x: x[i], calls), up_to, word)
+        return counts if is_traced else jax.device_get(counts)
 
     return xp.concatenate(devices.map_on_cores(call, range(len(calls[0]))), axis=1)[:, :chains]
 

@@ -88,7 +88,7 @@ def audit(
         )
         read = sources.load(table, hints._replace(private=True)).table
         common.tell(read.notes if as_json else read.notes[sections.MOST_NOTES :])
-        found = auditing.audit(
+        audited = auditing.audit(
             read,
             known,
             sensitive=sensitive,
@@ -101,11 +101,11 @@ def audit(
             max_suppression=max_suppression,
             seed=seed,
         )
-    summary = found.summary
+    summary = audited.summary
     if write_table:
-        summary["release"]["k_as_written"] = auditing.write_table(found, write_table)
+        summary["release"]["k_as_written"] = auditing.write_table(audited, write_table)
     if write_risks:
-        auditing.write_risks(found, write_risks)
+        auditing.write_risks(audited, write_risks)
     if out:
         from justenough_jax.audit import page
 

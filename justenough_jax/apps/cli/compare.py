@@ -18,23 +18,27 @@ def compare(
     from justenough_jax.report import comparison
     from justenough_jax.sweep.columns import short
 
-    found = comparison.compare(first, second)
+    differences = comparison.compare(first, second)
     if as_json:
-        print(terminal.to_json(found))
+        print(terminal.to_json(differences))
         return 0
     for key, folder in (("only_in_first", first), ("only_in_second", second)):
-        if found[key]:
-            terminal.say(f"Only in {folder}: {', '.join(found[key])}.")
+        if differences[key]:
+            terminal.say(f"Only in {folder}: {', '.join(differences[key])}.")
     titles = {
         "settings": "Settings that differ",
         "versions": "Code and versions that differ",
         "results": "Results that differ: second − first, with intervals that hold together at 95%",
     }
     for key, title in titles.items():
-        if found[key]:
-            header = [name for name in found[key][0] if any(x[name] != "" for x in found[key])]
-            terminal.table(title, header, ([short(row[x]) for x in header] for row in found[key]))
-    beyond = sum(row["verdict"] == "beyond the noise" for row in found["results"])
-    counts = f"{found['same']} the same, {len(found['results'])} different"
+        if differences[key]:
+            header = [
+                name for name in differences[key][0] if any(x[name] != "" for x in differences[key])
+            ]
+            terminal.table(
+                title, header, ([short(row[x]) for x in header] for row in differences[key])
+            )
+    beyond = sum(row["verdict"] == "beyond the noise" for row in differences["results"])
+    counts = f"{differences['same']} the same, {len(differences['results'])} different"
     terminal.say(f"Results: {counts}, {beyond} of them beyond the seeds' noise.", style="bold")
     return 0

@@ -15,7 +15,7 @@ def devices(seed: Seed = 0, device: Device = None, as_json: Json = False) -> Non
         backend = current().platform
         own = jax.local_devices(backend=backend)
         memory = {each.id: (each.memory_stats() or {}).get("bytes_limit") for each in own}
-        found = [
+        listed = [
             {
                 "id": each.id,
                 "kind": each.device_kind,
@@ -25,9 +25,9 @@ def devices(seed: Seed = 0, device: Device = None, as_json: Json = False) -> Non
             for each in jax.devices(backend)
         ]
     if as_json:
-        print(terminal.to_json({"backend": backend, "jax": jax.__version__, "devices": found}))
+        print(terminal.to_json({"backend": backend, "jax": jax.__version__, "devices": listed}))
         return
     gibibytes = {number: f"{size / 2**30:.1f} GiB" for number, size in memory.items() if size}
-    rows = [[x["id"], x["kind"], x["process"], gibibytes.get(x["id"], "–")] for x in found]
+    rows = [[x["id"], x["kind"], x["process"], gibibytes.get(x["id"], "–")] for x in listed]
     title = f"JAX {jax.__version__} computes on the {backend.upper()}"
     terminal.table(title, ["device", "kind", "process", "memory"], rows)

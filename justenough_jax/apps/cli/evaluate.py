@@ -35,14 +35,14 @@ def evaluate(
     with computing_on(device):
         model = storage.load(file)
         table = evaluation.table_to_apply(model, data, hints)
-        found = evaluation.evaluate(model, table, by)
-    common.tell(found["notes"])
+        metrics = evaluation.evaluate(model, table, by)
+    common.tell(metrics["notes"])
     if plot:
         from justenough_jax import figures
         from justenough_jax.apps.model import plots
 
-        figures.save(plot, plots.confusion, found)
+        figures.save(plot, plots.confusion, metrics)
     if as_json:
-        print(terminal.to_json(found))
+        print(terminal.to_json(metrics))
     else:
-        tables.show_metrics(found)
+        tables.show_metrics(metrics)

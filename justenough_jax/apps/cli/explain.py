@@ -58,43 +58,48 @@ def explain(
             if train is None
             else evaluation.table_to_learn(model, train, hints._replace(stand_ins={}, lines=False))
         )
-        found = explanation.explain(model, table, numbers.index(row), training)
-    common.tell(found["notes"])
+        explained = explanation.explain(model, table, numbers.index(row), training)
+    common.tell(explained["notes"])
     if plot:
         from justenough_jax import figures
         from justenough_jax.apps.model import plots
 
-        figures.save(plot, plots.explanation, found, *explanation.pictures(model, found, training))
+        figures.save(
+            plot, plots.explanation, explained, *explanation.pictures(model, explained, training)
+        )
     if as_json:
-        print(terminal.to_json(found))
+        print(terminal.to_json(explained))
     else:
-        _show(found, "pixel " if model.schema.image_shape else "")
+        _show(explained, "pixel " if model.schema.image_shape else "")
 
 
-def _show(found: dict[str, Any], prefix: str) -> None:
-    label, rival, truth = found["label"], found["rival"], found["true_label"]
+def _show(explained: dict[str, Any], prefix: str) -> None:
+    label, rival, truth = explained["label"], explained["rival"], explained["true_label"]
     right = (
         "" if truth is None else ", which is right" if truth == label else f", but it is {truth}"
     )
     terminal.say(
-        f"The model says {label} (probability {found['probabilities'][label]:.3f}){right}.", "bold"
+        f"The model says {label} (probability {explained['probabilities'][label]:.3f}){right}.",
+        "bold",
     )
-    if "margin" in found:
-        terminal.say(f"Its log odds against {rival} are {found['margin']:+.2f}:\n")
+    if "margin" in explained:
+        terminal.say(f"Its log odds against {rival} are {explained['margin']:+.2f}:\n")
         rows = [
             [name if name.startswith("(") else prefix + name, f"{share:+.3f}"]
-            for name, share in found["strongest"]
+            for name, share in explained["strongest"]
         ]
-        rest = sum(found["contributions"].values()) - sum(share for _, share in found["strongest"])
-        rows += [["all the others", f"{rest:+.3f}"]] * (len(rows) < len(found["contributions"]))
-        if "baseline" in found:
-            rows.append([found["baseline_is"], f"{found['baseline']:+.3f}"])
+        rest = sum(explained["contributions"].values()) - sum(
+            share for _, share in explained["strongest"]
+        )
+        rows += [["all the others", f"{rest:+.3f}"]] * (len(rows) < len(explained["contributions"]))
+        if "baseline" in explained:
+            rows.append([explained["baseline_is"], f"{explained['baseline']:+.3f}"])
         terminal.table(f"Inputs for {label} (+) and for {rival} (−)", ["input", "share"], rows)
-    tables.show_words(found.get("telling_words", {}), only=(label, rival))
+    tables.show_words(explained.get("telling_words", {}), only=(label, rival))
     for key, title in LISTS.items():
-        if found.get(key):
+        if explained.get(key):
             cells = [
                 [f"{x:.4g}" if isinstance(x, float) else x for x in each.values()]
-                for each in found[key]
+                for each in explained[key]
             ]
-            terminal.table(title, list(found[key][0]), cells)
+            terminal.table(title, list(explained[key][0]), cells)

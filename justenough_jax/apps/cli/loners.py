@@ -61,30 +61,30 @@ def loners(
             common.tell(notes)
         if not sizes and weights is None and risk is not None:
             sizes["buckets"] = crowds.most_buckets(n, crowds.Buckets.of(1), risk)
-        found = forecast.forecast(n, sizes, weights, risk, trials, seed)
+        outlook = forecast.forecast(n, sizes, weights, risk, trials, seed)
     if as_json:
-        print(terminal.to_json(found))
+        print(terminal.to_json(outlook))
     else:
-        _show(found, sizes)
+        _show(outlook, sizes)
 
 
-def _show(found: dict[str, Any], sizes: dict[str, int]) -> None:
-    cohort = f"{found['people']:,} people in {found['buckets']:,} buckets"
-    terminal.say(f"{cohort}: P(loner) = {found['exact']:.8g}", "bold")
+def _show(outlook: dict[str, Any], sizes: dict[str, int]) -> None:
+    cohort = f"{outlook['people']:,} people in {outlook['buckets']:,} buckets"
+    terminal.say(f"{cohort}: P(loner) = {outlook['exact']:.8g}", "bold")
     terminal.say(
-        f"Expect {found['loners']:,.1f} loners, with SD {found['loners_sd']:,.1f}. A guess "
-        f"within a bucket is right with chance {found['guess']:.4g}."
+        f"Expect {outlook['loners']:,.1f} loners, with SD {outlook['loners_sd']:,.1f}. A guess "
+        f"within a bucket is right with chance {outlook['guess']:.4g}."
     )
-    if found["simulated"] is None:
-        terminal.say(f"There is no simulation: {found['not_simulated']}.\n")
+    if outlook["simulated"] is None:
+        terminal.say(f"There is no simulation: {outlook['not_simulated']}.\n")
     else:
-        sd = found["simulated_loners_sd"]
+        sd = outlook["simulated_loners_sd"]
         spread = "" if sd is None else f", and the loners' SD is {sd:,.1f}"
         terminal.say(
-            f"In {found['trials']:,} simulated, P(loner) = {found['simulated']:.8g} ± "
-            f"{found['standard_error']:.2g}{spread}.\n"
+            f"In {outlook['trials']:,} simulated, P(loner) = {outlook['simulated']:.8g} ± "
+            f"{outlook['standard_error']:.2g}{spread}.\n"
         )
-    exact, seen = found["group_sizes"], found.get("simulated_group_sizes")
+    exact, seen = outlook["group_sizes"], outlook.get("simulated_group_sizes")
     rows = [
         [i + 1, f"{p:.6g}", "–" if seen is None else f"{seen[i]:.6g}", f"{sum(exact[: i + 1]):.6g}"]
         for i, p in enumerate(exact)
@@ -92,7 +92,7 @@ def _show(found: dict[str, Any], sizes: dict[str, int]) -> None:
     terminal.table(
         "The size of a person's group", ["size", "exact", "simulated", "this or smaller"], rows
     )
-    if wanted := found.get("for_risk"):
+    if wanted := outlook.get("for_risk"):
         if not wanted["buckets"]:
             terminal.say(
                 f"The frequencies alone give P(loner) above {wanted['risk']:g}: merge their "
@@ -104,7 +104,7 @@ def _show(found: dict[str, Any], sizes: dict[str, int]) -> None:
             "buckets."
         )
         for name, size in (
-            wanted["attributes"].items() if wanted["buckets"] < found["buckets"] else ()
+            wanted["attributes"].items() if wanted["buckets"] < outlook["buckets"] else ()
         ):
             cut = size and f"  Cut {name} from {sizes[name]:,} values to {size:,}."
             terminal.say(cut or f"  Cutting {name} alone is not enough.")

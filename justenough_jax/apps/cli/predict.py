@@ -42,9 +42,9 @@ def predict(
         names = common.split_names(keep)
         table = reading.rows_given(model, data, text, reading.naming(hints, names))
         kept = [table.column(name) for name in names]
-        found = evaluation.predict(model, table)
-    common.tell(found.reading["notes"])
-    answers = evaluation.answers(model, table, found, kept)
+        prediction = evaluation.predict(model, table)
+    common.tell(prediction.reading["notes"])
+    answers = evaluation.answers(model, table, prediction, kept)
     has_places = table.places is not None and data not in (None, "-")
     if out:
         key = "message" if has_places else "row"
@@ -55,10 +55,10 @@ def predict(
             *(f"P({label})" for label in model.labels),
         ]
         files.write_csv(out, heading, (_as_row(x, has_places, len(model.labels)) for x in answers))
-        answers = evaluation.answers(model, table, found, kept)
+        answers = evaluation.answers(model, table, prediction, kept)
     if as_json:
         predictions = [_as_json(x, model.labels, names, has_places) for x in answers]
-        print(terminal.to_json({"predictions": predictions, **found.reading}))
+        print(terminal.to_json({"predictions": predictions, **prediction.reading}))
     elif out:
         terminal.say(f"Wrote {len(table) + len(table.empty):,} predictions to {out}.")
     else:
@@ -74,13 +74,13 @@ def _as_row(answer: "Answer", has_place: bool, classes: int) -> list[Any]:
 def _as_json(
     answer: "Answer", labels: Sequence[str], kept: list[str], has_place: bool
 ) -> dict[str, Any]:
-    found = {
+    entry = {
         "row": answer.row,
         "label": answer.label,
         "probabilities": dict(zip(labels, answer.probabilities, strict=False)),
     }
-    found |= {"message": answer.place} if has_place else {}
-    return found | ({"kept": dict(zip(kept, answer.kept, strict=True))} if kept else {})
+    entry |= {"message": answer.place} if has_place else {}
+    return entry | ({"kept": dict(zip(kept, answer.kept, strict=True))} if kept else {})
 
 
 def _as_line(answer: "Answer", has_place: bool) -> str:

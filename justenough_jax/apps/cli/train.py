@@ -118,8 +118,8 @@ def train(
     with computing_on(device):
         source = sources.load(data, reading.naming(hints, [*asked, target]))
 
-        def tested(found: schema.Schema) -> Any:
-            return evaluation.test_table(str(test), evaluation.expecting(found, hints))
+        def tested(metrics: schema.Schema) -> Any:
+            return evaluation.test_table(str(test), evaluation.expecting(metrics, hints))
 
         task = training.prepare(
             source, tested if test else None, target, asked, model == Kind.BAYES, seed
@@ -141,21 +141,21 @@ def train(
         storage.save(trained, out)
         if model == Kind.MLP:
             train_steps.checkpoint_of(out).unlink(missing_ok=True)
-        found = (
+        metrics = (
             None if task.test is None else evaluation.evaluate(trained, task.test, checked=False)
         )
     of_test = (
-        [f"In the test data: {note}" for note in found["notes"]]
-        if found and not task.held_out_of
+        [f"In the test data: {note}" for note in metrics["notes"]]
+        if metrics and not task.held_out_of
         else []
     )
     common.tell(of_test)
 
     result = {
-        **(found or {"accuracy": None, "log_loss": None, "labels": trained.labels}),
+        **(metrics or {"accuracy": None, "log_loss": None, "labels": trained.labels}),
         "rows": len(source.table),
         "training_rows": trained.rows,
-        "test_rows": found["rows"] if found else 0,
+        "test_rows": metrics["rows"] if metrics else 0,
         "model": str(out),
         "target": task.schema.target,
         "columns": {field.name: field.kind for field in task.schema.fields},
@@ -164,7 +164,7 @@ def train(
         "notes": task.reading["notes"] + of_test,
         **more,
     }
-    train_steps.finish(result, found, out, as_json)
+    train_steps.finish(result, metrics, out, as_json)
     return 1 if result.get("diverged") else 0
 
 

@@ -21,7 +21,9 @@ AS_ESTIMATOR = {
 }
 
 
-def finish(result: dict[str, Any], found: dict[str, Any] | None, out: Path, as_json: bool) -> None:
+def finish(
+    result: dict[str, Any], metrics: dict[str, Any] | None, out: Path, as_json: bool
+) -> None:
     from justenough_jax import figures
     from justenough_jax.apps.model import plots
     from justenough_jax.data.table import listing
@@ -32,9 +34,9 @@ def finish(result: dict[str, Any], found: dict[str, Any] | None, out: Path, as_j
         best = result["settings"]["best_epoch"]
         figures.save(beside(out, "curves"), plots.learning_curves, result["history"], best)
         result["history"] = [measures._asdict() for measures in result["history"]]
-    if found:
+    if metrics:
         result["figures"].append(str(beside(out, "confusion")))
-        figures.save(beside(out, "confusion"), plots.confusion, found)
+        figures.save(beside(out, "confusion"), plots.confusion, metrics)
     if result.get("diverged"):
         terminal.note(f"{result['diverged']} The best model before that was kept.", "red")
     if as_json:
@@ -51,8 +53,8 @@ def finish(result: dict[str, Any], found: dict[str, Any] | None, out: Path, as_j
         names = [name for name, own in result["likelihoods"].items() if own == kind]
         terminal.say(f"{kind.capitalize()}: {listing(names)}")
     tables.show_words(result.get("telling_words", {}))
-    if found:
-        tables.show_metrics(found)
+    if metrics:
+        tables.show_metrics(metrics)
     terminal.say(f"Wrote {', '.join([str(out), *result['figures']])}.")
 
 

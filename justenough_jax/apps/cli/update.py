@@ -29,12 +29,12 @@ def update(
     files.check_outputs([file], [data])
     with computing_on(device, shared=False):
         table = reading.rows_given(storage.load(file), data, text, hints, to_learn=True)
-        found = bayes_training.update_file(file, table, label)
-    common.tell(found["notes"])
+        updated = bayes_training.update_file(file, table, label)
+    common.tell(updated["notes"])
     if as_json:
-        print(terminal.to_json(found))
+        print(terminal.to_json(updated))
         return
-    learned = f"Learned {found['learned_rows']:,} of {found['rows']:,} rows."
-    terminal.say(f"{learned} {file} now knows {found['total_rows']:,}.")
-    if found["new_labels"]:
-        terminal.say(f"New classes: {', '.join(found['new_labels'])}.")
+    learned = f"Learned {updated['learned_rows']:,} of {updated['rows']:,} rows."
+    terminal.say(f"{learned} {file} now knows {updated['total_rows']:,}.")
+    if updated["new_labels"]:
+        terminal.say(f"New classes: {', '.join(updated['new_labels'])}.")

@@ -92,16 +92,16 @@ def _xe(function: Callable, _: list[Problem]) -> Pairs:
 
 def _forward(function: Callable, problems: list[Problem]) -> Pairs:
     for p in problems:
-        found = _parts(function(*copy.deepcopy((p.W, p.b, p.a[0]))), "n", "a")
-        yield from ((each, _entry(found, each.name)) for each in answers.forward(p))
+        returned = _parts(function(*copy.deepcopy((p.W, p.b, p.a[0]))), "n", "a")
+        yield from ((each, _entry(returned, each.name)) for each in answers.forward(p))
 
 
 def _backward(function: Callable, problems: list[Problem]) -> Pairs:
     for p in problems:
-        found = _parts(
+        returned = _parts(
             function(*copy.deepcopy((p.W, p.b, p.a[0], p.t)), answers.RATE), "S", "W", "b"
         )
-        yield from ((each, _entry(found, each.name)) for each in answers.backward(p))
+        yield from ((each, _entry(returned, each.name)) for each in answers.backward(p))
 
 
 def _parts(result: Any, *names: str) -> dict[str, Mapping]:

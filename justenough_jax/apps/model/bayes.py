@@ -59,14 +59,14 @@ class Bayes(NamedTuple):
 
     def unseen_messages(self, features: Features) -> dict[str, int]:
         """For each column of text, how many messages have tokens, but none that is known."""
-        found = {}
+        unseen = {}
         for name, column in self.mixed.columns.items():
             if column.likelihood in TEXT:
                 keys, matrix, *_ = _tokenised(features.texts[name])
                 assert matrix is not None
                 known = matrix @ (positions(keys, column.keys) >= 0)
-                found[name] = int(np.sum((np.diff(matrix.indptr) > 0) & (known == 0)))
-        return found
+                unseen[name] = int(np.sum((np.diff(matrix.indptr) > 0) & (known == 0)))
+        return unseen
 
     def cells(self, features: Features) -> dict[str, Cells]:
         return as_cells(features, self.likelihoods)

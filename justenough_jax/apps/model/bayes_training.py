@@ -48,10 +48,10 @@ def train(
     table = bayes.as_cells(task.features, likelihoods)
 
     def learn(name: str, kind: str, weighting: str = "counts") -> columns.ColumnStatistics:
-        found = columns.ColumnStatistics.learn(table[name], kind, weighting, task.y, classes)
-        kind = likelihoods[name] = found.chosen
-        return found._replace(
-            likelihood=kind, moments=found.moments if kind == "gaussian" else None
+        column = columns.ColumnStatistics.learn(table[name], kind, weighting, task.y, classes)
+        kind = likelihoods[name] = column.chosen
+        return column._replace(
+            likelihood=kind, moments=column.moments if kind == "gaussian" else None
         )
 
     plain = {name: learn(name, kind) for name, kind in likelihoods.items() if kind not in TEXT}
@@ -104,9 +104,9 @@ def update_file(path: Path, table: DataTable, label: str | None) -> dict[str, An
     from filelock import FileLock  # here, so that the embedded experiments run without it
 
     with FileLock(f"{path.resolve()}.lock"):
-        model, found = update(storage.load(path), table, label)
+        model, updated = update(storage.load(path), table, label)
         storage.save(model, path)
-    return found
+    return updated
 
 
 def update(model: Model, table: DataTable, label: str | None) -> tuple[Model, dict[str, Any]]:

@@ -65,9 +65,7 @@ def text_groups(texts: Sequence[Column]) -> np.ndarray | None:
     """
     if not texts:
         return None
-    levels, codes = max(
-        (text.distinct for text in texts), key=lambda found: sum(map(len, found[0]))
-    )
+    levels, codes = max((text.distinct for text in texts), key=lambda pair: sum(map(len, pair[0])))
     seen: dict[int, int] = {}
     bodies = (level.partition("\n\n")[2] if level.startswith(FIELD) else "" for level in levels)
     plain = [
@@ -107,22 +105,22 @@ def table_to_learn(model: Model, data: str, hints: Hints) -> DataTable:
     return table.take(np.setdiff1d(np.arange(len(table)), held))
 
 
-def expecting(found: Schema, hints: Hints) -> Hints:
+def expecting(schema: Schema, hints: Hints) -> Hints:
     """The hints, with the names that a header would hold, and the labels of a model of messages."""
     names = [
-        *(x.name for x in found.fields if found.has_header),
+        *(x.name for x in schema.fields if schema.has_header),
         *hints.stand_ins.values(),
         *hints.names,
     ]
-    only_messages = found.reads_messages and len(found.features) == 1
-    return hints._replace(names=names, labels=found.labels if only_messages else ())
+    only_messages = schema.reads_messages and len(schema.features) == 1
+    return hints._replace(names=names, labels=schema.labels if only_messages else ())
 
 
-def true_labels(found: Schema, table: DataTable) -> tuple[np.ndarray, list[str], list[str]]:
+def true_labels(expected: Schema, table: DataTable) -> tuple[np.ndarray, list[str], list[str]]:
     """`reading.label_codes` for a table that must have labels, and at least some of them known."""
-    column, labels = reading.match(found, table).get(found.target), found.labels
+    column, labels = reading.match(expected, table).get(expected.target), expected.labels
     if column is None:
-        raise InputError(f"{table.source} lacks the label column, {found.target!r}.")
+        raise InputError(f"{table.source} lacks the label column, {expected.target!r}.")
     codes, names, notes = reading.label_codes(column, labels)
     if not ((codes >= 0) & (codes < len(labels))).any() or len(names) > 2 * schema.MOST_CLASSES:
         raise InputError(f"The labels of {table.source} are not the model's: {listing(labels)}.")
@@ -130,11 +128,11 @@ def true_labels(found: Schema, table: DataTable) -> tuple[np.ndarray, list[str],
 
 
 def features_for(model: Model, table: DataTable) -> Features:
-    found = reading.features(model.schema, table, model.learned.known())
+    features = reading.features(model.schema, table, model.learned.known())
     if isinstance(model.learned, Bayes):
-        for name, unseen in model.learned.unseen_messages(found).items():
-            found.usage[name] = found.usage[name]._replace(unseen=unseen)
-    return found
+        for name, unseen in model.learned.unseen_messages(features).items():
+            features.usage[name] = features.usage[name]._replace(unseen=unseen)
+    return features
 
 
 def predict(
@@ -156,16 +154,16 @@ def predict(
 
 
 def answers(
-    model: Model, table: DataTable, found: Prediction, kept: Sequence[Column]
+    model: Model, table: DataTable, prediction: Prediction, kept: Sequence[Column]
 ) -> Iterator[Answer]:
     """In the input's order, and one at a time: as Python's lists they would take much memory."""
 
     def filled() -> Iterator[Answer]:
         for i, (row, best) in enumerate(
-            zip(table.origins.tolist(), found.classes.tolist(), strict=True)
+            zip(table.origins.tolist(), prediction.classes.tolist(), strict=True)
         ):
             each, place = (
-                found.probabilities[i].tolist(),
+                prediction.probabilities[i].tolist(),
                 "" if table.places is None else str(table.places[i]),
             )
             yield Answer(
@@ -190,7 +188,7 @@ def evaluate(
     def measure(rows: np.ndarray) -> dict[str, Any]:
         return metrics.measure(probabilities[rows], predicted[rows], truth[rows], labels)
 
-    found = {
+    scores = {
         **measure(truth >= 0),
         **read,
         "unlabelled_rows": int((truth < 0).sum()),
@@ -200,8 +198,8 @@ def evaluate(
         names, group = grouping
         members = {name or "(missing)": (group == i) & (truth >= 0) for i, name in enumerate(names)}
         groups = {name: measure(rows) for name, rows in members.items() if rows.any()}
-        found |= {"by": by, "groups": groups, "gaps": metrics.gaps(groups)}
-    return found
+        scores |= {"by": by, "groups": groups, "gaps": metrics.gaps(groups)}
+    return scores
 
 
 def _grouping(model: Model, table: DataTable, by: str) -> tuple[list[str], np.ndarray]:

@@ -24,10 +24,10 @@ def explain(
     """The label is weighed against a `rival`: the truth if that differs, else the runner-up."""
     one = np.array([row])
     (probabilities,), (label,), features, read = evaluation.predict(model, table, rows=one)
-    found = {name: x.take(one) for name, x in reading.match(model.schema, table).items()}
+    columns = {name: x.take(one) for name, x in reading.match(model.schema, table).items()}
     truth = None
-    if model.schema.target in found:
-        (code,), names, _ = reading.label_codes(found[model.schema.target], model.labels)
+    if model.schema.target in columns:
+        (code,), names, _ = reading.label_codes(columns[model.schema.target], model.labels)
         truth = names[code] if code >= 0 else None
     rival = next(int(c) for c in np.argsort(-probabilities, kind="stable") if c != label)
     if truth in model.labels and truth != model.labels[label]:
@@ -39,7 +39,7 @@ def explain(
         "true_label": truth,
         "rival": model.labels[rival],
         "probabilities": dict(zip(model.labels, probabilities.tolist(), strict=True)),
-        "values": {field.name: found[field.name].cell(0) for field in model.schema.features},
+        "values": {field.name: columns[field.name].cell(0) for field in model.schema.features},
     }
     one_hot = np.eye(len(model.labels), dtype=np.float32)
     direction = one_hot[label] - one_hot[rival]
@@ -78,7 +78,7 @@ def telling_words(model: Model) -> dict[str, list[str]]:
 
 
 def pictures(
-    model: Model, found: dict[str, Any], training: DataTable | None
+    model: Model, explained: dict[str, Any], training: DataTable | None
 ) -> tuple[np.ndarray | None, dict[str, Any]]:
     """For a model of images: the one explained, and strips of those that the explanation names."""
     shape, strips = model.schema.image_shape, {}
@@ -89,17 +89,17 @@ def pictures(
         return pixels.reshape(-1, *shape), [f"{x['label']} (#{x['row']})" for x in listed]
 
     if isinstance(model.learned, Neighbourhood):
-        nearest = found["neighbours"][:SHOWN]
+        nearest = explained["neighbours"][:SHOWN]
         points = np.searchsorted(model.learned.origins, [x["row"] for x in nearest])
         strips["The nearest training images"] = strip(model.learned.knn.points[points], nearest)
-    elif training is not None and "influential" in found:
+    elif training is not None and "influential" in explained:
         rows = training.take(
-            np.searchsorted(training.origins, [x["row"] for x in found["influential"]])
+            np.searchsorted(training.origins, [x["row"] for x in explained["influential"]])
         )
         strips["The training images that pushed that way"] = strip(
-            reading.features(model.schema, rows).pixels, found["influential"]
+            reading.features(model.schema, rows).pixels, explained["influential"]
         )
-    return np.array(list(found["values"].values()), float).reshape(shape), strips
+    return np.array(list(explained["values"].values()), float).reshape(shape), strips
 
 
 def _strongest(contributions: dict[str, float], values: dict[str, str]) -> list[tuple[str, float]]:
@@ -153,8 +153,8 @@ def _parts(model: Model, learned: Networks, x: np.ndarray, direction: np.ndarray
     units: list[dict[str, Any]] = []
     weights: list[dict[str, Any]] = []
     for n, params in enumerate(networks):
-        found = attribution.weight_contributions(params, scaled, direction, ensemble.activation)
-        contributions = jax.device_get(found)
+        shares = attribution.weight_contributions(params, scaled, direction, ensemble.activation)
+        contributions = jax.device_get(shares)
         for layer, (matrix, _) in enumerate(contributions):
             outgoing = matrix.sum(axis=1) / scale
             for j in _largest(outgoing) if layer else ():
@@ -164,8 +164,8 @@ def _parts(model: Model, learned: Networks, x: np.ndarray, direction: np.ndarray
                 weight, share = float(params[layer].weights[j, k]), float(matrix[j, k] / scale)
                 weights.append({**ends, "weight": weight, "share": share})
     return {
-        name: sorted(found, key=lambda each: -each["share"])[:SHOWN]
-        for name, found in (("units", units), ("weights", weights))
+        name: sorted(shares, key=lambda each: -each["share"])[:SHOWN]
+        for name, shares in (("units", units), ("weights", weights))
     }
 
 

@@ -17,7 +17,7 @@ def suspects(schema: Schema, features: Features, labels: np.ndarray) -> list[str
     """
     rows = np.random.default_rng(0).permutation(len(labels))[:MOST_ROWS]
     shares = np.bincount(labels[rows]) / len(rows)
-    chance, found = 1 - shares @ shares, []
+    chance, leaking = 1 - shares @ shares, []
     for field in () if schema.image_shape else schema.features:
         if field.kind == "text":
             continue
@@ -34,5 +34,5 @@ def suspects(schema: Schema, features: Features, labels: np.ndarray) -> list[str
             pairs >= max(FEWEST_PAIRS, len(rows) / 2)
             and wrong <= MOST_DISAGREEMENT * chance * pairs
         ):
-            found.append(name)
-    return found
+            leaking.append(name)
+    return leaking

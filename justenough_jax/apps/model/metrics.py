@@ -60,7 +60,7 @@ def gaps(groups: dict[str, dict[str, Any]]) -> dict[str, Any]:
 
     Tiny groups are left out, unless there are few others.
     """
-    large = {name: found for name, found in groups.items() if found["rows"] >= FEWEST_FOR_A_GAP}
+    large = {name: group for name, group in groups.items() if group["rows"] >= FEWEST_FOR_A_GAP}
     compared = large if len(large) > 1 else groups
 
     def gap(rates: list[float | None]) -> float | None:
@@ -70,10 +70,10 @@ def gaps(groups: dict[str, dict[str, Any]]) -> dict[str, Any]:
     each = list(compared.values())
     return {
         "groups": list(compared),
-        "error_rate": gap([1 - found["accuracy"] for found in each]),
+        "error_rate": gap([1 - group["accuracy"] for group in each]),
         **{
             rate: {
-                label: gap([found["classes"][label][rate] for found in each])
+                label: gap([group["classes"][label][rate] for group in each])
                 for label in each[0]["labels"]
             }
             for rate in ("selection_rate", "recall")

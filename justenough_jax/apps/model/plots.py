@@ -31,15 +31,15 @@ def learning_curves(history: Sequence[Any], best_epoch: int) -> Figure:
     return figure
 
 
-def confusion(found: dict[str, Any]) -> Figure:
+def confusion(metrics: dict[str, Any]) -> Figure:
     """The confusion matrix, shaded by each row's share, and the calibration curve."""
-    counts = np.array(found["confusion"])
-    labels = [drawable(label, 18) for label in found["labels"]]
+    counts = np.array(metrics["confusion"])
+    labels = [drawable(label, 18) for label in metrics["labels"]]
     figure, (left, right) = figures.panels(2, height=4.4)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     left.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    title = f"Accuracy {found['accuracy']:.2%} on {found['rows']:,} rows"
-    title += f" (commonest class {found['commonest_class_share']:.0%})"
+    title = f"Accuracy {metrics['accuracy']:.2%} on {metrics['rows']:,} rows"
+    title += f" (commonest class {metrics['commonest_class_share']:.0%})"
     left.set(title=title, xlabel="predicted", ylabel="true")
     if len(labels) <= MOST_NAMED:
         size = 9 if len(labels) <= 12 else 6
@@ -49,7 +49,7 @@ def confusion(found: dict[str, Any]) -> Figure:
         for i, j in np.argwhere(counts) if len(labels) <= 12 else ():
             colour = "w" if shares[i, j] > 0.4 else "k"
             left.text(j, i, counts[i, j], ha="center", va="center", size=7.5, color=colour)
-    bins = found["calibration"]["bins"]
+    bins = metrics["calibration"]["bins"]
     sure, right_share, rows = (
         np.array([x[key] for x in bins]) for key in ("confidence", "accuracy", "rows")
     )
@@ -62,7 +62,9 @@ def confusion(found: dict[str, Any]) -> Figure:
 
 
 def explanation(
-    found: dict[str, Any], image: np.ndarray | None, strips: dict[str, tuple[np.ndarray, list[str]]]
+    explained: dict[str, Any],
+    image: np.ndarray | None,
+    strips: dict[str, tuple[np.ndarray, list[str]]],
 ) -> Figure:
     """`image` is the row's own, if it is one.
 
@@ -70,32 +72,32 @@ def explanation(
     """
     figure = Figure(figsize=(9, 3.3 + 1.5 * len(strips)), layout="constrained")
     grid = figure.add_gridspec(1 + len(strips), 1, height_ratios=[2.6] + [1] * len(strips))
-    wrong = found["true_label"] not in (None, found["label"])
+    wrong = explained["true_label"] not in (None, explained["label"])
     verdict = (
-        f"“{drawable(found['label'])}”, {'though it is' if wrong else 'rather than'} "
-        f"“{drawable(found['true_label'] if wrong else found['rival'])}”"
+        f"“{drawable(explained['label'])}”, {'though it is' if wrong else 'rather than'} "
+        f"“{drawable(explained['true_label'] if wrong else explained['rival'])}”"
     )
     figure.suptitle(f"Why {verdict}", x=0.01, ha="left")
-    count = (image is not None) + 1 + bool(found.get("units"))
+    count = (image is not None) + 1 + bool(explained.get("units"))
     top = grid[0].subgridspec(1, count)
     axes = [figure.add_subplot(top[i]) for i in range(count)]
     if image is not None:
         _picture(axes.pop(0), image, "The image", cmap="Greys")
-    if "neighbours" in found:
-        nearest = {f"row {x['row']}: {x['label']}": x["distance"] for x in found["neighbours"]}
+    if "neighbours" in explained:
+        nearest = {f"row {x['row']}: {x['label']}": x["distance"] for x in explained["neighbours"]}
         _bars(axes[0], nearest, "The neighbours", "distance")
     elif image is not None:
         shares = np.reshape(
-            [found["contributions"][x] for x in found["values"]], (*image.shape[:2], -1)
+            [explained["contributions"][x] for x in explained["values"]], (*image.shape[:2], -1)
         ).sum(axis=-1)
         reach = np.abs(shares).max() or 1
         _picture(
             axes[0], shares, "Pixels for (red) and against", cmap="RdBu_r", vmin=-reach, vmax=reach
         )
     else:
-        _bars(axes[0], dict(found["strongest"]), "The inputs", "log odds")
-    if found.get("units"):
-        units = {x["unit"]: x["share"] for x in found["units"]}
+        _bars(axes[0], dict(explained["strongest"]), "The inputs", "log odds")
+    if explained.get("units"):
+        units = {x["unit"]: x["share"] for x in explained["units"]}
         _bars(axes[1], units, "The hidden units (layer.unit)", "log odds")
     for place, (title, (images, names)) in enumerate(strips.items(), start=1):
         panel = figure.add_subplot(grid[place])

@@ -65,10 +65,10 @@ def match(schema: Schema, table: DataTable) -> dict[str, Column]:
     )
     is_by_name = schema.has_header and table.has_header
     named = {x.name: own for x in schema.fields if is_by_name and (own := table.find(x.name))}
-    found = named | chosen | ignored
-    missing = [field.name for field in schema.features if field.name not in found]
+    matched = named | chosen | ignored
+    missing = [field.name for field in schema.features if field.name not in matched]
     if not missing:
-        return found
+        return matched
     if (
         schema.reads_messages
         and len(schema.fields) == 2
@@ -98,12 +98,12 @@ def _fields(schema: Schema, given: Iterable[str]) -> list[str]:
     """The schema's own spellings of these columns' names."""
     names = [field.name for field in schema.fields]
     own = {folded(name): name for name in names} | {name: name for name in names}
-    found = {name: own.get(name) or own.get(folded(name), "") for name in given}
-    if unknown := [name for name, field in found.items() if not field]:
+    fields = {name: own.get(name) or own.get(folded(name), "") for name in given}
+    if unknown := [name for name, field in fields.items() if not field]:
         raise InputError(
             f"The model has no column {unknown[0]!r}. Its columns are: {listing(names, 40)}."
         )
-    return list(found.values())
+    return list(fields.values())
 
 
 def _blank(table: DataTable) -> Column:
@@ -157,7 +157,7 @@ def features(schema: Schema, table: DataTable, known: Known | None = None) -> Fe
     columns = match(schema, table)
     if schema.image_shape:
         return Features(len(table), {}, {}, _pixels(schema, table, columns), {}, [])
-    found = Features(len(table), {}, {}, None, {}, [])
+    read = Features(len(table), {}, {}, None, {}, [])
     for field in schema.features:
         name, column = field.name, columns[field.name]
         seen = None if known is None else known.get(name)
@@ -168,19 +168,19 @@ def features(schema: Schema, table: DataTable, known: Known | None = None) -> Fe
             and schema.has_header
             and not table.is_messages
         ):
-            found.notes.append(f"Read the column {column.name!r} as the model's {name!r}.")
+            read.notes.append(f"Read the column {column.name!r} as the model's {name!r}.")
         notes: Any = ()
         if field.is_numeric:
-            found.numbers[name], notes = kinds.values(field, column, table)
-            found.usage[name] = _usage_of_numbers(found.numbers[name], seen)
+            read.numbers[name], notes = kinds.values(field, column, table)
+            read.usage[name] = _usage_of_numbers(read.numbers[name], seen)
         elif field.kind == "text":
             levels, codes = column.distinct
             is_missing = np.array([is_no_message(cell) for cell in levels])[codes]
-            found.texts[name], found.usage[name] = column, Usage(int(is_missing.sum()))
+            read.texts[name], read.usage[name] = column, Usage(int(is_missing.sum()))
         else:
-            found.texts[name], found.usage[name], notes = _categories(field, column, table, seen)
-        found.notes.extend(notes)
-    return found
+            read.texts[name], read.usage[name], notes = _categories(field, column, table, seen)
+        read.notes.extend(notes)
+    return read
 
 
 def is_no_message(cell: str) -> bool:
@@ -189,9 +189,9 @@ def is_no_message(cell: str) -> bool:
 
 def _spelt(column: Column, known: Sequence[str]) -> dict[str, str]:
     """Each cell as the known category that it must be, or else as a new one."""
-    found = categories.matches(column.distinct[0], known)
-    is_complete = all(cell in found for cell in column.distinct[0])
-    return found if is_complete else categories.spellings(column) | found
+    spellings = categories.matches(column.distinct[0], known)
+    is_complete = all(cell in spellings for cell in column.distinct[0])
+    return spellings if is_complete else categories.spellings(column) | spellings
 
 
 def _categories(
@@ -219,7 +219,7 @@ def _usage_of_numbers(values: Numbers, known: Sequence[str] | None) -> Usage:
     return Usage(len(values) - len(given), int(unseen))
 
 
-def _pixels(schema: Schema, table: DataTable, found: dict[str, Column]) -> np.ndarray:
+def _pixels(schema: Schema, table: DataTable, columns: dict[str, Column]) -> np.ndarray:
     """Bytes if they all are, and otherwise float32."""
     if (
         table.images is not None
@@ -229,7 +229,7 @@ def _pixels(schema: Schema, table: DataTable, found: dict[str, Column]) -> np.nd
         return table.images.reshape(len(table), -1)
     pixels = np.empty((len(schema.features), len(table)), np.uint8)
     for position, field in enumerate(schema.features):
-        values, _ = kinds.values(field, found[field.name], table)
+        values, _ = kinds.values(field, columns[field.name], table)
         if np.isnan(values).any():
             raise InputError(
                 f"{table.where(int(np.isnan(values).argmax()))}: pixel {field.name} is missing."

@@ -64,10 +64,10 @@ def prepare(
 
     `test` may be a function that reads the test table, once it is known what that should hold.
     """
-    table, found = source.table, schema.infer(source.table, target, asked, reads_text)
-    labels, y, notes = schema.learn_labels(table, table.column(found.target))
-    found, rows = found._replace(labels=labels), np.flatnonzero(y >= 0)
-    features = reading.features(found, table)
+    table, layout = source.table, schema.infer(source.table, target, asked, reads_text)
+    labels, y, notes = schema.learn_labels(table, table.column(layout.target))
+    layout, rows = layout._replace(labels=labels), np.flatnonzero(y >= 0)
+    features = reading.features(layout, table)
     read = usage.report(table, features)
     notes = read["notes"] = read["notes"] + notes
     if len(rows) < len(y):
@@ -75,18 +75,18 @@ def prepare(
         notes.append(
             f"Left out {len(y) - len(rows):,} rows with no label; the first is at {first}."
         )
-    test = source.test if test is None else test(found) if callable(test) else test
+    test = source.test if test is None else test(layout) if callable(test) else test
     held_out_of = len(table) if test is None else None
     if test is not None:
         seen = {
             x.name: features.texts[x.name].distinct[0]
-            for x in found.features
+            for x in layout.features
             if x.kind in ("category", "flag")
         }
-        usage.require_some(found, test, reading.features(found, test, seen))
-        evaluation.true_labels(found, test)
+        usage.require_some(layout, test, reading.features(layout, test, seen))
+        evaluation.true_labels(layout, test)
     else:
-        held = evaluation.held_out(source, found.target, y, found.texts(features.texts), seed)
+        held = evaluation.held_out(source, layout.target, y, layout.texts(features.texts), seed)
         rows, test = (
             np.setdiff1d(rows, held),
             replace(table.take(held), notes=()) if len(held) else None,
@@ -96,13 +96,13 @@ def prepare(
     if len(np.unique(y[rows])) < len(labels):
         raise InputError(f"{table.source}: a class has no rows to train on, other than repeats.")
     features = features.take(rows) if len(rows) < len(y) else features
-    read["possible_leaks"] = leaks.suspects(found, features, y[rows])
+    read["possible_leaks"] = leaks.suspects(layout, features, y[rows])
     notes += [
         f"{name!r} alone predicts the label almost perfectly. If it would not be known in time to "
         "predict, it is a leak: --ignore it."
         for name in read["possible_leaks"]
     ]
-    return Task(found, labels, features, y[rows], table.origins[rows], test, read, held_out_of)
+    return Task(layout, labels, features, y[rows], table.origins[rows], test, read, held_out_of)
 
 
 def train_networks(
@@ -139,9 +139,9 @@ def train_networks(
 
     baseline = np.zeros(x.shape[1]) if shape else x.mean(axis=0, dtype=np.float64)
     learned = Networks(encoder, estimator.ensemble_, baseline.astype(np.float32))
-    design, pace, passes, *_ = estimator.plan_
+    design, hyper, passes, *_ = estimator.plan_
     record = {name: value for name, value in design._asdict().items() if name != "decay"}
-    record |= {"rate": pace.rate, "weight_decay": pace.weight_decay, "epochs": passes}
+    record |= {"rate": hyper.rate, "weight_decay": hyper.weight_decay, "epochs": passes}
     record |= {"best_epoch": estimator.best_epoch_, "seed": seed}
     return task.model("mlp", learned, record), estimator
 

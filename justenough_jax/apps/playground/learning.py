@@ -43,13 +43,13 @@ def epoch(
     state: training.State,
     x: Array | np.ndarray,
     t: Array | np.ndarray,
-    pace: tuple[float, float, float, float],
+    rates: tuple[float, float, float, float],
     activation: tuple[str, ...],
     cost: str,
     batch: int,
 ) -> training.State:
-    """One pass over the points. The pace is traced, so it can change without compiling again."""
-    rate, l1, l2, dropout = pace
+    """One pass over the points. The rates are traced, so changing one compiles nothing."""
+    rate, l1, l2, dropout = rates
 
     def change(gradient: Array, value: Array) -> Array:
         is_weight = value.ndim == 2  # the biases are not regularised

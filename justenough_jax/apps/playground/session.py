@@ -64,7 +64,10 @@ class Session:
         self._require_points()
         setup = self.setup
         l1, l2 = (setup.strength * (setup.penalty == name) for name in ("l1", "l2"))
-        options = self.options | {"batch": setup.batch, "pace": (setup.rate, l1, l2, setup.dropout)}
+        options = self.options | {
+            "batch": setup.batch,
+            "rates": (setup.rate, l1, l2, setup.dropout),
+        }
         self.state = learning.epoch(self.state, self.x[: self.cut], self.t[: self.cut], **options)
         if not self._spells or self._spells[-1][1] != options:
             self._spells.append([0, options])

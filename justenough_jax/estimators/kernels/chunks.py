@@ -109,11 +109,11 @@ def gathered(run: Callable[[int], Any], rows: int, size: int) -> Any:
     holder: dict[str, Any] = {}
 
     def fill(start: int) -> None:
-        found = run(start)
+        results = run(start)
         if not holder:  # two threads may get here, and only the first one's arrays are kept
-            room = jax.tree.map(lambda x: np.empty((rows, *x.shape[1:]), x.dtype), found)
+            room = jax.tree.map(lambda x: np.empty((rows, *x.shape[1:]), x.dtype), results)
             holder.setdefault("results", room)
-        for whole, part in zip(*map(jax.tree.leaves, (holder["results"], found)), strict=True):
+        for whole, part in zip(*map(jax.tree.leaves, (holder["results"], results)), strict=True):
             whole[start : start + size] = part[: rows - start]
 
     on_cores(fill, range(0, rows, size))

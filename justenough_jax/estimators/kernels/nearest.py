@@ -57,9 +57,9 @@ class Index:
     def others(self, queries: Matrix, themselves: np.ndarray, k: int) -> Neighbours:
         """`search`, for queries that are these of the points, and so are left out."""
         k = checks.whole_number("With one point left out, k", k, high=len(self.points) - 1)
-        found = self.search(queries, k + 1)
-        order = np.argsort(found.indices == themselves[:, None], axis=1, kind="stable")[:, :k]
-        return Neighbours._make(each[np.arange(len(order))[:, None], order] for each in found)
+        nearest = self.search(queries, k + 1)
+        order = np.argsort(nearest.indices == themselves[:, None], axis=1, kind="stable")[:, :k]
+        return Neighbours._make(each[np.arange(len(order))[:, None], order] for each in nearest)
 
     def __reduce__(self) -> tuple:
         return Index, (self.points, self.p, self.use_tree)
@@ -115,12 +115,12 @@ class Index:
         tied = np.flatnonzero((distances[:, 1 : k + 1] == distances[:, :k]).any(axis=1))
         order = np.lexsort((indices[tied], distances[tied]))
         indices[tied] = np.take_along_axis(indices[tied], order, axis=1)
-        found: Any = Neighbours(distances[:, :k], indices[:, :k])
+        nearest: Any = Neighbours(distances[:, :k], indices[:, :k])
         if len(unsure := np.flatnonzero(distances[:, -1] == distances[:, k - 1])):
             distinct, which = np.unique(queries[unsure], axis=0, return_inverse=True)
             more = self._in_tree(distinct, k, k + 8 * (listed - k))
-            found.distances[unsure], found.indices[unsure] = (x[which.ravel()] for x in more)
-        return found
+            nearest.distances[unsure], nearest.indices[unsure] = (x[which.ravel()] for x in more)
+        return nearest
 
 
 class _OnDevice:

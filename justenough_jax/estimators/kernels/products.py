@@ -133,12 +133,12 @@ def _of_each_class(
     size = max(1, max(ENTRIES_AT_ONCE, x.shape[1]) * x.shape[0] // max(x.nnz, 1))
 
     def total(own: np.ndarray) -> Any:
-        found = np.zeros(x.shape[1])
+        sums = np.zeros(x.shape[1])
         for part in np.array_split(own, 1 + len(own) // size):
             picked = x[part]
             picked.data = read(picked.data)
-            found += (np.ones(len(part)) if weights is None else weights[part]) @ picked
-        return found
+            sums += (np.ones(len(part)) if weights is None else weights[part]) @ picked
+        return sums
 
     ends = np.bincount(labels[rows], minlength=classes).cumsum()
     return np.stack(chunks.on_cores(total, np.split(rows, ends[:-1])))

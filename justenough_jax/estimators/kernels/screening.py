@@ -67,8 +67,8 @@ class Screen:
             1 << (size - 1).bit_length() if self.spent[shape] > WORTH_COMPILING else None
         )
         pieces = (queries[start : start + size] for start in range(0, len(queries), size))
-        found = chunks.on_cores(partial(self._nearest, k=k, compiled_size=compiled_size), pieces)
-        return Neighbours._make(map(np.concatenate, zip(*found, strict=True)))
+        parts = chunks.on_cores(partial(self._nearest, k=k, compiled_size=compiled_size), pieces)
+        return Neighbours._make(map(np.concatenate, zip(*parts, strict=True)))
 
     def _centred(self, rows: Rows) -> Float[np.ndarray, "rows d"]:
         centred = rows - self.centre
@@ -130,10 +130,10 @@ class Screen:
 def _norms(x: Float[np.ndarray, "... d"], p: float) -> Float[np.ndarray, "..."]:
     if p != 2:
         return norm_of_sizes(abs(x), p)
-    found = np.sqrt(np.einsum("...i,...i->...", x, x))
-    if (is_unsafe := (found < 1e-140) | (found == np.inf)).any():
-        found[is_unsafe] = norm_of_sizes(abs(x[is_unsafe]), p)
-    return found
+    norms = np.sqrt(np.einsum("...i,...i->...", x, x))
+    if (is_unsafe := (norms < 1e-140) | (norms == np.inf)).any():
+        norms[is_unsafe] = norm_of_sizes(abs(x[is_unsafe]), p)
+    return norms
 
 
 def _not_beyond(limit: np.ndarray, rough: np.ndarray, minima: np.ndarray) -> tuple[Any, Any]:
@@ -198,5 +198,5 @@ def _in_tiles(queries: Array, points: Array, p: float) -> Float[Array, "queries 
         return jax.lax.scan(step, jnp.zeros(TILE[:2], x.dtype), (x, y))[0]
 
     xs, ys = tiled(queries, TILE[0]), tiled(points, TILE[1])
-    found = jax.lax.map(lambda x: jax.lax.map(partial(of_tiles, x), ys).swapaxes(0, 1), xs)
-    return found.reshape(len(queries), len(points))
+    rough = jax.lax.map(lambda x: jax.lax.map(partial(of_tiles, x), ys).swapaxes(0, 1), xs)
+    return rough.reshape(len(queries), len(points))

@@ -44,14 +44,14 @@ class _Checked(NamedTuple):
         return n
 
     def backward(self, a: Batch, s: Batch) -> tuple[Any, Batch]:
-        found = self.layer.backward(a, s)
-        if type(found) is not tuple or _shapes(found) != _shapes((self.layer, a)):
+        returned = self.layer.backward(a, s)
+        if type(returned) is not tuple or _shapes(returned) != _shapes((self.layer, a)):
             raise InputError(
                 f"{type(self.layer).__name__}.backward must return a pair: a gradient like the "
                 f"layer, summed over the batch, and one like its input. Those have the shapes "
-                f"{_shapes((self.layer, a))}, but it gave {_shapes(found)}."
+                f"{_shapes((self.layer, a))}, but it gave {_shapes(returned)}."
             )
-        gradient, back = found
+        gradient, back = returned
         return in_tree_of(self.layer, gradient), back
 
 

@@ -3,7 +3,7 @@
     n[y, x] = Wᵀ window(y, x) + b
 
 So the dense rule serves, with each window as one more example. W's gradient is the sum of a Sᵀ
-over the windows, and a pixel's slope is the sum of W S over the windows that hold it.
+over the windows, and a pixel's gradient is the sum of W S over the windows that hold it.
 """
 
 import math
@@ -24,7 +24,10 @@ from justenough_jax.network.tuned import strips
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Convolution:
-    """`padding` is a number of zeros on each side, or "same": ⌈side / stride⌉ outputs a side."""
+    """n[y, x] = Wᵀ window(y, x) + b, for images of (batch, height, width, channels).
+
+    `padding` is a number of zeros on each side, or "same": ⌈side / stride⌉ outputs a side.
+    """
 
     weights: Float[Array, "height width channels filters"]
     bias: Float[Array, " filters"]
@@ -41,7 +44,7 @@ class Convolution:
         padding: int | Pair | str = 0,
         dtype: DTypeLike = float,
     ) -> "Convolution":
-        """Drawn as the dense layer that reads one window would be."""
+        """`filters` of this `size`, drawn as the dense layer that reads one window would be."""
         window = *windows.pair("A filter's size", size), channels
         ((weights, bias),) = dense.init(key, (math.prod(window), filters), dtype)
         return Convolution(weights.reshape(*window, -1), bias, stride, padding)
@@ -87,7 +90,7 @@ def convolve(weights: Array, bias: Array, a: Images, stride: Pair) -> Images:
 def convolve_backward(
     weights: Array, bias: Array, a: Images, stride: Pair, s: Images
 ) -> tuple[Array, Array, Images]:
-    """The slopes in the weights, the bias and the padded images."""
+    """The gradients in the weights, the bias and the padded images."""
     height, width, _, filters = weights.shape
     each_window = dense.Layer(weights.reshape(-1, filters), bias)
     gradient, back = each_window.backward(windows.unfold(a, (height, width), stride), s)

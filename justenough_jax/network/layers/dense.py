@@ -20,7 +20,7 @@ from justenough_jax.devices import matmul
 
 
 class Layer(NamedTuple):
-    """A dense layer, which acts on the last axis. Its gradient has the same form as it has."""
+    """A dense layer, n = Wᵀa + b, which acts on the last axis. Its gradient is a `Layer` too."""
 
     weights: Float[Array, "fan_in fan_out"]
     bias: Float[Array, " fan_out"]
@@ -50,16 +50,16 @@ Params = tuple[Layer, ...]  # a network that is dense throughout
 
 
 def init(key: PRNGKeyArray, sizes: Sequence[int], dtype: DTypeLike = float) -> Params:
-    """Weights uniform on ±√(6 / (in + out)), and zero biases.
+    """Returns layers with weights uniform on ±√(6 / (in + out)), and zero biases.
 
     That range keeps signals about the same size from layer to layer (Glorot and Bengio, 2010).
-    `sizes` counts the units from input to output. The default dtype is JAX's default float.
+    They are drawn from the `key`, in this `dtype`. `sizes` counts the units from input to output.
     """
     return _uniform(key, sizes, dtype, lambda fan_in, fan_out: math.sqrt(6 / (fan_in + fan_out)))
 
 
 def lecture_init(key: PRNGKeyArray, sizes: Sequence[int], dtype: DTypeLike = float) -> Params:
-    """Weights uniform on ±0.5, whatever the layer's size, and zero biases."""
+    """Returns what `init` does for the `key`, `sizes` and `dtype`, but uniform on ±0.5 (Shaw)."""
     return _uniform(key, sizes, dtype, lambda fan_in, fan_out: 0.5)
 
 

@@ -1,4 +1,4 @@
-"""Flattening: each example's entries in one row. They only move, so their slopes move back."""
+"""Flattening: each example's entries in one row. They only move, so their gradients move back."""
 
 import math
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from justenough_jax.network.layers import Batch
 
 
 class Flatten(NamedTuple):
-    """It joins images or sequences to a dense layer."""
+    """Each example's entries in one row, which joins images or sequences to a dense layer."""
 
     def forward(self, a: Batch) -> Float[Array, "batch entries"]:
         return a.reshape(len(a), math.prod(a.shape[1:]))

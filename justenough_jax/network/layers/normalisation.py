@@ -3,7 +3,7 @@
     z = (a − mean a) / r,   r = √(var a + ε),   n = gain z + bias
 
 Each aⱼ moves z directly, through the mean, and through r. Those are the three terms of
-∂zₖ/∂aⱼ = (δₖⱼ − 1/d − zₖ zⱼ / d) / r. With g = gain S, the slope in z,
+∂zₖ/∂aⱼ = (δₖⱼ − 1/d − zₖ zⱼ / d) / r. With g = gain S, the gradient in z,
 
     ∂cost/∂a = (g − mean g − z mean(g z)) / r
 """
@@ -24,7 +24,7 @@ Units = Float[Array, "*batch units"]
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class LayerNorm:
-    """Gives each row a mean of 0 and a variance of 1, and then scales and shifts each unit."""
+    """n = gain (a − mean a) / √(var a + ε) + bias, over the last axis (Ba and others, 2016)."""
 
     gain: Float[Array, " units"]
     bias: Float[Array, " units"]

@@ -17,7 +17,10 @@ from justenough_jax.network.layers.windows import Images, Pair, Tiles
 @jax.tree_util.register_static
 @dataclass(frozen=True)
 class MaxPool:
-    """By default the windows do not overlap. Pixels past the last whole window are left out."""
+    """Each window's largest entry. Pixels past the last whole window are left out.
+
+    The `stride` is by default the `size`, so that the windows do not overlap.
+    """
 
     size: int | Pair = 2
     stride: int | Pair | None = None

@@ -17,7 +17,7 @@ from justenough_jax.network.layers import Batch, Layers
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Residual:
-    """`activation` goes between the block's own layers, as it does in any network."""
+    """n = a + F(a), where F is these `layers` with this `activation` (He and others, 2016)."""
 
     layers: Layers
     activation: Activations = field(default="relu", metadata={"static": True})

@@ -1,6 +1,6 @@
 """The windows that slide over an image, which convolution and pooling share.
 
-`unfold` only copies entries. So its transpose, `fold`, adds each copy's slope back to its source.
+`unfold` only copies entries. So its transpose, `fold`, adds each copy's gradient to its source.
 """
 
 import jax

@@ -30,7 +30,7 @@ def forward(convolve: Callable, weights: Array, bias: Array, a: Images, stride: 
 def backward(
     convolve_backward: Callable, weights: Array, bias: Array, a: Images, stride: Pair, s: Images
 ) -> tuple[Array, Array, Images]:
-    """The same for `convolve_backward`. A weight's slope is the sum of its repeats' slopes."""
+    """The same for `convolve_backward`. A weight's gradient is the sum over its repeats."""
     strip = _strip_length(weights, a, stride)
     if strip == 1:
         return convolve_backward(weights, bias, a, stride, s)

@@ -23,7 +23,7 @@ CALLS_PER_LEAF = 100
 
 
 class Options(NamedTuple):
-    """`subject` is what is on trial: the user's "gradient", or "reverse" or "forward" mode.
+    """`subject` is what is checked: the user's "gradient", or "reverse" or "forward" mode.
 
     With `rules_cleared`, each custom rule in the loss has passed alone. `say` is told of progress.
     """
@@ -40,7 +40,7 @@ class Options(NamedTuple):
         return cls(checks.whole_number("The seed", seed, 0, 2**64 - 1), float(rtol), say=say)
 
 
-class Witnesses:
+class References:
     """`faults` has, for each leaf, what makes its gradient unusable, or ""."""
 
     def __init__(self, loss: Program, grad: Program, faults: list[str], options: Options) -> None:
@@ -73,8 +73,8 @@ class Witnesses:
     def overrides(self) -> frozenset[str]:
         """Where the user has decided the derivative, so that autodiff may share their bug."""
         inspection = self.given_loss.inspection
-        found = inspection.overrides if inspection else frozenset(["untraced code"])
-        return found - {"custom_vjp", "custom_jvp"} if self.options.rules_cleared else found
+        overrides = inspection.overrides if inspection else frozenset(["untraced code"])
+        return overrides - {"custom_vjp", "custom_jvp"} if self.options.rules_cleared else overrides
 
     @cached_property
     def autodiff(self) -> Program | None:
@@ -92,28 +92,28 @@ class Witnesses:
         except Exception:  # code that is not JAX's may refuse a tracer in any way it likes
             return None
 
-    def slopes(self, program: Callable) -> Gradient:
-        return lambda point, jitter=None: self.inputs.slopes(program(point, jitter))
+    def as_vectors(self, program: Callable) -> Gradient:
+        return lambda point, jitter=None: self.inputs.as_vectors(program(point, jitter))
 
-    def testimony(self, program: Program, point: Point) -> tuple[Point, np.ndarray]:
+    def gradient_and_rounding(self, program: Program, point: Point) -> tuple[Point, np.ndarray]:
         """A gradient at this point, and how much of each leaf may be rounding."""
-        gradient, is_exact = self.slopes(program), program.inspection and program.eps < EPS32
+        gradient, is_exact = self.as_vectors(program), program.inspection and program.eps < EPS32
         eps = min(self.own_eps, EPS32) if is_exact else max(self.own_eps, program.eps)
-        found, trials = gradient(point), 1 if self.is_slow and is_exact else precision.TRIALS
-        return found, precision.rounding_allowance(
-            gradient, point, found, eps, self.options.seed, trials
+        value, trials = gradient(point), 1 if self.is_slow and is_exact else precision.TRIALS
+        return value, precision.rounding_allowance(
+            gradient, point, value, eps, self.options.seed, trials
         )
 
     def judge_all(self, point: Point, rtol: float) -> list[Leaf]:
         """Each leaf's finding at this point."""
         rng, loss = np.random.default_rng(self.options.seed), Loss(self.loss.program, point)
-        claimed, allowed = self.testimony(self.grad, point)
+        claimed, allowed = self.gradient_and_rounding(self.grad, point)
         autodiff: list = claimed if self.autodiff else [None] * len(point)
         if self.autodiff and self.autodiff is not self.grad:
-            autodiff, more = self.testimony(self.autodiff, point)
+            autodiff, more = self.gradient_and_rounding(self.autodiff, point)
             allowed = allowed + more
         noise = loss_noise(loss, rng)
-        nearby = [size_of(leaf) for leaf in self.slopes(self.grad)(nudged(point, 0.1, rng))]
+        nearby = [size_of(leaf) for leaf in self.as_vectors(self.grad)(nudged(point, 0.1, rng))]
         floor = precision.relative_floor(self.own_eps) + rtol
 
         def finding(i: int, path: str) -> Leaf:
