@@ -134,8 +134,14 @@ def sparse_counts() -> Race:
     )
 
 
-def screening() -> Race:
-    (points, _), (queries, _) = blobs(60_000), blobs(2000, seed=1)
+def screening() -> Iterator[Race]:
+    for d in (32, 784):
+        yield _screening(
+            *(blobs(rows, seed)[0][:, :d].copy() for seed, rows in enumerate((60_000, 2000)))
+        )
+
+
+def _screening(points: np.ndarray, queries: np.ndarray) -> Race:
     on_device = jax.device_put((points, queries))
     index, in_numpy = nearest.Index(points), patch.object(screen, "WORTH_COMPILING", np.inf)
 
@@ -144,12 +150,12 @@ def screening() -> Race:
 
     peers = {
         "`neighbours.search`": peer(
-            lambda: neighbours.search(*on_device, 5).indices,
+            lambda: neighbours.search(on_device[0], on_device[1], 5).indices,
             lambda ours, theirs: np.mean(ours == theirs) > 0.999,  # which ranks in float32
         ),
         "NumPy's product": peer(in_numpy(ours), np.array_equal),
     }
-    return Race("`screening`", ours, peers)
+    return Race(f"`screening`, {points.shape[1]} dimensions", ours, peers)
 
 
 def tiles() -> Race:

@@ -5,6 +5,7 @@ come from the differences themselves. The shortcut ‖x‖² − 2x·y + ‖y‖
 so it only proposes the points that are worth measuring.
 """
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -28,7 +29,6 @@ from justenough_jax.geometry.tuned import shortlist
 from justenough_jax.tuned import blocks
 
 QUERIES_AT_ONCE = 256
-REDONE_AT_ONCE = 32
 MANY = 50  # neighbours
 FUSED = 16  # XLA seldom stores the differences, so a block may make this many times the usual
 TIE_BREAK = 2.0**-16
@@ -96,16 +96,15 @@ def tally(
 @partial(jax.jit, static_argnames=("k", "p"))
 def _search(points: Points, queries: Points, k: int, p: float) -> Neighbours:
     """Which points are nearest has no derivative. Their distances do, and are measured last."""
+    lengths = shortlist.lengths(k)
 
     def of_block(queries: Points) -> Neighbours:
-        fixed = jax.lax.stop_gradient((points, queries))
-        is_quicker = p == 2 and shortlist.length(k) < len(points[0])
-        indices = _by_shortlist(*fixed, k) if is_quicker else _by_distances(*fixed, k, p)
+        indices = _by_shortlist(*jax.lax.stop_gradient((points, queries)), k, p, lengths)
         return _measured(points, queries, indices, p)
 
     # Each block of points costs a sort of k, and fewer queries leave room for larger blocks.
     most = (QUERIES_AT_ONCE if k < MANY else QUERIES_AT_ONCE // 4) * devices.chunk_scale()
-    size = min(most, 4 * blocks.size_for(shortlist.length(k) * points[0].shape[1]))
+    size = min(most, 4 * blocks.size_for(lengths[0] * points[0].shape[1]))
     return blocks.mapped(of_block, queries, size)
 
 
@@ -123,15 +122,19 @@ def _by_distances(points: Points, queries: Points, k: int, p: float) -> Int[Arra
     ]
 
 
-def _by_shortlist(points: Points, queries: Points, k: int) -> Int[Array, "queries k"]:
-    """The tuned twin. A query whose shortlist proves nothing goes back to the definition."""
-    listed, beyond = shortlist.draw_up(points, queries, shortlist.length(k))
-    distances, indices = _measured(points, queries, listed, 2)
+def _by_shortlist(
+    points: Points, queries: Points, k: int, p: float, lengths: Sequence[int]
+) -> Int[Array, "queries k"]:
+    """The tuned twin. Queries that no length of shortlist proves go back to the definition."""
+    if p != 2 or not lengths or lengths[0] >= len(points[0]):
+        return _by_distances(points, queries, k, p)
+    listed, beyond = shortlist.draw_up(points, queries, lengths[0])
+    distances, indices = _measured(points, queries, listed, p)
 
     def redo_some(state: tuple[Array, Array]) -> tuple[Array, Array]:
         indices, is_proved = state
-        some = jnp.argsort(is_proved)[: REDONE_AT_ONCE * devices.chunk_scale()]
-        redone = _by_distances(points, tuple(x[some] for x in queries), k, 2)
+        some = jnp.argsort(is_proved)[: max(len(is_proved) // 4, 1)]
+        redone = _by_shortlist(points, tuple(x[some] for x in queries), k, p, lengths[1:])
         return indices.at[some].set(redone), is_proved.at[some].set(True)
 
     first = indices[:, :k], distances[:, k - 1] < beyond

@@ -51,4 +51,6 @@ def sum_over_features(term: Callable[..., PerClass], *by_feature: Any) -> PerCla
         return jax.vmap(term)(*by_feature).sum(axis=0)
     terms = jax.eval_shape(jax.vmap(term), *by_feature)
     zero = jnp.zeros(terms.shape[1], terms.dtype)
-    return jax.lax.scan(lambda total, each: (total + term(*each), None), zero, by_feature)[0]
+    return jax.lax.scan(
+        lambda total, each: (total + term(*each), None), zero, by_feature, unroll=4
+    )[0]

@@ -19,9 +19,9 @@ FEWEST_QUERIES = 64  # that a block's size allows for
 EPSILON, SMALLEST, LARGEST = 2.0**-23, 2.0**-100, 2.0**120  # in float32, the last two with room
 
 
-def length(k: int) -> int:
-    """How many points to list, so that the k nearest are nearly always proved to be among them."""
-    return k + SPARE + k // 8
+def lengths(k: int) -> tuple[int, int]:
+    """How many points nearly always prove the k nearest; and how many to try next, given ties."""
+    return k + SPARE + k // 8, 2 * k + 6 * SPARE
 
 
 def draw_up(
