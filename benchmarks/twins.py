@@ -30,7 +30,6 @@ from justenough_jax.naive_bayes import gaussian
 from justenough_jax.network import descent, training
 from justenough_jax.network.tuned import strips
 from justenough_jax.tuned import blocks
-from justenough_jax.tuned.softmax import log_softmax
 
 TARGET = 1.3
 
@@ -78,9 +77,11 @@ def cross_entropy() -> Race:
 
 def softmax() -> Race:
     n = jax.device_put(np.random.default_rng(0).normal(size=(8192, 100)))
-    plain = peer(partial(jax.jit(information.log_softmax), n), partial(np.allclose, atol=1e-5))
+    plain = peer(
+        partial(jax.jit(information.plain_log_softmax), n), partial(np.allclose, atol=1e-5)
+    )
     return Race(
-        "`tuned.softmax.log_softmax`", partial(jax.jit(log_softmax), n), {"the definition": plain}
+        "`log_softmax`", partial(jax.jit(information.log_softmax), n), {"the definition": plain}
     )
 
 

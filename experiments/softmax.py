@@ -18,6 +18,8 @@ from justenough_jax.information import (
     cross_entropy,
     label_cross_entropy,
     log_softmax,
+    plain_log_softmax,
+    plain_softmax_cross_entropy,
     softmax,
     softmax_cross_entropy,
     softmax_jacobian,
@@ -62,6 +64,8 @@ def measure(key: PRNGKeyArray, classes: int) -> dict[str, Array]:
         "tse gap": jnp.abs(COSTS["tse"].sensitivity(n, t) - tse_gradient).max(),
         "loss gap": jnp.abs(softmax_cross_entropy(n, t) - cross_entropy(t, jax.nn.softmax(n))),
         "confident": softmax_cross_entropy(confident, jnp.array([1, 0], jnp.float32)),
+        "twin gap": jnp.abs(softmax_cross_entropy(n, t) - plain_softmax_cross_entropy(n, t)),
+        "confident, plainly": -plain_log_softmax(confident)[0],
         "label gap": jnp.abs(label_cross_entropy(n, 1) + jnp.log(jax.nn.softmax(n)[1])),
         "confident log": log_softmax(confident)[0],
     }
@@ -113,6 +117,12 @@ def run(config: Config) -> Result:
             "For a class number it is −log of that class's probability: gap",
             measured["label gap"],
             high=1e-12,
+        ),
+        claims.between("The tuned XE is the definition: gap", measured["twin gap"], high=1e-12),
+        claims.equal(
+            "By the definition, −log softmax(20, 0)₀ in float32",
+            measured["confident, plainly"],
+            2.06115362e-9,
         ),
         claims.equal(
             "XE of logits (20, 0) in float32 is not 0", measured["confident"], 2.06115362e-9

@@ -101,17 +101,22 @@ def softmax(logits: Real[ArrayLike, "*batch n"]) -> Float[Array, "*batch n"]:
     return e * (1 / e.sum(axis=-1, keepdims=True))
 
 
-def log_softmax(logits: Real[ArrayLike, "*batch n"]) -> Float[Array, "*batch n"]:
-    """log yᵢ = nᵢ − log Σⱼ exp(nⱼ) (Blanchard, Higham and Higham, 2021).
+def plain_log_softmax(logits: Real[ArrayLike, "*batch n"]) -> Float[Array, "*batch n"]:
+    """log yᵢ = nᵢ − log Σⱼ exp(nⱼ): the definition (Blanchard, Higham and Higham, 2021).
 
-    Returns that for the `logits`, with every digit even where yᵢ rounds to 0 or to 1. So do its
-    derivatives, under plain autodiff.
+    Returns that for the `logits`, with every digit even where yᵢ rounds to 0 or to 1. It holds no
+    derivative rule, and plain autodiff keeps those digits too.
     """
     n = _below_infinity(logits)
     is_top = jax.nn.one_hot(n.argmax(axis=-1), n.shape[-1], dtype=bool)
     gaps = jnp.where(is_top, 0, n - jnp.where(is_top, n, 0).sum(axis=-1, keepdims=True))
     others = jnp.where(is_top, 0, jnp.exp(gaps)).sum(axis=-1, keepdims=True)
     return gaps - jnp.log1p(others)  # the top class's 1 would swallow the others
+
+
+def log_softmax(logits: Real[ArrayLike, "*batch n"]) -> Float[Array, "*batch n"]:
+    """Returns log yᵢ = nᵢ − log Σⱼ exp(nⱼ) of the `logits`, by `plain_log_softmax`'s tuned twin."""
+    return tuned.log_softmax(as_real(logits))
 
 
 def softmax_jacobian(logits: Real[ArrayLike, "*batch n"]) -> Float[Array, "*batch n n"]:
@@ -135,7 +140,7 @@ def plain_softmax_cross_entropy(
     Returns what `softmax_cross_entropy` does for these `logits` and `targets`, more slowly.
     """
     t, n = paired(targets, logits)
-    log_y = log_softmax(n)
+    log_y = plain_log_softmax(n)
     return -jnp.sum(t * jnp.where((t == 0) & jnp.isneginf(log_y), 0, log_y), axis=-1)
 
 

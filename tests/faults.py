@@ -25,13 +25,15 @@ PLANTED = {
         ("cross_entropy", "t * surprisal(y, base)", "y * surprisal(y, base)"),
         ("kl_divergence", "t * excess", "-y * excess"),
         ("softmax", "e * (1 / e.sum(", "e * (1 / e.max("),
-        ("log_softmax", "jnp.log1p(others)", "jnp.log(1 + others)"),
+        ("plain_log_softmax", "jnp.log1p(others)", "jnp.log(1 + others)"),
+        ("plain_softmax_cross_entropy", "return -jnp.sum(t *", "return -jnp.mean(t *"),
         ("softmax_jacobian", "0, -products", "0, products"),
         ("label_cross_entropy", "(rival - own) +", "(rival - own) -"),
         ("total_squared_error", "(t, y) ** 2,", "(t, y) ** 2 / 2,"),
     ],
     "tuned/softmax": [
-        ("softmax_cross_entropy", "log1p(others) - mean_gap", "log1p(others) - mean_gap / 2")
+        ("log_softmax", "gaps - xp.log1p(others)", "gaps - xp.log(1 + others)"),
+        ("softmax_cross_entropy", "log1p(others) - mean_gap", "log1p(others) - mean_gap / 2"),
     ],
     "probability": [
         ("equally_likely", "jnp.ones(len(outcomes))", "jnp.ones(len(outcomes)).at[0].set(1.01)"),

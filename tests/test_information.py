@@ -14,7 +14,6 @@ from scipy import special, stats
 
 from justenough_jax import InputError
 from justenough_jax import information as info
-from justenough_jax.tuned import softmax as tuned
 
 T, Y = [0.2, 0.1, 0.6, 0.1], [0.1, 0.05, 0.65, 0.2]
 LOGITS = st.lists(st.integers(-320, 320).map(lambda n: n / 8), min_size=4, max_size=4)
@@ -65,7 +64,7 @@ def test_softmax_keeps_every_digit(logits):
     close = {"rtol": 2e-6, "atol": 1e-37}
     assert_allclose(info.softmax(logits), y, **close)
     assert_allclose(info.log_softmax(logits), log_y, **close)
-    assert_allclose(tuned.log_softmax(jnp.array(logits)), log_y, **close)
+    assert_allclose(info.plain_log_softmax(logits), log_y, **close)
     assert_allclose(info.softmax_jacobian(logits), jacobian, **close)
     assert_allclose(jax.jacobian(info.softmax)(jnp.array(logits)), jacobian, **close)
 

@@ -68,7 +68,9 @@ def works() -> Iterator[Work]:
     table_of, many = pixels.reshape(-1, 10)[:300_000], np.arange(300_000) % 1000
     fit = partial(estimators.GaussianNB().fit, table_of, many)
     yield Work(
-        "`GaussianNB.fit`, 300,000 × 10, 1,000 classes", Costs(50, GB, 2 * table_of.nbytes, MB), fit
+        "`GaussianNB.fit`, 300,000 × 10, 1,000 classes",
+        Costs(250, GB, 2 * table_of.nbytes, MB),
+        fit,
     )
     for name in ("GaussianNB", "MultinomialNB", "BernoulliNB", "CategoricalNB"):
         model, rows = getattr(estimators, name)(), jnp.asarray(np.floor(pixels * 4))

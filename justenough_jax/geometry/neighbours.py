@@ -116,7 +116,7 @@ def _by_distances(points: Points, queries: Points, k: int, p: float) -> Int[Arra
         distances = norm(differences(tuple(y[None] for y in block), each_query), p)
         return keep_smallest(best, jnp.where(is_new[None, :], distances, jnp.inf), rows)
 
-    size = blocks.size_for(max(count * d // FUSED, count, d))
+    size = blocks.size_for(max(count * d // (FUSED * devices.chunk_scale() ** 2), count, d))
     return blocks.fold(add_block, none_yet(count, k, distance_type(points, queries)), points, size)[
         1
     ]

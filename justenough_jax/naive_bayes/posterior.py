@@ -12,7 +12,7 @@ from jax.scipy.special import logsumexp
 from jaxtyping import Array, Float
 
 from justenough_jax.devices import namespace
-from justenough_jax.tuned.softmax import log_softmax
+from justenough_jax.information import log_softmax
 
 PerClass = Float[Array, " classes"]
 PerFeature = Float[Array, "classes features"]

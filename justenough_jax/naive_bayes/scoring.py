@@ -10,9 +10,9 @@ from jaxtyping import Array, Float
 
 from justenough_jax import devices
 from justenough_jax.devices import as_real, matmul
+from justenough_jax.information import log_softmax
 from justenough_jax.naive_bayes.posterior import PerClass, PerFeature, log_joint
 from justenough_jax.tuned import blocks
-from justenough_jax.tuned.softmax import log_softmax
 
 
 def example(x: Any, table: Float[Array, "classes features ..."]) -> Float[Array, " features"]:

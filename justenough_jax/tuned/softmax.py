@@ -44,8 +44,9 @@ def log_normalised(n: Any) -> Any:
     return gaps - xp.log1p(others)
 
 
-log_softmax = jax.custom_jvp(log_normalised)
-log_softmax.defjvp(lambda n, dn: (z := log_softmax(*n), _log_softmax_tangent(jnp.exp(z), *dn)))
+_log_softmax = jax.custom_jvp(log_normalised)
+_log_softmax.defjvp(lambda n, dn: (z := _log_softmax(*n), _log_softmax_tangent(jnp.exp(z), *dn)))
+log_softmax = jax.jit(_log_softmax)
 
 
 @partial(jax.jit, static_argnums=0)

@@ -140,7 +140,12 @@ for each in (information.cross_entropy, information.kl_divergence):
     case(each, T, Y, 2.0)
 for each in (information.total_squared_error, information.paired):
     case(each, T[0], Y)
-for each in (information.softmax, information.log_softmax, information.softmax_jacobian):
+for each in (
+    information.softmax,
+    information.log_softmax,
+    information.plain_log_softmax,
+    information.softmax_jacobian,
+):
     case(each, N)
 for each in (information.softmax_cross_entropy, information.plain_softmax_cross_entropy):
     case(each, N, T)
