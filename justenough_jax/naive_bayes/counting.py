@@ -137,7 +137,9 @@ def log_frequencies(
     k = counts.shape[-1] if outcomes is None else outcomes
     if alpha.shape[-1] > 1:  # each outcome has its own, which is as good as a count
         counts, total, alpha = counts + alpha, total + k * alpha.mean(axis=-1, keepdims=True), 0
-    return _log(smoothed(counts, total, xp.where((total == 0) & (alpha == 0), 1, alpha), k))
+    p = smoothed(counts, total, xp.where((total == 0) & (alpha == 0), 1, alpha), k)
+    has_no_zeros = checks.is_known(p) and p.min(initial=1) > 0
+    return xp.log(p) if has_no_zeros else _log(p)
 
 
 def _log(p: Any) -> Any:
