@@ -25,6 +25,9 @@ plugins:
           options:
             docstring_section_style: list
             members_order: source
+            merge_init_into_class: true
+            show_if_no_docstring: true
+            filters: ["!^_"]
             separate_signature: true
             show_root_heading: true
             show_signature_annotations: true

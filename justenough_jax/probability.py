@@ -73,7 +73,7 @@ def independent(space: Space, a: Event, b: Event) -> Bool[Array, ""]:
 def total_probability(
     prior: Real[ArrayLike, " causes"], likelihood: Real[ArrayLike, " causes"]
 ) -> Float[Array, ""]:
-    """Returns P(A) = Σᵢ P(A | Bᵢ) P(Bᵢ), where the causes Bᵢ partition the space (Pearson).
+    """Returns P(A) = Σᵢ P(A | Bᵢ) P(Bᵢ), where the causes Bᵢ partition the space (Feller, 1968).
 
     The `prior` holds each P(Bᵢ), and the `likelihood` each P(A | Bᵢ).
     """
@@ -124,7 +124,7 @@ def diagnostic_test(
 
 
 def binomial(n: ArrayLike, p: ArrayLike, up_to: int) -> Float[Array, " successes"]:
-    """Returns P(k) = C(n, k) pᵏ (1 − p)ⁿ⁻ᵏ for `n` trials, `p`, and k = 0 … `up_to` (Pearson).
+    """Returns P(k) = C(n, k) pᵏ (1 − p)ⁿ⁻ᵏ for `n`, `p`, and k = 0 … `up_to` (Feller, 1968).
 
     C(n, k) pᵏ is built up one factor (n − j) p / (j + 1) at a time. The usual difference of
     log-factorials cancels badly when n is in the millions.

@@ -73,7 +73,10 @@ def none(is_bad: Callable[[Any], Any], values: Any, message: str) -> Validity:
     if isinstance(values, jax.Array) and is_known(values):
         with jax.core.eval_context():
             return require(~jax.device_get(_any(is_bad, values)), message)
-    return require(~is_bad(values).any(), message)
+    if not is_known(values):
+        return require(~is_bad(values).any(), message)
+    parts = np.array_split(values, 1 + values.size // 2**18)  # which stay in the cache
+    return require(not any(is_bad(part).any() for part in parts), message)
 
 
 def is_infinite(values: Any) -> Any:

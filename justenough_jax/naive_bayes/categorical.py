@@ -1,4 +1,4 @@
-"""Each feature takes one of a few values, coded 0, 1, 2, … (Pearson)."""
+"""Each feature takes one of a few values, coded 0, 1, 2, … (Duda and Hart, 1973)."""
 
 from collections.abc import Callable
 from functools import cache, partial

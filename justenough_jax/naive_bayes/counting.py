@@ -15,6 +15,7 @@ from jaxtyping import Array, ArrayLike, Float, Integer, Real, Shaped
 
 from justenough_jax import devices, summation
 from justenough_jax._support import checks
+from justenough_jax._support.errors import InputError
 from justenough_jax.devices import as_real, matmul, namespace
 from justenough_jax.summation import Sum
 from justenough_jax.tuned import blocks
@@ -40,6 +41,8 @@ def checked(x: Any, labels: Labels, classes: int, weights: RowWeights, valid: An
 
     `valid` is the result of the likelihood's own check, and `classes` their number.
     """
+    if x.ndim != 2:
+        raise InputError(f"Give a row of features for each example, not shape {x.shape}.")
     labels = checks.array(labels)
     if labels.ndim == 1:
         valid = valid * checks.labels(labels, classes).min(initial=1)
@@ -52,7 +55,6 @@ def checked(x: Any, labels: Labels, classes: int, weights: RowWeights, valid: An
         valid *= checks.within("A row's weight", weights, 0).min(initial=1)
     weights = jnp.ones(len(x)) if weights is None else as_real(weights)
     chex.assert_equal_shape_prefix([x, labels, weights], 1)
-    chex.assert_rank(x, 2)
     x = jnp.asarray(x)
     dtype = jnp.promote_types(jnp.result_type(x, weights), jnp.float32)
     labels = jnp.asarray(labels, int if labels.ndim == 1 else dtype)

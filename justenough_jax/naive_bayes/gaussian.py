@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Real
 
 from justenough_jax import moments, summation
@@ -55,7 +56,7 @@ def statistics(
         checks.none(
             checks.is_infinite, x, "A feature must not be infinite. Use NaN if it is missing."
         )
-    rows = counting.checked(as_real(x), labels, classes, weights)
+    rows = counting.checked(x if x.dtype == np.uint8 else as_real(x), labels, classes, weights)
     return Statistics(*class_moments.of(rows, classes))
 
 

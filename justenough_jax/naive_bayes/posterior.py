@@ -39,7 +39,7 @@ def log_posterior(log_prior: PerClass, log_likelihoods: PerFeature) -> PerClass:
 
 
 def log_evidence(log_prior: PerClass, log_likelihoods: PerFeature) -> Float[Array, ""]:
-    """log P(x) = log Σ P(c) Πᵢ P(xᵢ | c), summed over the classes: total probability (Pearson).
+    """log P(x) = log Σ P(c) Πᵢ P(xᵢ | c), summed over the classes: the law of total probability.
 
     Returns that, from each class's `log_prior` and each feature's `log_likelihoods`.
     """

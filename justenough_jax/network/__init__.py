@@ -1,8 +1,11 @@
 """A network of any layers, whose backward pass is derived by hand.
 
+`ACTIVATIONS` holds "relu", "sigmoid", "tanh", "gelu" and "identity", and `COSTS` holds "xe", "tse"
+and "squared". A function that takes one of those names also takes your own `Activation` or `Cost`.
+
 >>> import jax
 >>> params = init(jax.random.key(0), sizes=(4, 8, 3))
->>> x, t = jax.numpy.ones((2, 4)), one_hot([0, 2], classes=3)
+>>> x, t = jax.numpy.ones((2, 4)), jax.numpy.array([0, 2])
 >>> [layer.weights.shape for layer in backprop(params, x, t, activation="tanh")]
 [(4, 8), (8, 3)]
 """
@@ -12,7 +15,7 @@ from justenough_jax.network.activations import ACTIVATIONS, Activation
 from justenough_jax.network.backprop import backprop, loss_and_gradient, sensitivities
 from justenough_jax.network.costs import COSTS, Cost, one_hot
 from justenough_jax.network.dropout import dropout_masks
-from justenough_jax.network.forward import forward, forward_pass, logits, loss
+from justenough_jax.network.forward import Pass, forward, forward_pass, logits, loss
 from justenough_jax.network.layers import Layers
 from justenough_jax.network.layers.convolution import Convolution
 from justenough_jax.network.layers.dense import Layer, Params, init, lecture_init
@@ -34,6 +37,7 @@ __all__ = [
     "Layers",
     "MaxPool",
     "Params",
+    "Pass",
     "Residual",
     "attribution",
     "backprop",
