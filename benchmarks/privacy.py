@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.race import Peer, Race, Runner
 from justenough_jax import anonymity
 from justenough_jax.anonymity import partition
-from justenough_jax.audit import examination
+from justenough_jax.audit import measures
 from justenough_jax.audit.attributes import Attribute, Secret
 from justenough_jax.data import sources
 from justenough_jax.data.table import Column
@@ -77,7 +77,7 @@ def k_l_t(scale: int) -> Race:
         *quasi, secret = (
             Attribute(name, *Column.of_text(name, cells).distinct) for name, cells in text.items()
         )
-        found = examination.risk(partition.groups([x.codes for x in quasi]), Secret.of(secret))
+        found = measures.risk(partition.groups([x.codes for x in quasi]), Secret.of(secret))
         return found["k"], found["l_diversity"]["distinct"], found["t_closeness"]["unordered"]
 
     def pycanon() -> Runner:

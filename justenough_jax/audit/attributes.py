@@ -4,7 +4,7 @@ Its table is private, so nothing here raises an error that quotes a cell.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ from justenough_jax.anonymity import partition
 from justenough_jax.anonymity.partition import Codes
 from justenough_jax.data import categories, dates, kinds, numbers
 from justenough_jax.data.table import MISSING_NUMBER, Column, DataTable
+
+FREE_TEXT = "it is free text"
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +85,27 @@ class Attribute:
         assert self.table is not None
         is_long = len(self.codes) >= kinds.FEWEST_ROWS_TO_JUDGE
         why = kinds.identifier(self.column, self.table, self.looks)
-        return why or ("it is free text" if self.looks == "text" and is_long else "")
+        return why or (FREE_TEXT if self.looks == "text" and is_long else "")
+
+    @cached_property
+    def meant(self) -> Codes:
+        """Codes that join the spellings that may mean the same, with −1 where there is no value."""
+        keys = [
+            "" if x.casefold() in MISSING_NUMBER - {"n", "none"} else categories.loosely(x)
+            for x in self.levels
+        ]
+        joined = Column.of_text("", keys).values.astype(int)
+        return np.where([not key for key in keys], -1, joined)[self.codes]
+
+    @property
+    def repeats(self) -> bool:
+        given = self.meant[self.meant >= 0]
+        return bool(np.bincount(given).max(initial=0) > 1)
+
+    def take(self, rows: np.ndarray) -> "Attribute":
+        assert self.column is not None
+        assert self.table is not None
+        return replace(Attribute.of(self.column.take(rows), self.table), notes=self.notes)
 
 
 class Secret(NamedTuple):
@@ -101,13 +123,11 @@ class Secret(NamedTuple):
     @classmethod
     def of(cls, attribute: Attribute, order: Sequence[str] = ()) -> "Secret":
         levels = attribute.levels
-        keys = [
-            "" if x.casefold() in MISSING_NUMBER - {"n", "none"} else categories.loosely(x)
-            for x in levels
-        ]
         if order:
             listed = categories.matches(levels, order)
-            if any(key and cell not in listed for key, cell in zip(keys, levels, strict=True)):
+            if any(
+                levels[i] not in listed for i in np.unique(attribute.codes[attribute.meant >= 0])
+            ):
                 raise InputError(f"--order does not list every value of {attribute.name!r}.")
             place = {name: i for i, name in enumerate(order)}
             values: np.ndarray | None = np.array(
@@ -116,10 +136,7 @@ class Secret(NamedTuple):
         else:
             values = attribute.values
         if values is None:
-            meant = np.where(
-                [not key for key in keys], -1, Column.of_text("", keys).values.astype(int)
-            )
-            return cls(attribute.name, attribute.codes, meant[attribute.codes], False)
+            return cls(attribute.name, attribute.codes, attribute.meant, False)
         meant = np.where(np.isnan(values), -1, np.unique(values, return_inverse=True)[1])
         written = np.argsort(np.argsort(values, kind="stable"))
         return cls(attribute.name, written[attribute.codes], meant[attribute.codes], True)

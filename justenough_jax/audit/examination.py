@@ -1,26 +1,30 @@
 """The audit: a table in, and out a summary that quotes none of its cells."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from justenough_jax._support import checks
-from justenough_jax._support.errors import InputError
+from justenough_jax._support.errors import InputError, Question
 from justenough_jax.anonymity import partition, population
 from justenough_jax.anonymity.partition import Codes
-from justenough_jax.audit import causes, coarsening, search
-from justenough_jax.audit.attributes import Attribute, Secret
-from justenough_jax.data import kinds, numbers, sources
+from justenough_jax.audit import causes, measures, planning
+from justenough_jax.audit.attributes import FREE_TEXT, Attribute, Secret
+from justenough_jax.data import kinds, sources
 from justenough_jax.data.layout import Hints
-from justenough_jax.data.table import MISSING_NUMBER, Column, DataTable, listing
+from justenough_jax.data.table import Column, DataTable, listing
 
 MOST_QUASI = 60
-FEW_VALUES = 12
-NOBODY = MISSING_NUMBER | {"female", "male", "other", "yes", "no", "true", "false"}
+NO_PERSON = "none"
+_SHARED_BY_MANY = re.compile(
+    r"^(first|last|given|family|middle|maiden|sur|fore|nick) ?name$|^street$"
+)
 
 
 class Audit(NamedTuple):
@@ -46,6 +50,7 @@ def audit(
     quasi: Sequence[str] = (),
     *,
     sensitive: str | None = None,
+    person: str | None = None,
     order: Sequence[str] = (),
     identifiers: Sequence[str] = (),
     keep: Sequence[str] = (),
@@ -53,6 +58,7 @@ def audit(
     population: int | None = None,
     coarsen: Mapping[str, str] | None = None,
     k: int | None = None,
+    l: int | None = None,  # noqa: E741
     max_suppression: float = 0.1,
     seed: int = 0,
 ) -> Audit:
@@ -61,6 +67,7 @@ def audit(
         [x] if isinstance(x, str) else list(x) for x in (quasi, identifiers, keep)
     )
     names = [*quasi, *identifiers, *keep, *filter(None, [sensitive]), *(coarsen or ())]
+    names += [person] if person and person.lower() != NO_PERSON else []
     table = _as_table(data, Hints(names=names, private=True, answers=answers or {}))
     kept_too = [table.column(name).name for name in keep]
     attributes = {column.name: Attribute.of(column, table) for column in table.columns}
@@ -70,6 +77,9 @@ def audit(
         name: why for name, x in attributes.items() if x is not secret and (why := x.identifies())
     }
     outright |= {table.column(name).name: "you said so" for name in identifiers}
+    is_rows = not person or (person.lower() == NO_PERSON and not table.find(person))
+    owner = None if is_rows else attributes[table.column(str(person)).name]
+    outright |= {owner.name: "you said so"} if owner else {}
     known = asked or [
         x for name, x in attributes.items() if name not in outright and x is not secret
     ]
@@ -85,117 +95,66 @@ def audit(
         raise InputError(
             f"Only quasi-identifiers can be coarsened, and these are not: {listing(sorted(stray))}."
         )
-    sensitive_values = None if secret is None else Secret.of(secret, order)
+    secrets = None if secret is None else Secret.of(secret, order)
+    people = _people(owner, [] if person else [attributes[name] for name in outright], outright)
 
     group = partition.groups([x.codes for x in known])
     summary = {
         "source": table.source,
         "quasi": [x.name for x in known],
-        "not_counted": []
-        if asked
-        else [x for x in outright if attributes[x] not in known and attributes[x] is not secret],
-        **risk(group, sensitive_values),
+        "person": owner and owner.name,
+        "not_counted": [] if asked else [x for x in outright if attributes[x] not in known],
+        **measures.risk(group, secrets, people),
     }
-    bits = sum(x.entropy for x in known)
-    columns, options = causes.by_column(known, summary["uniques"], bits)
+    first: Any = slice(None)
+    each_once = known
+    if people is not None:  # what explains the risk looks at each person's values once
+        first = np.unique(partition.groups([group, people]), return_index=True)[1]
+        each_once = [x.take(first) for x in known]
+    columns, options = causes.by_column(
+        each_once, summary["uniques"], sum(x.entropy for x in each_once)
+    )
     summary |= {
         "identifiers": outright,
         "population_uniqueness": None
         if population is None
-        else _in_population(known, group, population, seed),
+        else _in_population(each_once, group[first], population, seed),
         "columns": columns,
-        "smallest_sets": causes.smallest_sets(known),
-        "balls_in_buckets": causes.balls_in_buckets(known),
+        "smallest_sets": causes.smallest_sets(each_once),
+        "balls_in_buckets": causes.balls_in_buckets(each_once),
         "options": options,
         "release": None,
-        "notes": [*table.notes, *(note for x in attributes.values() for note in x.notes)],
     }
-    audited = Audit(summary, table, np.bincount(group)[group], [], np.ones(len(table), bool))
-    if not rules and k is None:
-        return audited
-
-    named = {*rules, *kept_too}
-    # An outright identifier goes even if it is a quasi-identifier too, unless it was given a rule.
-    rules = {x.name: coarsening.DROP for x in known if x.name in outright} | rules
-    rules, is_best = (rules, None) if k is None else _best_rules(known, rules, k, max_suppression)
-    coarse = {x.name: coarsening.coarsened(x, rules.get(x.name, coarsening.KEEP)) for x in known}
-    group = partition.groups([x.codes for x in coarse.values()])
-    kept = np.bincount(group)[group] >= (k or 1)
-    wanted = {*coarse, *kept_too, *([secret.name] if secret else [])}
-    removed = [x for x in attributes if x not in wanted or rules.get(x) == coarsening.DROP]
-    released = [coarse.get(name, x) for name, x in attributes.items() if name not in removed]
-    summary["release"] = {
-        "rules": {name: rule for name, rule in rules.items() if rule != coarsening.KEEP},
-        "asked_k": k,
-        "is_best": is_best,
-        "suppressed": int((~kept).sum()),
-        "information_kept": sum(x.entropy for x in coarse.values()) * kept.mean() / bits
-        if bits
-        else 1.0,
-        "removed": removed,
-        "needs_naming": []
-        if asked
-        else [
-            x.name
-            for x in known
-            if x.name not in named and _could_identify(x, rules.get(x.name, coarsening.KEEP))
-        ],
-        "unchanged": [x.name for x in released if x.name not in coarse],
-        **risk(partition.groups([group[kept]]), sensitive_values, kept),
-    }
-    return audited._replace(released=released, kept=kept)
+    released: list[Attribute] = []
+    kept, searches = np.ones(len(table), bool), k is not None or (l or 1) > 1
+    if rules or searches:
+        goal = planning.goal(k, l, people, secrets, len(table))
+        extras = [attributes[name] for name in kept_too] + ([secret] if secret else [])
+        allowed = max_suppression if searches else None
+        plan, released, kept = planning.release(
+            table.names, known, extras, outright, rules, goal, allowed, secrets
+        )
+        summary["release"] = plan | {"asked_k": k, "is_named": bool(asked)}
+    summary["notes"] = [
+        *table.notes,
+        *dict.fromkeys(x for each in attributes.values() for x in each.notes),
+    ]
+    return Audit(summary, table, measures.group_sizes(group, people)[group], released, kept)
 
 
-def _could_identify(attribute: Attribute, rule: str) -> bool:
-    """Whether a release would hold whole cells that could be names, however often they recur."""
-    if rule != coarsening.KEEP and not rule.startswith("rare:"):
-        return False
-    if attribute.column and kinds.names_a_place(attribute.column) and attribute.is_postcode:
-        return False
-    are_few = len(attribute.levels) <= min(FEW_VALUES, max(2, len(attribute.codes) / 5))
-    return not are_few or not all(
-        len(x) < 2 or x.casefold() in NOBODY or numbers.looks_numeric(x) for x in attribute.levels
-    )
-
-
-def risk(group: Codes, secret: Secret | None, rows: Any = slice(None)) -> dict[str, Any]:
-    """Someone who guesses within each group is right once a group, on average."""
-    sizes = np.bincount(group)
-    size, times = np.unique(sizes, return_counts=True)
-    measures = {
-        "rows": len(group),
-        "classes": len(sizes),
-        "k": int(size[0]),
-        "uniques": int(times[0] * (size[0] == 1)),
-        "expected_reidentifications": len(sizes),
-        "mean_risk": len(sizes) / len(group),
-        "highest_risk": 1 / int(size[0]),
-        "group_sizes": dict(zip(map(str, size.tolist()), times.tolist(), strict=True)),
-        "sensitive": secret and secret.name,
-        "l_diversity": None,
-        "t_closeness": None,
-    }
-    if secret is None:
-        return measures
-    written = partition.disclosure(group, partition.groups([secret.written[rows]]))
-    meant, readings = secret.meant[rows], [written]
-    distinct, effective = np.ones(len(sizes), int), np.ones(len(sizes))
-    if (is_given := meant >= 0).any():  # a blank hides nobody's value, so it adds no diversity
-        have_some = np.flatnonzero(np.bincount(group[is_given], minlength=len(sizes)))
-        given = partition.disclosure(*(partition.groups([x[is_given]]) for x in (group, meant)))
-        distinct[have_some], effective[have_some] = given.distinct, given.effective
-        readings.append(given)
-    return measures | {
-        "l_diversity": {
-            "distinct": int(distinct.min()),
-            "entropy": float(np.minimum(effective, written.effective).min()),
-            "rows_disclosed": int(sizes[distinct == 1].sum()),
-        },
-        "t_closeness": {
-            "unordered": max(float(x.unordered.max()) for x in readings),
-            "ordered": max(float(x.ordered.max()) for x in readings) if secret.is_ordered else None,
-        },
-    }
+def _people(
+    owner: Attribute | None, suspects: list[Attribute], why: dict[str, str]
+) -> Codes | None:
+    """Whose each row is, or None if each is another's. Rows that name nobody are one person's."""
+    for each in suspects:
+        is_shared = why[each.name] == FREE_TEXT or _SHARED_BY_MANY.search(kinds.words_of(each.name))
+        if not is_shared and each.repeats:
+            raise Question(
+                f"{each.name!r} identifies people, and some of its values repeat. k counts people, "
+                "so name the column that tells them apart in --person. If each row is a different "
+                f"person, say --person {NO_PERSON}."
+            )
+    return None if owner is None else owner.meant + 1
 
 
 def _as_table(data: Any, hints: Hints) -> DataTable:
@@ -203,6 +162,8 @@ def _as_table(data: Any, hints: Hints) -> DataTable:
         return replace(data, private=True)
     if isinstance(data, str | os.PathLike):
         return sources.load(os.fspath(data), hints).table
+    if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "items"):  # such as Polars's
+        data = pa.table(data).to_pydict()
     columns = tuple(_as_column(str(name), cells) for name, cells in data.items())
     if len({len(column.values) for column in columns} - {0}) != 1 or not all(
         len(x.values) for x in columns
@@ -230,27 +191,3 @@ def _in_population(known: list[Attribute], group: Codes, people: int, seed: int)
         [x.codes for x in known], people, checks.whole_number("The seed", seed, 0, 2**64 - 1), group
     )
     return {**estimate._asdict(), "trusted": not estimate.doubts, "population": people}
-
-
-def _best_rules(
-    known: list[Attribute], fixed: dict[str, str], k: int, max_suppression: float
-) -> tuple[dict[str, str], bool]:
-    """A column that has a rule keeps to it."""
-    rows = len(known[0].codes)
-    k = checks.whole_number(f"With {rows:,} rows, k", k, high=rows)
-    checks.within("The share of rows that may be suppressed", max_suppression, 0, 0.99)
-    ranked = sorted(known, key=lambda x: -x.entropy)
-    ladders = [[fixed[x.name]] if x.name in fixed else coarsening.ladder(x, k) for x in ranked]
-    recodings = [
-        [coarsening.recoding(x, rule)[1] for rule in ladder]
-        for x, ladder in zip(ranked, ladders, strict=True)
-    ]
-    plan = search.least_loss([x.codes for x in ranked], recodings, k, int(max_suppression * rows))
-    if plan.bits < 0:
-        raise InputError(
-            f"With these rules, k = {k} needs more than {max_suppression:.0%} of the rows "
-            "suppressed."
-        )
-    return {
-        x.name: ladder[rung] for x, ladder, rung in zip(ranked, ladders, plan.rungs, strict=True)
-    }, plan.is_best

@@ -9,10 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from justenough_jax._support import files
-from justenough_jax._support.errors import InputError, Question
+from justenough_jax._support.errors import InputError
 from justenough_jax.anonymity import partition
 from justenough_jax.audit.examination import Audit
-from justenough_jax.data.table import listing
 
 
 def write_risks(audited: Audit, path: Path | str) -> None:
@@ -28,7 +27,7 @@ def write_risks(audited: Audit, path: Path | str) -> None:
 
 
 def write_table(audited: Audit, path: Path | str) -> int:
-    """Write the coarsened table as CSV, and return its k, counted afresh from the file.
+    """Write the coarsened table as CSV, and return its k, once the file has been counted again.
 
     The rows are sorted by what they now hold, because their old order could give them away. The
     file takes its name only once it has passed the check.
@@ -38,10 +37,12 @@ def write_table(audited: Audit, path: Path | str) -> int:
         raise InputError(
             "There is no table to write. Give --k or --coarsen, and leave some column in."
         )
-    if plan["needs_naming"]:
-        raise Question(
-            f"The release would hold whole values of {listing(plan['needs_naming'])}, which you "
-            "did not ask for. Name the columns to publish with --quasi."
+    if not plan["is_named"]:
+        raise InputError("Only columns that you name are published. List them in --quasi.")
+    if plan["asked_l"] and plan["l_diversity"]["distinct"] < plan["asked_l"]:
+        raise InputError(
+            f"Some group has one value of {plan['sensitive']}, and would give it away. Add --k, to "
+            "search for a safe release, or say --l 1."
         )
     texts = [np.array(list(map(files.escape_formula, x.levels)), object) for x in audited.released]
     ranks = [
@@ -64,7 +65,7 @@ def write_table(audited: Audit, path: Path | str) -> int:
             raise InputError(
                 f"Read back, {path} was not {plan['k']}-anonymous, so it was not kept."
             )
-    return int(sizes.min())
+    return plan["k"]
 
 
 def _group_sizes(path: Path, quasi: list[int]) -> np.ndarray:

@@ -1,11 +1,11 @@
-"""The coarsening and suppression that reach k-anonymity and lose least.
+"""The coarsening and suppression that reach k-anonymity and l-diversity, and lose least.
 
 Each column has a ladder of codings, from its own to one that says nothing. What a choice *keeps* is
 the sum of its columns' entropies, times the share of rows that are not suppressed.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Int
@@ -18,6 +18,38 @@ ROWS_TO_VISIT = 600_000_000
 Recoding = Int[np.ndarray, " values"]
 
 
+class Goal(NamedTuple):
+    """A safe group has `k` people, and `diversity` different secrets.
+
+    With no `people`, each row is one. A secret of −1 is missing.
+    """
+
+    k: int
+    diversity: int = 1
+    people: Codes | None = None
+    secrets: Codes | None = None
+
+    def is_met(self, group: Codes, rows: Any = slice(None), weights: Any = None) -> np.ndarray:
+        """Whether each of these rows, of so many copies, is in a safe group."""
+        sizes = (
+            np.bincount(group, weights)
+            if self.people is None
+            else variety(group, self.people[rows])
+        )
+        is_safe = sizes >= self.k
+        if self.secrets is not None and self.diversity > 1:
+            is_safe &= variety(group, self.secrets[rows]) >= self.diversity
+        return is_safe[group]
+
+
+def variety(group: Codes, codes: Codes) -> Int[np.ndarray, " groups"]:
+    """How many different codes each group holds, leaving out −1."""
+    pair = partition.groups([group, codes + 1])
+    owner = np.zeros(pair.max(initial=-1) + 1, int)
+    owner[pair] = np.where(codes < 0, 0, group + 1)
+    return np.bincount(owner, minlength=group.max(initial=-1) + 2)[1:]
+
+
 class Generalisation(NamedTuple):
     """Each column's rung, the bits that a row keeps on average, and whether none is better."""
 
@@ -27,18 +59,26 @@ class Generalisation(NamedTuple):
 
 
 def least_loss(
-    columns: Sequence[Codes], ladders: Sequence[Sequence[Recoding]], k: int, most_suppressed: int
+    columns: Sequence[Codes],
+    ladders: Sequence[Sequence[Recoding]],
+    goal: Goal,
+    most_suppressed: int,
 ) -> Generalisation:
     """Branch and bound, from a greedy start. If no plan is allowed, `bits` is negative.
 
     Columns are fixed one at a time. A further column can only split groups, so the rows already in
-    groups below k are lost for good, which bounds what any completion can keep.
+    unsafe groups are lost for good, which bounds what any completion can keep.
     """
-    rows, group = len(columns[0]), partition.groups(columns)
+    counted = goal.people, goal.secrets if goal.diversity > 1 else None
+    rows, group = (
+        len(columns[0]),
+        partition.groups([*columns, *(x + 1 for x in counted if x is not None)]),
+    )
     weights = np.bincount(group).astype(float)
     example = np.empty(len(weights), np.int64)
     example[group] = np.arange(rows)
     columns = [column[example] for column in columns]
+    goal = Goal(goal.k, goal.diversity, *(x if x is None else x[example] for x in counted))
     bits = [
         [partition.entropy(np.bincount(rung[column], weights)) for rung in ladder]
         for column, ladder in zip(columns, ladders, strict=True)
@@ -48,13 +88,12 @@ def least_loss(
     def split(
         alive: np.ndarray, group: Codes, column: int, rung: int
     ) -> tuple[np.ndarray, Codes, float]:
-        """The distinct rows still in large enough groups, those groups, and their weight."""
+        """The distinct rows still in safe groups, those groups, and their weight."""
         nonlocal effort
         effort += len(alive) + 2000
         finer = partition.groups([group, ladders[column][rung][columns[column][alive]]])
-        sizes = np.bincount(finer, weights[alive])
-        safe = (sizes >= k)[finer]
-        return alive[safe], finer[safe], sizes[sizes >= k].sum()
+        safe = goal.is_met(finer, alive, weights[alive])
+        return alive[safe], finer[safe], weights[alive[safe]].sum()
 
     everyone, together = np.arange(len(weights)), np.zeros(len(weights), np.int32)
 
@@ -66,8 +105,7 @@ def least_loss(
             c = min(steps, key=lambda c: bits[c][best.rungs[c] - 1])
             rungs = tuple(rung - (i == c) for i, rung in enumerate(best.rungs))
             coded = [ladder[r][x] for ladder, r, x in zip(ladders, rungs, columns, strict=True)]
-            sizes = np.bincount(partition.groups(coded), weights)
-            kept = sizes[sizes >= k].sum()
+            kept = weights[goal.is_met(partition.groups(coded), weights=weights)].sum()
             value = sum(each[r] for each, r in zip(bits, rungs, strict=True)) * kept / rows
             if rows - kept <= most_suppressed and value >= best.bits:
                 best = Generalisation(rungs, value, False)

@@ -39,12 +39,13 @@ def left_out(summary: dict[str, Any]) -> list[str]:
 
 
 def _headline(summary: dict[str, Any]) -> list[str]:
-    rows, uniques = summary["rows"], summary["uniques"]
+    rows, uniques = summary["people"], summary["uniques"]
+    noun = "rows" if rows == summary["rows"] else "people"
     said = [
-        f"{uniques:,} of {rows:,} rows ({uniques / rows:.1%}) are unique. There are "
+        f"{uniques:,} of {rows:,} {noun} ({uniques / rows:.1%}) are unique. There are "
         f"{summary['classes']:,} groups, and the smallest holds k = {summary['k']:,}.",
         f"Someone who knew those columns for everyone would re-identify about "
-        f"{summary['expected_reidentifications']:,} rows ({summary['mean_risk']:.1%}).",
+        f"{summary['expected_reidentifications']:,} {noun} ({summary['mean_risk']:.1%}).",
     ]
     if diversity := summary["l_diversity"]:
         distances = (
@@ -74,8 +75,9 @@ def _risk(summary: dict[str, Any]) -> Section:
         if world["doubts"]:
             said.append(f"Do not rely on that estimate. {' '.join(world['doubts'])}")
     bands = rows_by_band(summary)
-    counts = ["rows", *(f"{x:,}" for x in bands.values())]
-    tables = [Table("Rows by the size of their group", ["group size", *bands], [counts])]
+    noun = "people" if summary["person"] else "rows"
+    counts = [noun, *(f"{x:,}" for x in bands.values())]
+    tables = [Table(f"{noun.title()} by the size of their group", ["group size", *bands], [counts])]
     if summary["identifiers"]:
         rows = list(summary["identifiers"].items())
         tables.append(Table("Columns that identify people outright", ["column", "because"], rows))
@@ -89,7 +91,7 @@ def _causes(summary: dict[str, Any]) -> Section:
         f"{theory['all_uniqueness']:.1%} of rows would be unique. Allowing for each column's "
         f"uneven values leaves {theory['effective_buckets']:,.3g}, and "
         f"{theory['effective_uniqueness']:.1%}. "
-        f"Observed: {summary['uniques'] / summary['rows']:.1%}."
+        f"Observed: {summary['uniques'] / summary['people']:.1%}."
     ]
     formats = {"name": "", "values": ",", "entropy": ".2f", "uniques_alone": ",", "share": ".1%"}
     rows = [[format(x[key], how) for key, how in formats.items()] for x in summary["columns"]]

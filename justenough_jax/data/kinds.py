@@ -15,16 +15,31 @@ from justenough_jax.data.table import MISSING_NUMBER, Column, DataTable, listing
 MOST_CODES = 20
 MOST_STRAYS = 3
 FEWEST_ROWS_TO_JUDGE = 20
+FEWEST_PEOPLE = 10  # with fewer values, a column called "customer" may hold kinds of customer
+LONGEST_POSTCODE = 11
+LONGEST_ADDRESS = 80  # on average
+
+BY_CONTENT = "it holds addresses, telephone numbers or the like"
+BY_NAME = "its name says so"
 
 _NAMES_A_PERSON = re.compile(
     r"^((first|last|full|given|family|middle|maiden|sur|fore|user|nick) ?)?name$"
     r"|\b(e ?mail|(tele)?phone|mobile|ssn|passport|iban|street|address)\b|social security"
 )
+_NAMES_A_PERSONS_KEY = re.compile(
+    r"^(patient|customer|client|user|member|employee|student|pupil|person|respondent|participant"
+    r"|contract)( ?(id|no|number|name|ref|code|key))?$"
+)
 _NAMES_A_KEY = re.compile(r"\b(id|identifier|uuid|guid)$|^id\b")
 _MAY_NAME_A_KEY = re.compile(r"\b(number|no|name|index|key|row)$")
-_NAMES_A_PLACE = re.compile(r"zip|post|puma|tract|fips|plz")
+_NAMES_A_PLACE = re.compile(r"\b(zip(code)?\d*|post ?code|postal|puma|(census)?tract|fips|plz)\b")
 _CONTACT = re.compile(
     r"[^@\s]+@[^@\s.]+\.\S+|\+\d[\d ()-]{8,}|\d{3}-\d\d-\d{4}|\(?\d{3}\)?[ -]\d{3}-\d{4}"
+    r"|\d+\w?,? (\w+ ){1,4}(street|st|road|rd|avenue|ave|lane|ln|drive|dr|way|boulevard|blvd)\b.*",
+    re.IGNORECASE,
+)
+_SERIAL_NUMBER = re.compile(
+    r"[A-Z]{1,4}[-_]?\d{6,}|[\dA-F]{8}(-?[\dA-F]{4}){4}[\dA-F]{8}", re.IGNORECASE
 )
 
 
@@ -90,18 +105,29 @@ def identifier(column: Column, table: DataTable, looks: str) -> str:
     """Why a column of this `appearance` picks rows out by itself, or ""."""
     (different, filled), name = column.variety, words_of(column.name)
     variety, sample = different / max(filled, 1), column.sample
-    if sum(bool(_CONTACT.fullmatch(cell[:200])) for cell in sample) > len(sample) / 2:
-        return "it holds e-mail addresses, telephone numbers or the like"
+
+    def mostly(pattern: re.Pattern) -> bool:
+        return sum(bool(pattern.fullmatch(cell[:200])) for cell in sample) > len(sample) / 2
+
+    if mostly(_CONTACT):
+        return BY_CONTENT
+    if looks == "text":  # of which a column called "email" holds messages
+        is_named = _NAMES_A_PERSON.search(name) and "mail" not in name
+        return BY_NAME if is_named and np.mean(list(map(len, sample))) < LONGEST_ADDRESS else ""
     is_whole = looks == "number" and all(map(str.isdecimal, sample))
-    if (looks == "number" and not is_whole) or looks == "date" or names_a_place(column):
+    if (looks == "number" and not is_whole) or looks == "date" or _is_a_place(column):
         return ""
+    is_varied = variety > 0.2 or (different > MOST_CODES and variety > 0.05)  # as a key is
+    if is_varied and mostly(_SERIAL_NUMBER):
+        return BY_CONTENT
     if (
         (_NAMES_A_PERSON.search(name) and variety > (0.5 if is_whole else 0.01))
-        or (_NAMES_A_KEY.search(name) and variety > 0.2)
+        or (_NAMES_A_PERSONS_KEY.search(name) and (variety > 0.2 or different >= FEWEST_PEOPLE))
+        or (_NAMES_A_KEY.search(name) and is_varied)
         or (_MAY_NAME_A_KEY.search(name) and variety > (0.95 if is_whole else 0.2))
     ):
-        return "its name says so"
-    if filled < FEWEST_ROWS_TO_JUDGE or looks == "text":
+        return BY_NAME
+    if filled < FEWEST_ROWS_TO_JUDGE:
         return ""
     if not is_whole:
         return "nearly every row has a value of its own" if variety > 0.8 else ""
@@ -116,8 +142,11 @@ def identifier(column: Column, table: DataTable, looks: str) -> str:
     return "it numbers the rows" if np.ptp(values) < len(values) * (10 if rises else 1) else ""
 
 
-def names_a_place(column: Column) -> bool:
-    return bool(_NAMES_A_PLACE.search(words_of(column.name)))
+def _is_a_place(column: Column) -> bool:
+    """Whether a whole word of its name, and its cells too, are those of a postcode or the like."""
+    name = words_of(column.name)
+    is_named = _NAMES_A_PLACE.search(name) and not _NAMES_A_PERSON.search(name)
+    return bool(is_named) and all(len(cell) <= LONGEST_POSTCODE for cell in column.sample)
 
 
 def is_postcode(column: Column) -> bool:
@@ -126,7 +155,7 @@ def is_postcode(column: Column) -> bool:
     if not sample or not all(re.search(r"\d", cell) for cell in sample):
         return False
     is_even = len(set(map(len, sample))) == 1 and not all(map(numbers.looks_numeric, sample))
-    is_named = names_a_place(column) or "code" in words_of(column.name)
+    is_named = _is_a_place(column) or words_of(column.name).endswith("code")
     return is_even or any(map(_is_padded, sample)) or is_named
 
 
@@ -136,7 +165,7 @@ def infer(column: Column, table: DataTable, asked: str | None = None) -> Field:
         asked = asked or "date"
     looks, (different, filled) = asked or appearance(column), column.variety
     field = Field(column.name, looks, "as asked" if asked else "", filled=filled / len(table))
-    if not asked and looks != "text" and different > 0.3 * filled:
+    if not asked and (different > 0.3 * filled or different >= FEWEST_PEOPLE):
         why = identifier(column, table, looks) if filled >= FEWEST_ROWS_TO_JUDGE else ""
         if why:
             return Field(column.name, "ignored", f"an identifier: {why}")

@@ -105,7 +105,7 @@ def test_the_search_finds_what_trying_everything_finds(most_suppressed):
             * (200 - kept <= most_suppressed)
         )
 
-    plan = search.least_loss(columns, [ladder] * 3, 4, most_suppressed)
+    plan = search.least_loss(columns, [ladder] * 3, search.Goal(4), most_suppressed)
     assert plan.is_best
     assert plan.bits == pytest.approx(bits(plan.rungs))
     assert plan.bits == pytest.approx(max(map(bits, product(range(4), repeat=3))))

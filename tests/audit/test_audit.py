@@ -136,6 +136,8 @@ def test_the_written_table_is_k_anonymous(cli, staff):
     found = cli(
         "audit",
         "staff.csv",
+        "--quasi",
+        ",".join(pd.read_csv("staff.csv").columns[2:-1]),
         "--sensitive",
         "pay",
         "--k",

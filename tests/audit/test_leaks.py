@@ -40,7 +40,11 @@ def test_no_value_of_another_column_gets_out(
     ]
     Path("t.csv").write_text("\n".join([f"{name};zip;sex"] * has_header + people))
     Path("out.csv").unlink(missing_ok=True)
-    status, out, err = cli("audit", "t.csv", *quasi, "--k", 2, "--write-table", "out.csv", *output)
+    command = "audit", "t.csv", *quasi, "--k", 2, "--write-table", "out.csv", *output
+    status, out, err = cli(*command)
+    if "--person" in err:
+        status, out, then = cli(*command, "--person", "none")
+        err += then
     assert status in (0, 2)
     assert status == 0 or not has_header or quasi != ["--quasi", "zip,sex"] or rows < 18
     shown = f"{out} {err} {Path('out.csv').read_text() if status == 0 else ''}"
@@ -60,7 +64,7 @@ def test_a_release_holds_what_was_named_and_says_what_it_left_out(cli):
 def test_what_k_does_not_count_is_said_before_it(cli):
     people = "".join(f"p{i}@example.org,F\n" for i in range(30))
     Path("t.csv").write_text(f"contact,sex\n{people},\n{people}")
-    text = cli("audit", "t.csv", "--out", "report")[1]
+    text = cli("audit", "t.csv", "--person", "none", "--out", "report")[1]
     for shown in (text, Path("report/audit.html").read_text()):
         assert shown.index("Not counted") < shown.index("1 empty row") < shown.index("k = 60")
 

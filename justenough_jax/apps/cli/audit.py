@@ -24,6 +24,10 @@ def audit(
     sensitive: Annotated[
         str | None, typer.Option(metavar="COL", help="The column to keep secret.")
     ] = None,
+    person: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="Whose each row is, or none if each is another person's."),
+    ] = None,
     order: Annotated[
         Names, typer.Option(metavar="VALUE,…", help="Its values in order, if they are words.")
     ] = None,
@@ -45,6 +49,10 @@ def audit(
     ] = None,
     k: Annotated[
         int | None, typer.Option("--k", help="Find the changes that reach this k and lose least.")
+    ] = None,
+    diversity: Annotated[
+        int | None,
+        typer.Option("--l", help="The fewest sensitive values in a group. By default, 2."),
     ] = None,
     max_suppression: Annotated[
         float, typer.Option(help="The share of rows that --k may leave out.")
@@ -74,17 +82,22 @@ def audit(
     rules = [item.rpartition("=") for item in common.split_names(coarsen)]
     if not all(name for name, _, _ in rules):
         raise InputError("--coarsen takes COL=RULE, such as age=band:10.")
-    if write_table and not rules and k is None:
+    if write_table and not rules and k is None and diversity is None:
         raise InputError(
             "--write-table needs --k or --coarsen, to say how the table should change."
         )
+    if write_table and not quasi:
+        raise InputError(
+            "--write-table publishes only columns that you name. List them in --quasi."
+        )
     known, outright = common.split_names(quasi), common.split_names(identifiers)
     kept = common.split_names(keep)
+    owner = None if str(person).lower() == "none" else person
     people = None if population is None else common.count("--population", population)
 
     with computing_on(device, shared=False):
         hints = reading.naming(
-            hints, [*known, *outright, *kept, sensitive, *(name for name, _, _ in rules)]
+            hints, [*known, *outright, *kept, sensitive, owner, *(name for name, _, _ in rules)]
         )
         read = sources.load(table, hints._replace(private=True)).table
         common.tell(read.notes if as_json else read.notes[sections.MOST_NOTES :])
@@ -98,6 +111,8 @@ def audit(
             population=people,
             coarsen={name: rule for name, _, rule in rules},
             k=k,
+            l=diversity,
+            person=person,
             max_suppression=max_suppression,
             seed=seed,
         )
