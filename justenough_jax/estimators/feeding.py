@@ -5,16 +5,34 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, Real
 
 from justenough_jax import devices
+from justenough_jax.data import splits
 from justenough_jax.estimators.kernels import chunks
 from justenough_jax.estimators.kernels.chunks import Matrix
 
 MOST_DENSIFIED = 2**27  # bytes of a sparse matrix's rows
 MOST_RESENT = 2**14  # numbers, which `jit` copies in less time than it takes to keep them
 MOST_PADDED = 2**22  # numbers; with more, training takes far longer than compiling
+
+
+def copies(x: Matrix) -> Int[np.ndarray, " rows"] | None:
+    """`splits.copies`. Rows on a device are fetched for that only if some of them may be equal."""
+    if not isinstance(x, jax.Array):
+        return splits.copies(x)
+    are_distinct = len(np.unique(jax.device_get(_hashes(x)), axis=0)) == len(x)
+    return None if are_distinct else splits.copies(jax.device_get(x))
+
+
+@jax.jit
+def _hashes(x: Real[Array, "rows inputs"]) -> Int[Array, "rows 2"]:
+    """Two random sums of each row's bits. Whole numbers add up alike in any order."""
+    bits = jax.lax.bitcast_convert_type(x.astype(jnp.float32), jnp.uint32)
+    factors = np.random.default_rng(0).integers(2**32, size=(x.shape[1], 2), dtype=np.uint32)
+    return ((bits ^ (bits >> 16))[:, :, None] * factors[None]).sum(axis=1)
 
 
 class Part(NamedTuple):

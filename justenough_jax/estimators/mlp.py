@@ -19,7 +19,7 @@ from sklearn.utils.metaestimators import available_if
 from justenough_jax._support import checks
 from justenough_jax._support.errors import Diverged, InputError
 from justenough_jax.data import splits
-from justenough_jax.estimators import calibration, fitting, planning
+from justenough_jax.estimators import calibration, feeding, fitting, planning
 from justenough_jax.estimators.base import Classifier, Labels
 from justenough_jax.estimators.ensemble import Ensemble
 from justenough_jax.estimators.feeding import Feed
@@ -152,13 +152,13 @@ class MLPClassifier(Classifier):
             raise InputError(f"The classes must stay as they were: {self.classes_}.")
         rows, held = np.arange(len(labels)), np.arange(0)
         if not is_partial and (share := planning.validation_share(self, len(labels))):
-            rows, held = splits.hold_out(labels, share, seed)
+            rows, held = splits.hold_out(labels, share, seed, feeding.copies(x))
         plan = planning.plan(self, max(len(rows), 1), x.shape[1], len(own_classes), is_partial)
         design, importance = plan.design, self._importance(own_classes, labels)
         bags = rows[None]
         if design.members > 1:  # each sees its own bootstrap sample: bagging
             bags = np.random.default_rng(seed).choice(rows, (design.members, len(rows)))
-        feed = Feed(x, labels, importance, bags, design.batch_size)
+        feed = feeding.Feed(x, labels, importance, bags, design.batch_size)
         self.plan_, self.advice_ = plan, ""
         first = self._start(seed, feed, goes_on, is_partial)
         if self.solver == "lbfgs":

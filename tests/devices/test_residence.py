@@ -16,6 +16,7 @@ from justenough_jax.naive_bayes import counting, multinomial
 RNG = np.random.default_rng(0)
 Y = np.arange(300) % 3
 X = RNG.poisson(1 + (Y[:, None] == np.arange(6) % 3), (300, 6)).astype(np.float32)
+X[:, :2] = np.column_stack(np.divmod(RNG.permutation(300), 18))  # so that no two rows are equal
 MODELS = [
     estimators.GaussianNB(),
     estimators.MultinomialNB(),

@@ -45,7 +45,7 @@ def finish(
     shown = {
         name: f"{x:.3g}" if isinstance(x, float) else x
         for name, x in result["settings"].items()
-        if x and name != "held_out_of"
+        if x and name not in ("held_out_of", "copies")
     }
     settings = ", ".join(f"{name.replace('_', ' ')} {x}" for name, x in shown.items())
     terminal.say(f"Settings: {settings}\n")

@@ -55,11 +55,8 @@ def train(
         )
 
     plain = {name: learn(name, kind) for name, kind in likelihoods.items() if kind not in TEXT}
-    groups = evaluation.text_groups(
-        [task.features.texts[x] for x, kind in likelihoods.items() if kind in TEXT]
-    )
     fixed = fixed._replace(calibrate=fixed.calibrate and len(task.y) >= FEWEST_TO_CALIBRATE)
-    folds = splits.folds(task.y, selection.FOLDS, seed, groups)
+    folds = splits.folds(task.y, selection.FOLDS, seed, task.groups)
     choice = selection.choose(table, plain, task.y, classes, folds, fixed)
     learned = {x: plain.get(x) or learn(x, choice.text_likelihood, choice.weighting) for x in table}
     mixed = MixedStatistics(np.bincount(task.y, minlength=classes).astype(float), learned)

@@ -44,24 +44,34 @@ class Answer(NamedTuple):
     place: str = ""
 
 
-def held_out(
-    source: Source, target: str, y: np.ndarray, texts: Sequence[Column], seed: int
-) -> np.ndarray:
-    """The test rows: a fifth of each class. Rows that repeat one another's text stay together.
+def held_out(source: Source, target: str, y: np.ndarray, groups: Any, seed: int) -> np.ndarray:
+    """The test rows: a fifth of each class. Rows in one of the `groups` of `copies` stay together.
 
     For a named set with its own label, they are the same whatever the seed and the columns used.
     """
     if source.is_named and target == source.table.target:
-        texts, seed = [column for column in source.table.columns if column.name == "text"], 0
-    labelled, groups = np.flatnonzero(y >= 0), text_groups(texts)
+        groups, seed = text_groups([x for x in source.table.columns if x.name == "text"]), 0
+    labelled = np.flatnonzero(y >= 0)
     groups = None if groups is None else groups[labelled]
     return labelled[splits.hold_out(y[labelled], TEST_SHARE, seed, groups)[1]]
 
 
-def text_groups(texts: Sequence[Column]) -> np.ndarray | None:
+def copies(schema: Schema, features: Features) -> np.ndarray | None:
+    """A number for each row, which its copies share. Only what the model reads is compared.
+
+    A message is a copy of any with the same text, whatever stands beside it.
+    """
+    texts = schema.texts(features.texts)
+    plain = [*features.numbers.values(), *(x.distinct[1] for x in features.texts.values())]
+    rows = splits.copies(np.column_stack(plain) if features.pixels is None else features.pixels)
+    return text_groups(texts, rows) if texts else rows
+
+
+def text_groups(texts: Sequence[Column], others: np.ndarray | None = None) -> np.ndarray | None:
     """A number for each row, shared by rows whose longest text differs only in case and spacing.
 
-    Mail is compared by its body, since every copy has headers of its own.
+    Mail is compared by its body, since every copy has headers of its own. Rows with no text
+    are grouped as `others` says.
     """
     if not texts:
         return None
@@ -73,7 +83,11 @@ def text_groups(texts: Sequence[Column]) -> np.ndarray | None:
         for body, level in zip(bodies, levels, strict=True)
     ]
     empty = np.array([not level for level in levels])[codes]
-    return np.where(empty, len(seen) + np.arange(len(codes)), np.array(plain)[codes])
+    return np.where(
+        empty,
+        len(seen) + (np.arange(len(codes)) if others is None else others),
+        np.array(plain)[codes],
+    )
 
 
 def test_table(data: str, hints: Hints) -> DataTable:
@@ -84,7 +98,7 @@ def test_table(data: str, hints: Hints) -> DataTable:
     table = source.table
     if source.is_named and table.target:
         _, y, _ = schema.learn_labels(table, table.column(table.target))
-        return replace(table.take(held_out(source, table.target, y, [], seed=0)), taken=None)
+        return replace(table.take(held_out(source, table.target, y, None, seed=0)), taken=None)
     return table
 
 
@@ -100,8 +114,10 @@ def table_to_learn(model: Model, data: str, hints: Hints) -> DataTable:
         return table
     y, _, _ = true_labels(model.schema, table)
     y, columns = np.where(y < len(model.labels), y, -1), reading.match(model.schema, table)
-    target, texts = columns[model.schema.target].name, model.schema.texts(columns)
-    held = held_out(source, target, y, texts, model.settings["seed"])
+    groups = text_groups(model.schema.texts(columns))
+    if model.settings.get("copies"):
+        groups = copies(model.schema, reading.features(model.schema, table))
+    held = held_out(source, columns[model.schema.target].name, y, groups, model.settings["seed"])
     return table.take(np.setdiff1d(np.arange(len(table)), held))
 
 

@@ -36,6 +36,7 @@ class Task(NamedTuple):
     """What to learn from and what to test on.
 
     `origins` are the training rows' places in the data, and `reading` is a `usage.report` of it.
+    Copies of one row share a number in `groups`.
     """
 
     schema: Schema
@@ -43,12 +44,13 @@ class Task(NamedTuple):
     features: Features
     y: np.ndarray
     origins: np.ndarray
+    groups: np.ndarray | None
     test: DataTable | None
     reading: dict[str, Any]
     held_out_of: int | None
 
     def model(self, kind: str, learned: Any, settings: dict[str, Any]) -> Model:
-        settings = {**settings, "held_out_of": self.held_out_of}
+        settings = {**settings, "held_out_of": self.held_out_of, "copies": self.reading["copies"]}
         return Model(kind, self.schema, self.labels, learned, len(self.y), settings)
 
 
@@ -76,6 +78,13 @@ def prepare(
             f"Left out {len(y) - len(rows):,} rows with no label; the first is at {first}."
         )
     test = source.test if test is None else test(layout) if callable(test) else test
+    groups = evaluation.copies(layout, features)
+    read["copies"] = 0 if groups is None else len(rows) - len(np.unique(groups[rows]))
+    if read["copies"]:
+        notes.append(
+            f"{read['copies']:,} rows are copies of others. Each stays with its original in every "
+            "split, so that no score is flattered."
+        )
     held_out_of = len(table) if test is None else None
     if test is not None:
         seen = {
@@ -86,7 +95,7 @@ def prepare(
         usage.require_some(layout, test, reading.features(layout, test, seen))
         evaluation.true_labels(layout, test)
     else:
-        held = evaluation.held_out(source, layout.target, y, layout.texts(features.texts), seed)
+        held = evaluation.held_out(source, layout.target, y, groups, seed)
         rows, test = (
             np.setdiff1d(rows, held),
             replace(table.take(held), notes=()) if len(held) else None,
@@ -102,7 +111,10 @@ def prepare(
         "predict, it is a leak: --ignore it."
         for name in read["possible_leaks"]
     ]
-    return Task(layout, labels, features, y[rows], table.origins[rows], test, read, held_out_of)
+    groups = None if groups is None else groups[rows]
+    return Task(
+        layout, labels, features, y[rows], table.origins[rows], groups, test, read, held_out_of
+    )
 
 
 def train_networks(
@@ -152,15 +164,17 @@ def train_neighbours(task: Task, k: int | None, p: float, seed: int) -> Model:
     x, classes = encoder.matrix(task.features), len(task.labels)
     if k is not None and not 1 <= k <= len(x):
         raise InputError(f"With {len(x):,} training rows, k must be from 1 to {len(x):,}, not {k}.")
-    choices = [k] if k else [each for each in CHOICES_OF_K if each < len(x)]
-    rows = np.random.default_rng(seed).permutation(len(x))[:ROWS_TO_CHOOSE_K]
-    voters = task.y[
-        nearest.Index(x, p).others(x[rows], rows, min(max(choices), len(x) - 1)).indices
+    once = slice(None) if task.groups is None else np.unique(task.groups, return_index=True)[1]
+    points, y = x[once], task.y[once]  # a row that is left out must not be voted for by its copy
+    choices = [k] if k else [each for each in CHOICES_OF_K if each < len(y)]
+    rows = np.random.default_rng(seed).permutation(len(y))[:ROWS_TO_CHOOSE_K]
+    voters = y[
+        nearest.Index(points, p).others(points[rows], rows, min(max(choices), len(y) - 1)).indices
     ]
 
     shares = {each: voting.vote_fractions(voters[:, :each], classes, 0) for each in choices}
-    k = min(choices, key=lambda each: np.mean((shares[each] - np.eye(classes)[task.y[rows]]) ** 2))
-    votes = k * shares[k][np.arange(len(rows)), task.y[rows]]
+    k = min(choices, key=lambda each: np.mean((shares[each] - np.eye(classes)[y[rows]]) ** 2))
+    votes = k * shares[k][np.arange(len(rows)), y[rows]]
     alpha = max(
         PSEUDOCOUNTS,
         key=lambda a: np.log((votes + a) / (k + classes * a)).sum() + np.log(a / (k + classes * a)),
