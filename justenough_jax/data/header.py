@@ -1,4 +1,4 @@
-"""Whether a table's first row holds names or data, and whether its second holds units."""
+"""Whether a table's first row holds names or data, and whether its second goes on with them."""
 
 import re
 from collections import Counter
@@ -80,6 +80,30 @@ def holds_units(row: list[str], below: list[list[str]]) -> bool:
     words = sum(cell not in MISSING_NUMBER for cell, _ in measures)
     is_bare = all(cell in MISSING_NUMBER for cell, _ in others) and not MISSING.issuperset(cells)
     return is_bare or (words > 1 and not any(cell in seen for cell, seen in others))
+
+
+def continues_header(row: list[str], below: list[list[str]]) -> bool:
+    """Whether a row under the header is more of it, as a survey's "Response, Response" is.
+
+    It must be a stranger in every column of numbers, dates or few values. An unusual person can be
+    that in two or three, but does not put words for numbers, or the same word in each.
+    """
+    strangers, has_caption = [], False
+    for cell, column in zip(map(str.strip, row), zip(*below, strict=False), strict=False):
+        seen = Counter(x.strip().casefold() for x in column)
+        given = [x for x in seen if x not in MISSING_NUMBER][:20]
+        if not given or cell.casefold() in MISSING_NUMBER:
+            continue
+        if all(looks_numeric(x) or looks_like_date(x) for x in given):
+            if re.match(r"[^A-Za-z]*\d", cell) or looks_numeric(cell) or looks_like_date(cell):
+                return False
+            has_caption = True
+        elif len(seen) > len(column) / 5:
+            continue
+        elif cell.casefold() in seen:
+            return False
+        strangers.append(cell)
+    return len(strangers) > 1 and (has_caption or len(set(strangers)) == 1 or len(strangers) > 3)
 
 
 def _is_naming(cell: str) -> bool:

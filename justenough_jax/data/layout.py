@@ -12,12 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from justenough_jax._support.errors import InputError, Question
-from justenough_jax.data.header import holds_units, judge
+from justenough_jax.data.header import continues_header, holds_units, judge
 from justenough_jax.data.kinds import is_prose
 from justenough_jax.data.numbers import either_way, looks_numeric
 from justenough_jax.data.table import Column, DataTable, TextBuilder, folded
 
 SAMPLE_ROWS = 200
+MOST_SUBHEADERS = 2  # a survey may have a row of questions, and then one of keys
 CELLS_AT_ONCE = 200_000
 MAX_COLUMNS = 100_000
 TOTALS = {"total", "totals", "grand total", "sum"}
@@ -59,13 +60,21 @@ def assemble(
     if len(head[0][1]) > MAX_COLUMNS:
         raise InputError(f"{source} has {len(head[0][1]):,} columns. The limit is {MAX_COLUMNS:,}.")
 
-    has_header, top, skipped = _has_header(source, [row for _, row in head], hints), head[0][0], []
+    has_header, top = _has_header(source, [row for _, row in head], hints), head[0][0]
     header, head = (head[0][1], head[1:]) if has_header else ([], head)
     if not head:
         raise InputError(f"{source} has a header, but no rows.")
-    if has_header and holds_units(head[0][1], [row for _, row in head[1:]]):
+    skipped: list[int] = []
+    while has_header and len(skipped) < MOST_SUBHEADERS:
+        below = [row for _, row in head[1:]]
+        if holds_units(head[0][1], below):
+            what = "holds units and no values"
+        elif any(continues_header(head[0][1], below[more:]) for more in (0, 1)):
+            what = "goes on with the header"
+        else:
+            break
         skipped.append(head.pop(0)[0])
-        notes.append(f"Skipped line {skipped[0]} of {source}, which holds units and no values.")
+        notes.append(f"Skipped line {skipped[-1]} of {source}, which {what}.")
     width = _width(header, [row for _, row in head])
     names = [name.strip() for name in header[:width]] + [""] * (width - len(header))
     columns = in_bulk(head[0][0], width) if in_bulk else None
