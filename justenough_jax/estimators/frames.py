@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
@@ -28,6 +29,10 @@ def columns(estimator: BaseEstimator, X: Any, reset: bool) -> Iterator[tuple[str
                     cells = np.array([x if x is None else _key(x) for x in cells], object)
                 yield str(name), cells
         return
+    if (table := _as_arrow(X)) is not None:
+        validate_data(estimator, X, skip_check_array=True, reset=reset)
+        yield from zip(table.column_names, map(_arrow_cells, table.columns), strict=True)
+        return
     options: dict[str, Any] = {"accept_sparse": "csc", "dtype": None, "ensure_all_finite": False}
     x = check_array(
         np.array(X, object) if isinstance(X, list) else X, estimator=estimator, **options
@@ -40,6 +45,35 @@ def columns(estimator: BaseEstimator, X: Any, reset: bool) -> Iterator[tuple[str
         yield str(position), values
 
 
+def is_category(X: Any, position: int) -> bool:
+    """Whether a frame's own type for this column says that it holds categories."""
+    if hasattr(X, "iloc"):
+        return X.dtypes.iloc[position].name == "category"
+    table = _as_arrow(X)
+    return table is not None and pa.types.is_dictionary(table.schema.types[position])
+
+
+def _as_arrow(X: Any) -> pa.Table | None:
+    """Polars, Arrow and every other frame that has Arrow's interface."""
+    is_frame = hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns")
+    return table if is_frame and (table := pa.table(X)).num_rows else None
+
+
+def _arrow_cells(column: pa.ChunkedArray) -> np.ndarray:
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+        return (column.to_numpy() - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+    if pa.types.is_duration(column.type):
+        return column.to_numpy() / np.timedelta64(1, "D")
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        return column.to_numpy()
+    cells = column.to_pylist()
+    if pa.types.is_decimal(column.type):
+        return np.array(cells, float)
+    if pa.types.is_dictionary(column.type):
+        cells = [x if x is None else _key(x) for x in cells]
+    return np.fromiter(cells, object, len(cells))
+
+
 def categories(values: np.ndarray) -> Cells:
     """Each value as the text that names its category."""
     levels, codes = values, np.arange(len(values))
@@ -49,5 +83,7 @@ def categories(values: np.ndarray) -> Cells:
 
 
 def _key(value: Any) -> str:
-    """3 and 3.0 are one category, since one missing value turns integers into floats."""
+    """1, 1.0 and True are one category, since a missing value or a file turns one into another."""
+    if isinstance(value, bool | np.bool_):
+        return str(int(value))
     return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)

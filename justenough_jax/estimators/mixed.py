@@ -79,9 +79,7 @@ class MixedNB(NaiveBayes):
                 if reset:
                     chosen[name] = asked.get(name) or asked.get(str(position)) or ""
                     if not chosen[name]:
-                        is_category = (
-                            hasattr(X, "iloc") and X.dtypes.iloc[position].name == "category"
-                        )
+                        is_category = frames.is_category(X, position)
                         chosen[name], self.fields_[name] = _guess(name, values, is_category)
                 else:
                     name, column = known[min(position, len(known) - 1)]

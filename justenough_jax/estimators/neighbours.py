@@ -25,6 +25,7 @@ METRICS = {  # each one's p
     **dict.fromkeys(("manhattan", "cityblock", "l1"), 1),
     **dict.fromkeys(("chebyshev", "infinity"), math.inf),
 }
+IS_BY_DISTANCE = {"uniform": False, "distance": True}
 USES_A_TREE = {"auto": None, "kd_tree": True, "ball_tree": True, "brute": False}
 
 
@@ -48,7 +49,9 @@ class KNeighborsClassifier(Classifier):
         x = self._matrix(X, reset=True, sparse=False)
         classes, labels = self._labels(y, x.shape[0])
         checks.whole_number("n_neighbors", self.n_neighbors)
-        self._weights_of(np.ones((1, 1)))  # so that bad parameters are refused now
+        checks.within("alpha", self.alpha, 0)
+        if not callable(self.weights):
+            checks.choice("weighting", self.weights or "uniform", IS_BY_DISTANCE)
         p = checks.choice("metric", self.metric, METRICS) or float(self.p)
         use_tree = checks.choice("algorithm", self.algorithm, USES_A_TREE)
         self._index = nearest.Index(_embedded(x, self.metric, 0), p, use_tree)
@@ -94,7 +97,7 @@ class KNeighborsClassifier(Classifier):
                     "`weights` must give each distance a weight, and not all of them 0."
                 )
             return weights
-        if not checks.choice("weighting", self.weights or "uniform", {"uniform": 0, "distance": 1}):
+        if not checks.choice("weighting", self.weights or "uniform", IS_BY_DISTANCE):
             return None
         return np.divide(
             distances[:, :1], distances, out=np.ones(distances.shape), where=distances > 0
