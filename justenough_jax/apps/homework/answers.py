@@ -8,7 +8,7 @@ import numpy as np
 
 from justenough_jax import information, network
 
-RATE = 0.5
+OVERFLOWS = "the softmax overflows. Subtract the largest n first: the ratios stay the same"
 TRANSPOSED = "W is transposed"
 Layers = dict[int, np.ndarray]
 
@@ -23,7 +23,7 @@ class Quantity(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """A network, one example, and the right n, a and S for it."""
+    """A network, one example, the right n, a and S for it, and a learning rate."""
 
     W: Layers
     b: Layers
@@ -31,22 +31,25 @@ class Problem(NamedTuple):
     n: Layers
     a: Layers
     S: Layers
+    rate: float
 
 
-def problem(rng: np.random.Generator, sizes: tuple[int, ...]) -> Problem:
-    """Call it in float64."""
+def problem(
+    rng: np.random.Generator, sizes: tuple[int, ...], rate: float, offset: float
+) -> Problem:
+    """The logits are near `offset`. Call it in float64."""
     params = tuple(
         network.Layer(*jax.device_put([rng.normal(size=shape), rng.normal(size=shape[1])]))
         for shape in pairwise(sizes)
     )
+    params = (*params[:-1], network.Layer(params[-1][0], params[-1][1] + offset))
     x, t = rng.normal(size=sizes[0]), np.eye(sizes[-1])[rng.integers(sizes[-1])]
     (a, n), y, s = jax.device_get(_passes(params, x, t))
     weights, biases = (
         dict(enumerate(map(np.asarray, each), 1)) for each in zip(*params, strict=True)
     )
-    return Problem(
-        weights, biases, t, dict(enumerate(n, 1)), dict(enumerate((*a, y))), dict(enumerate(s, 1))
-    )
+    inputs, outputs = dict(enumerate(n, 1)), dict(enumerate((*a, y)))
+    return Problem(weights, biases, t, inputs, outputs, dict(enumerate(s, 1)), rate)
 
 
 def softmax(n: np.ndarray) -> Quantity:
@@ -55,8 +58,7 @@ def softmax(n: np.ndarray) -> Quantity:
         "the exponentials are not divided by their sum": e,
         "the exponentials are left out": n / n.sum(),
         "that is the sigmoid of each entry, which ignores the others": _sigma(n),
-        "the softmax overflows. Subtract the largest n first: the ratios stay the same": e
-        / e.sum(),
+        OVERFLOWS: e / e.sum(),
     }
     return Quantity(f"softmax({', '.join(f'{x:g}' for x in n)})", "exp(n) / Σ exp(n)", y, mistakes)
 
@@ -84,10 +86,11 @@ def forward(p: Problem) -> list[Quantity]:
         if i > 1:
             mistakes[f"it is fed n[{i - 1}] in place of a[{i - 1}]"] = p.n[i - 1] @ p.W[i] + p.b[i]
         quantities.append(Quantity(f"n[{i}]", f"W[{i}]ᵀ a[{i - 1}] + b[{i}]", n, mistakes))
+        naive_softmax = np.exp(n) / np.exp(n).sum()
         mistakes = {
             "the activation is left out": n,
             "the last layer takes softmax, not σ": _sigma(n),
-            "softmax is for the last layer only": np.exp(n) / np.exp(n).sum(),
+            OVERFLOWS if i == len(p.n) else "softmax is for the last layer only": naive_softmax,
         }
         rule = f"{'softmax' if i == len(p.n) else 'σ'}(n[{i}])"
         quantities.append(Quantity(f"a[{i}]", rule, p.a[i], mistakes))
@@ -119,7 +122,7 @@ def _sensitivity(p: Problem, i: int) -> Quantity:
         "σ is used in place of σ′": p.a[i],
     }
     early = "the weights are updated too early. Find every S before any W changes"
-    weights = {"": above, early: above - RATE * np.outer(p.a[i], later)}
+    weights = {"": above, early: above - p.rate * np.outer(p.a[i], later)}
     if _is_square(above):
         weights[f"{TRANSPOSED}: going back it is W @ S"] = above.T
         slopes["σ′ is taken at the n of the layer above"] = _slope(p.n[i + 1])
@@ -136,10 +139,11 @@ def _updates(p: Problem, i: int) -> list[Quantity]:
         gradients = {
             "it has not been updated": 0,
             "the step goes uphill. Subtract it": -gradient,
-            "α is left out": gradient / RATE,
+            "α is left out": gradient / p.rate,
         }
-        mistakes = {text: old - RATE * each for text, each in (gradients | more).items()}
-        return Quantity(name, f"{name} − α {rule}", old - RATE * gradient, mistakes)
+        mistakes = {text: old - p.rate * each for text, each in (gradients | more).items()}
+        rule = f"{name} − α {rule}, with α = {p.rate:g}"
+        return Quantity(name, rule, old - p.rate * gradient, mistakes)
 
     outer = np.outer(p.a[i - 1], p.S[i])
     slips = {

@@ -14,9 +14,22 @@ from justenough_jax._support.errors import InputError, described
 from justenough_jax.apps.homework import answers
 from justenough_jax.apps.homework.answers import Problem, Quantity
 
-# With square layers a transposed W runs, and so can be named. The others show if sizes are assumed.
-SIZES = (4, 4, 4, 4), (2, 5, 4, 3)
-LOGITS = (1, 2, -0.5), (1000, 1001), (-1000, -1001, -1003), (-900, 900)
+# Sizes, rates, and offsets of the logits. With square layers a transposed W runs, and so can be
+# named. The others show whatever an answer has assumed.
+PROBLEMS = (
+    ((4, 4, 4, 4), 0.5, 0),
+    ((2, 5, 4, 3), 0.07, 0),
+    ((5, 3, 6, 2), 2, 0),
+    ((3, 2, 5, 7), 0.3, 720),
+)
+LAYERS = 4  # with the input
+TARGETS_AND_OUTPUTS = (
+    ((0, 1, 0), (0.2, 0.7, 0.1)),
+    ((0.5, 0.2, 0.3), (0.2, 0.7, 0.1)),
+    ((1, 0), (0.001, 0.999)),
+    ((0, 0, 0, 0.1, 0.9), (0.3, 0.1, 0.2, 0.15, 0.25)),
+)
+LOGITS = (1, 2, -0.5), (0.5, -1, 3, 0, 2), (1000, 1001), (-1000, -1001, -1003), (-900, 900)
 
 Pairs = Iterator[tuple[Quantity, Any]]  # each right value, beside the student's
 
@@ -45,7 +58,7 @@ def mark(path: Path, seed: int) -> list[Mark]:
     """Each function in turn, up to the first that is not right: the later ones rest on it."""
     rng, marks = np.random.default_rng(seed), list[Mark]()
     with jax.enable_x64(True), np.errstate(all="ignore"), scripts.loaded(path) as module:
-        problems = [answers.problem(rng, sizes) for sizes in SIZES]
+        problems = [answers.problem(rng, *each) for each in PROBLEMS]
         for step in (_softmax, _xe, _forward, _backward):
             name = step.__name__.removeprefix("_")
             if marks and marks[-1].verdict != "right":
@@ -85,8 +98,8 @@ def _softmax(function: Callable, _: list[Problem]) -> Pairs:
 
 
 def _xe(function: Callable, _: list[Problem]) -> Pairs:
-    y = np.array([0.2, 0.7, 0.1])
-    for t in (np.array([0.0, 1, 0]), np.array([0.5, 0.2, 0.3])):
+    for pair in TARGETS_AND_OUTPUTS:
+        t, y = np.array(pair, float)
         yield answers.cross_entropy(t, y), function(t.copy(), y.copy())
 
 
@@ -98,9 +111,7 @@ def _forward(function: Callable, problems: list[Problem]) -> Pairs:
 
 def _backward(function: Callable, problems: list[Problem]) -> Pairs:
     for p in problems:
-        returned = _parts(
-            function(*copy.deepcopy((p.W, p.b, p.a[0], p.t)), answers.RATE), "S", "W", "b"
-        )
+        returned = _parts(function(*copy.deepcopy((p.W, p.b, p.a[0], p.t)), p.rate), "S", "W", "b")
         yield from ((each, _entry(returned, each.name)) for each in answers.backward(p))
 
 
@@ -108,9 +119,8 @@ def _parts(result: Any, *names: str) -> dict[str, Mapping]:
     """Each returned dict under its name. A list will do, with or without a place for layer 0."""
     if not isinstance(result, tuple | list) or len(result) != len(names):
         raise _Unreadable(f"it must end with: return {', '.join(names)}")
-    layers = len(SIZES[0])
     return {
-        name: part if isinstance(part, Mapping) else dict(enumerate(part, layers - len(part)))
+        name: part if isinstance(part, Mapping) else dict(enumerate(part, LAYERS - len(part)))
         for name, part in zip(names, result, strict=True)
         if isinstance(part, Mapping | list | tuple)
     }

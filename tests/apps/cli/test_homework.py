@@ -93,6 +93,16 @@ def test_a_right_answer_is_accepted_however_it_is_written(cli, answer):
         ("n - n.max()", "n", "softmax(1000, 1001)", "the softmax overflows"),
         ("sigma_prime(n[i - 1]) * (W[i] @", "(W[i].T @", "S[2]", "σ′ is left out; and W is trans"),
         ("W[i] -= ", "W[i] += ", "W[3]", "the step goes uphill"),
+        ("W[i] -= alpha", "W[i] -= 0.5", "W[3]", ""),
+        ("b[i] -= alpha", "b[i] -= 0.5", "b[3]", ""),
+        ("t * np.log(y)", "(t * np.log(y))[:3]", "xe(t, y)", ""),
+        ("e / e.sum()", "e / e[:3].sum()", "softmax(0.5, -1, 3, 0, 2)", ""),
+        (
+            "softmax(n[i]) if",
+            "np.exp(n[i]) / np.exp(n[i]).sum() if",
+            "a[3]",
+            "the softmax overflows",
+        ),
         ("np.log(y)", "np.log2(y)", "xe(t, y)", "the logarithm should be the natural"),
         ("    return n, a\n", "    return a\n", "", "it must end with: return n, a"),
         ("e / e.sum()", "e / total", "", "it raises an error"),
@@ -103,6 +113,13 @@ def test_the_first_wrong_quantity_and_its_mistake_are_named(cli, right, wrong, q
     status, step = marked(cli, IN_NUMPY.replace(right, wrong))
     assert (status, step["quantity"], step["mistake"][: len(mistake)]) == (1, quantity, mistake)
     assert mistake in cli("homework", "mine.py")[1]
+
+
+def test_an_answer_may_import_a_module_beside_it(cli):
+    Path("mine").mkdir()
+    Path("mine/my_helper.py").write_text(IN_NUMPY, encoding="utf-8")
+    Path("mine/answer.py").write_text("from my_helper import *\n")
+    assert cli("homework", "mine/answer.py")[0] == 0
 
 
 def test_a_file_that_does_not_run_gets_one_message(cli):
