@@ -73,8 +73,11 @@ def assemble(
             what = "goes on with the header"
         else:
             break
-        skipped.append(head.pop(0)[0])
-        notes.append(f"Skipped line {skipped[-1]} of {source}, which {what}.")
+        number, row = head.pop(0)
+        if all(map(str.strip, row)) and len(set(row)) == len(header) > 1 + sum(map(bool, header)):
+            number, header, what = top, row, "only groups the columns"
+        skipped.append(number)
+        notes.append(f"Skipped line {number} of {source}, which {what}.")
     width = _width(header, [row for _, row in head])
     names = [name.strip() for name in header[:width]] + [""] * (width - len(header))
     columns = in_bulk(head[0][0], width) if in_bulk else None

@@ -44,7 +44,7 @@ def test_copies_do_not_flatter_a_score(cli, monkeypatch, model):
     pd.concat([table, table]).to_csv("t.csv", index=False)
     command = "train", "t.csv", "--target", "coin", "--model", model, "--out", "m.safetensors"
     _, result, err = cli(*command, "--json")
-    assert (result["copies"], "300 rows are copies" in err) == (300, True)
+    assert (result["copies"], "copies of others: 300" in err) == (300, True)
     assert result["accuracy"] < 0.5 + 3 * np.sqrt(0.25 / 60)  # 60 different rows are tested
 
 

@@ -34,3 +34,9 @@ def test_a_surveys_further_header_rows_are_no_answers(tmp_path, more):
 @pytest.mark.parametrize("first", ["Maybe,3,East", "Maybe,,East", "Yes,refused,East", "Maybe,NA,"])
 def test_an_unusual_first_person_is_kept(tmp_path, first):
     assert len(read(tmp_path, ["Q1,Q2,Q3", first, *ANSWERS])) == 61
+
+
+def test_a_row_that_groups_the_columns_is_not_their_names(tmp_path):
+    rows = [f"{line},{i}" for i, line in enumerate(ANSWERS)]
+    table = read(tmp_path, ["Roads,,About you,", "cycles,rating,region,age", *rows])
+    assert (list(table.names), len(table)) == (["cycles", "rating", "region", "age"], 60)

@@ -82,8 +82,8 @@ def prepare(
     read["copies"] = 0 if groups is None else len(rows) - len(np.unique(groups[rows]))
     if read["copies"]:
         notes.append(
-            f"{read['copies']:,} rows are copies of others. Each stays with its original in every "
-            "split, so that no score is flattered."
+            f"Rows that are copies of others: {read['copies']:,}. Each stays with its original in "
+            "every split, so that no score is flattered."
         )
     held_out_of = len(table) if test is None else None
     if test is not None:
