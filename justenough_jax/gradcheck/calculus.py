@@ -6,6 +6,7 @@ pytree of the rest. The arithmetic suits both JAX's arrays and PyTorch's tensors
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import jax
@@ -18,6 +19,8 @@ from justenough_jax.gradcheck.inputs import Inputs, as_vector, eps_of, is_float
 from justenough_jax.gradcheck.program import Program
 
 COORDINATES = 6  # in a larger leaf, forward mode is checked along this many random directions
+NUDGE = 0.05  # of each input, to see how far the outputs go
+OFF_AXIS = 0.1  # of a turn: a real weight would hide a missing conjugate
 TANGENT = -1.75  # not 1, which would hide a rule that is not linear in its tangent
 
 
@@ -51,8 +54,10 @@ def as_losses(f: Function, program: Program, rng: np.random.Generator) -> tuple[
     The second is curved, and has the same gradient here. Its weights move with the outputs, so its
     second derivative also tests how a backward rule depends on its cotangent.
     """
-    point = program.inputs.point
-    outputs, moved = (list(map(np.asarray, program(x))) for x in (point, nudged(point, 0.05, rng)))
+    outputs = list(map(np.asarray, program(program.inputs.point)))
+    moved = [np.full_like(y, np.nan) for y in outputs]
+    with suppress(Exception):  # outside its domain, a function may raise anything
+        moved = list(map(np.asarray, program(nudged(program.inputs.point, NUDGE, rng))))
     reach = list(map(_reach, outputs, moved))
     weights = [
         _array(f, random_like(y, rng) * min(max(reach) / own, 1 / eps_of(y)))
@@ -145,16 +150,16 @@ def random_like(y: Any, rng: np.random.Generator) -> np.ndarray:
     """Sizes from ½ to 2, of either sign or any phase. The first is negative: it may be alone."""
     y = np.asarray(y)
     turns = np.append(0.5, rng.random(y.size - 1))
-    phases = (
-        np.exp(2j * np.pi * (turns + 0.1)) if np.iscomplexobj(y) else np.where(turns < 0.5, 1, -1)
-    )
+    phases = np.where(turns < 0.5, 1, -1)
+    if np.iscomplexobj(y):
+        phases = np.exp(2j * np.pi * (turns + OFF_AXIS))
     draws = rng.uniform(0.5, 2, y.size) * phases
     return draws.reshape(y.shape).astype(np.promote_types(y.dtype, np.float32))
 
 
 def _reach(y: np.ndarray, moved: np.ndarray) -> float:
     """About how far an output goes when the inputs change by their own size."""
-    change, size = 20 * size_of(as_vector(moved) - as_vector(y)), size_of(as_vector(y))
+    change, size = size_of(as_vector(moved) - as_vector(y)) / NUDGE, size_of(as_vector(y))
     return max(change if np.isfinite(change) else size, size * eps_of(y) ** 0.5) or 1
 
 

@@ -10,7 +10,7 @@ from justenough_jax.gradcheck import engine, functions, progress, pytorch, struc
 from justenough_jax.gradcheck.findings import Report
 from justenough_jax.gradcheck.inputs import Inputs
 from justenough_jax.gradcheck.program import Program, as_number
-from justenough_jax.gradcheck.references import Options
+from justenough_jax.gradcheck.references import BUDGET, Options
 
 
 def check(
@@ -21,12 +21,14 @@ def check(
     seed: int = 0,
     rtol: float = 0,
     has_aux: bool = False,
+    budget: float = BUDGET,
 ) -> Report:
     """Is `grad(params, *args)` the gradient of `loss(params, *args)` with respect to `params`?
 
     `params` is any pytree, and the functions may be written in JAX, NumPy or PyTorch. What rounding
     can excuse is measured, and `rtol` excuses that share of each leaf's norm as well. With
-    `has_aux`, the loss returns a pair. `seed` picks the random directions.
+    `has_aux`, the loss returns a pair. `seed` picks the random directions. A check that would
+    compute more numbers than `budget` takes fewer of them.
     """
     if pytorch.holds_tensors(params):
         loss = pytorch.on_arrays(loss, (params, *args))
@@ -47,14 +49,17 @@ def check(
         return Program(inputs, flat, isinstance(grad, jax.stages.Wrapped))
 
     with progress.reporting() as say, np.errstate(all="ignore"):  # a step may leave the domain
-        options = Options.checked(seed, rtol, say)
+        options = Options.checked(seed, rtol, budget, say)
+        params = structure.with_float_lists(params)
         program = loss_on(Inputs(params, args))
-        as_number(program.first_call[0])
+        as_number(program.first_call)
         with program.settings():  # on the user's own leaves, to see which it differentiates
             result = grad(*_copied((params, *args)))
         place = structure.gradient_within(result, params, has_aux)
-        if held := structure.held_leaves(params, _part(result, place)):
-            program = loss_on(Inputs(params, args, held))
+        params = structure.with_claimed_floats(params, _part(result, place))
+        inputs = Inputs(params, args, structure.held_leaves(params, _part(result, place)))
+        if inputs.paths != program.inputs.paths:
+            program = loss_on(inputs)
         inputs = program.inputs
         if fault := structure.tree_fault(inputs, _part(result, place)):
             return Report("fail", (), "none", (fault,))

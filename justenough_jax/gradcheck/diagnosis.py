@@ -9,6 +9,12 @@ from justenough_jax.gradcheck.differences import size_of
 from justenough_jax.gradcheck.inputs import Inputs, Vector
 
 NO_PATTERN = "no simple pattern"
+UNEXPLAINED = 0.01  # the share of an error that a slip may leave, beyond the uncertainty
+MOST_UNEXPLAINED = 1 / 4  # and with it
+PARALLEL = 1 - UNEXPLAINED**2  # a cosine
+TRACE = 1 / 300  # of the worst entry's error
+FEW = 1 / 8  # of a leaf's entries
+SAME_FACTOR = 2e-3
 
 Projection = Callable[[Vector], Vector]
 
@@ -32,11 +38,11 @@ def likely_cause(
     """
     gradient, claimed = vector.reshape(inputs.shape(leaf)), project(vector)
     error = claimed - reference
+    slack = UNEXPLAINED * size_of(error)
 
     def explains(candidate: Vector) -> bool:
-        return size_of(candidate - reference) <= min(
-            uncertainty + size_of(error) / 100, size_of(error) / 4
-        )
+        left = size_of(candidate - reference)
+        return left <= min(uncertainty + slack, MOST_UNEXPLAINED * size_of(error))
 
     if not gradient.any():
         return "zero, though the loss depends on this leaf"
@@ -53,12 +59,11 @@ def likely_cause(
         ):
             return "transposed"
     factor = cosine(claimed, reference) * size_of(claimed) / size_of(reference)
-    if factor and size_of(claimed - factor * reference) <= abs(factor) * uncertainty + size_of(
-        error
-    ) / 100 * min(1, abs(factor)):
+    allowed = abs(factor) * uncertainty + slack * min(1, abs(factor))
+    if factor and size_of(claimed - factor * reference) <= allowed:
         return _named_factor(factor, inputs.batch_sizes())
     decay = project(inputs.point[leaf])
-    if len(reference) > 2 and abs(cosine(error, decay)) > 0.9999:
+    if len(reference) > 2 and abs(cosine(error, decay)) > PARALLEL:
         weight = cosine(error, decay) * size_of(error) / size_of(decay)
         return f"off by {weight:.3g} × the parameter: a weight decay term?"
     return NO_PATTERN
@@ -66,8 +71,8 @@ def likely_cause(
 
 def few_entries(error: Vector) -> str:
     """Whether a few entries hold all but a trace of the error."""
-    wrong = int(np.count_nonzero(np.abs(error) > np.abs(error).max() / 300))
-    if wrong > max(1, len(error) // 8) or len(error) == 1:
+    wrong = int(np.count_nonzero(np.abs(error) > TRACE * np.abs(error).max()))
+    if wrong > max(1, FEW * len(error)) or len(error) == 1:
         return ""
     return f"a few entries only: {wrong:,} of {len(error):,}"
 
@@ -81,10 +86,12 @@ def _named_factor(factor: float, batch_sizes: Collection[int]) -> str:
         for n in batch_sizes
     }
     names |= {2.0: "2", 0.5: "½"}
-    if math.isclose(factor, -1, rel_tol=2e-3):
+    if math.isclose(factor, -1, rel_tol=SAME_FACTOR):
         return "sign flipped"
     known = (
-        name for value, name in names.items() if math.isclose(abs(factor), value, rel_tol=2e-3)
+        name
+        for value, name in names.items()
+        if math.isclose(abs(factor), value, rel_tol=SAME_FACTOR)
     )
     name = next(known, f"{abs(factor):.6g}")
     return f"{'sign flipped, and ' if factor < 0 else ''}off by a constant factor, {name}"

@@ -14,8 +14,20 @@ import numpy as np
 from justenough_jax.gradcheck.inputs import EPS32, Point, Vector
 from justenough_jax.gradcheck.program import Loss
 
-STRIDE = 4.0
+STRIDE = 4.0  # from one step to the next, and how far two estimates may differ, in their errors
 MAX_STRIDES = 40
+FIRST_STEP = 1 / 8  # of eps^⅓, which is the textbook's step for a central difference
+SHORTEST_STEP = 4  # units in the last place
+LONGEST_STEP = 0.05  # of the leaf's scale, or of 1
+OTHER_STEPS = 0.37, 0.61  # shares of a step, in no simple ratio to it
+JUST_BESIDE = 1e-3  # of each entry: clear of a kink at the point, and of rounding in float32
+PLAINLY = 10  # times as large: past what luck does to an estimate of noise
+MOSTLY_ROUNDING = 3  # an error below this many times its rounding falls with a longer step
+
+NOISE_ORDER = 6
+NOISE_POINTS = 2 * NOISE_ORDER
+NOISE_STRIDE = 30  # the first step, in units in the last place, and each change of it
+NOISE_STEPS = 1e-4, 1e-2  # no step grows after it has passed the first, or begins past the second
 
 
 class Slope(NamedTuple):
@@ -59,19 +71,41 @@ def loss_noise(loss: Loss, rng: np.random.Generator) -> float:
     Over tiny equal steps, sixth differences wipe out anything smooth and leave only the noise.
     """
     sizes = [np.where(vector == 0, scale_of(vector), np.abs(vector)) for vector in loss.point]
-    direction = [size * rng.uniform(-1, 1, size.shape) for size in sizes]
-    step = min(30 * loss.eps, 0.01) if loss.eps >= EPS32 else EPS32
+    line = [
+        (p, size * rng.uniform(-1, 1, p.shape)) for p, size in zip(loss.point, sizes, strict=True)
+    ]
     floor = loss.eps * abs(loss({})) / 2
-    for _ in range(3):
-        moves = (np.arange(1, 13) * step).tolist()
-        pairs = list(enumerate(zip(loss.point, direction, strict=True)))
-        values = np.array([loss({i: p + t * v for i, (p, v) in pairs}) for t in moves])
-        if not np.isfinite(values).all():
-            return floor
-        if len(set(values)) > 6 or step > 1e-4:
+
+    def values(step: float) -> list[float]:
+        moves = [step * (1 + i) for i in range(NOISE_POINTS)]
+        return [loss({i: p + t * v for i, (p, v) in enumerate(line)}) for t in moves]
+
+    def roughness(values: list[float]) -> float:
+        gain = (NOISE_POINTS - NOISE_ORDER) * math.comb(2 * NOISE_ORDER, NOISE_ORDER)
+        noise = size_of(np.diff(values, n=NOISE_ORDER)) / math.sqrt(gain)
+        return max(floor, noise) if math.isfinite(noise) else floor
+
+    # In float64, the step is long enough to meet a cast to float32 that cannot be seen.
+    step = min(NOISE_STRIDE * loss.eps, NOISE_STEPS[1]) if loss.eps >= EPS32 else EPS32
+    while len(set(sampled := values(step))) <= NOISE_ORDER and step <= NOISE_STEPS[0]:
+        step *= NOISE_STRIDE  # the loss hardly moved, so its rounding has not shown yet
+    noise = roughness(sampled)
+    if loss.eps >= EPS32 or noise <= floor * NOISE_STRIDE**2:
+        return noise
+    # That step may meet kinks too, as where a sort has close values. Unlike them, rounding is the
+    # same over a longer step.
+    is_rounding = noise / PLAINLY < roughness(values(step * NOISE_STRIDE)) < noise * PLAINLY
+    return noise if is_rounding else min(noise, roughness(values(step / NOISE_STRIDE**3)))
+
+
+def nearby(loss: Loss, share: float, rng: np.random.Generator) -> Point:
+    """The loss's point, `nudged` by this share, or by less if that leaves the loss's domain."""
+    for _ in range(MAX_STRIDES):
+        point = nudged(loss.point, share, rng)
+        if math.isfinite(loss(dict(enumerate(point)))):
             break
-        step *= 30  # the loss hardly moved, so its rounding has not shown yet
-    return max(floor, size_of(np.diff(values, n=6)) / math.sqrt(6 * math.comb(12, 6)))
+        share /= STRIDE
+    return point
 
 
 class Differences:
@@ -80,8 +114,8 @@ class Differences:
     def __init__(self, loss: Loss, leaf: int, noise: float, good_enough: float) -> None:
         self.loss, self.leaf, self.noise, self.good_enough = loss, leaf, noise, good_enough
         scale, self.centre = scale_of(loss.point[leaf]), loss({})
-        self.shortest, self.longest = 4 * loss.eps * scale, 0.05 * max(scale, 1)
-        self.step = max(scale * loss.eps ** (1 / 3) / 8, self.shortest)
+        self.shortest, self.longest = SHORTEST_STEP * loss.eps * scale, LONGEST_STEP * max(scale, 1)
+        self.step = max(FIRST_STEP * scale * math.cbrt(loss.eps), self.shortest)
 
     def along(self, direction: Vector) -> Callable[[float], float]:
         """The loss on a line through the point."""
@@ -92,34 +126,37 @@ class Differences:
         """The best estimate that any step gives. The next search starts from that step."""
         f = self.along(direction)
         best = self._at(f, self.step)
-        best = self._longer(f, best) if best.error < 3 * best.rounding else self._shorter(f, best)
-        if math.isfinite(best.error) and best.error < 100 * best.rounding:
+        is_noisy = best.error < MOSTLY_ROUNDING * best.rounding
+        best = self._longer(f, best) if is_noisy else self._shorter(f, best)
+        if best.error < PLAINLY**2 * best.rounding:  # or else a kink on this one line set it
             self.step = best.step
         return best
 
     def confirmed(self, direction: Vector, slope: Slope) -> Slope:
         """Widen the error to cover two more steps, in case it was small by luck."""
-        others = [self._at(self.along(direction), slope.step * share) for share in (0.37, 0.61)]
+        others = [self._at(self.along(direction), slope.step * share) for share in OTHER_STEPS]
         gap = max(abs(other.value - slope.value) for other in others)
         if not self.loss.program.traced:  # an unseen cast makes a staircase, flat on a short step
-            long = self._at(self.along(direction), 0.03 * scale_of(self.loss.point[self.leaf]))
-            if abs(long.value - slope.value) > max(long.error, abs(long.value) / 10):
+            long = self._at(
+                self.along(direction), LONGEST_STEP / 2 * scale_of(self.loss.point[self.leaf])
+            )
+            if abs(long.value - slope.value) > max(long.error, abs(long.value) / PLAINLY):
                 gap = max(gap, abs(long.value - slope.value))
         return slope._replace(error=max(slope.error, gap))
 
     def has_kink(self, direction: Vector, slope: Slope) -> bool:
         """Whether the two sides' slopes differ by the same amount however short the step."""
-        if not slope.corner > 30 * slope.rounding:
+        if not slope.corner > MOSTLY_ROUNDING * PLAINLY * slope.rounding:
             return False
         closer = self._at(self.along(direction), slope.step / STRIDE)
-        return closer.corner > slope.corner / 2 and closer.corner > 10 * closer.rounding
+        return closer.corner > max(slope.corner / 2, PLAINLY * closer.rounding)
 
     def _longer(self, f: Callable[[float], float], best: Slope) -> Slope:
         for _ in range(MAX_STRIDES):
             if best.error <= self.good_enough or best.step * STRIDE > self.longest:
                 break
             new = self._at(f, best.step * STRIDE)
-            if not (new.error < best.error and abs(new.value - best.value) <= 4 * best.error):
+            if not (new.error < best.error and abs(new.value - best.value) <= STRIDE * best.error):
                 break
             best = new
         return best
@@ -127,14 +164,13 @@ class Differences:
     def _shorter(self, f: Callable[[float], float], best: Slope) -> Slope:
         new = best
         for _ in range(MAX_STRIDES):
-            drowned = math.isfinite(new.error) and new.error < 10 * new.rounding
+            drowned = new.error < PLAINLY * new.rounding
             if best.error <= self.good_enough or drowned or new.step / STRIDE < self.shortest:
                 break
             new = self._at(f, new.step / STRIDE)
             # A long step can leap over a feature and seem exact. If the two disagree, it did.
-            if new.error < best.error / 2 or abs(new.value - best.value) > 4 * (
-                new.error + best.error
-            ):
+            disagree = abs(new.value - best.value) > STRIDE * (new.error + best.error)
+            if disagree or new.error < best.error / 2:
                 best = new
         return best
 

@@ -6,13 +6,17 @@ import jax
 import numpy as np
 
 from justenough_jax.gradcheck import own_precision, precision, solvers, structure
-from justenough_jax.gradcheck.differences import nudged, size_of
+from justenough_jax.gradcheck.differences import JUST_BESIDE, nearby, size_of
 from justenough_jax.gradcheck.findings import Leaf, Report, overall
 from justenough_jax.gradcheck.inputs import EPS32, as_vector, eps_of
 from justenough_jax.gradcheck.judgement import KINK
-from justenough_jax.gradcheck.program import Program
+from justenough_jax.gradcheck.program import SMALL, Program
 from justenough_jax.gradcheck.references import Options, References
 
+REPEATS = 3  # of a small function, whose random draws may recur by luck
+BESIDE = 3e-2  # of each entry: how far to go for a second look, if not in float64
+SLIGHT = 0.01  # a relative error that may be there by design
+ZERO = "zero at the point itself"
 RANDOM = (
     "the {} gives another value on each call, as if it drew new random numbers. Pass it a fixed "
     "key or seed, and the same batch"
@@ -23,7 +27,7 @@ def examine(loss: Program, grad: Program, options: Options) -> Report:
     """`grad` gives a list, with a gradient for each free leaf."""
     inputs = loss.inputs
     is_users = options.subject == "gradient"  # autodiff's modes were vetted as one function
-    gradient = grad.first_call[0] if is_users else grad(inputs.point)
+    gradient = grad.first_call if is_users else grad(inputs.point)
     with loss.settings():
         faults = list(map(structure.leaf_fault, inputs.given, gradient))
     if any(faults):
@@ -36,10 +40,12 @@ def examine(loss: Program, grad: Program, options: Options) -> Report:
         return Report(overall(leaves), leaves, "none", ())
 
     references, notes = References(loss, grad, faults, options), []
-    judged = _past_kinks(references, options.rtol)
+    judged = _here_and_beside(references, options.rtol)
     if inexactness := solvers.inexactness(references, judged):
         rtol = max(options.rtol, solvers.excused(inexactness))
-        judged = [solvers.in_doubt(leaf, inexactness) for leaf in _past_kinks(references, rtol)]
+        judged = [
+            solvers.in_doubt(leaf, inexactness) for leaf in _here_and_beside(references, rtol)
+        ]
         notes = [f"The loss is only as exact as its solver, so an error of {rtol:.0e} was excused."]
     judged = own_precision.review(references, judged)
     name = precision.name_of(references.loss.eps)
@@ -48,15 +54,15 @@ def examine(loss: Program, grad: Program, options: Options) -> Report:
 
 def obstacle_in(program: Program, name: str) -> str:
     """Why differences of this program would mean nothing, or ""."""
-    result, seconds = program.first_call
-    repeats = 0 if program.is_jitted else 1 if seconds > 0.1 else 3  # a draw may recur by luck
-    first = jax.tree.leaves(result)
+    repeats = 0 if program.is_jitted else REPEATS if program.work < SMALL else 1
+    first = jax.tree.leaves(program.first_call)
     others = (jax.tree.leaves(program.as_written(program.inputs.point)) for _ in range(repeats))
     sizes = [size_of(as_vector(leaf)) for leaf in first]
     if not np.isfinite(sizes).all():
         return f"the {name} is NaN or infinite here"
     differs = any(  # by more than a sum taken in another order would
-        size_of(as_vector(a) - as_vector(b)) > 100 * min(eps_of(a), EPS32) * max(sizes)
+        size_of(as_vector(a) - as_vector(b))
+        > precision.SAME_VALUE * min(eps_of(a), EPS32) * max(sizes)
         for other in others
         for a, b in zip(first, other, strict=True)
     )
@@ -70,48 +76,62 @@ def _without_faults(grad: Program, faults: list[str]) -> Program:
     return Program(grad.inputs, usable, grad.is_jitted)
 
 
-def _past_kinks(references: References, rtol: float) -> list[Leaf]:
-    """A kink hides nothing from a check made just beside it.
+def _here_and_beside(references: References, rtol: float) -> list[Leaf]:
+    """What a kink or a zero hides at the point, a check just beside it shows.
 
     A formula that is right there, and takes autodiff's side at the kink itself, is as right as it
     can be: dead ReLU units do this. But if the whole point is a kink, there is no gradient to
     check.
     """
     point, rng = references.inputs.point, np.random.default_rng(references.options.seed)
-    here = references.judge_all(point, rtol)
-    if all(leaf.cause != KINK for leaf in here):
+    here = list(references.judge_all(point, rtol, range(len(point))).values())
+    is_zero = [x.verdict == "pass" and math.isnan(x.resolution) for x in here]
+    hidden = [i for i, leaf in enumerate(here) if is_zero[i] or leaf.cause == KINK]
+    if not hidden:
         return here
-    beside = nudged(point, 1e-3 if references.loss.eps < EPS32 else 3e-2, rng)
+    share = JUST_BESIDE if references.loss.eps < EPS32 else BESIDE
+    beside = references.judge_all(nearby(references.loss, share, rng), rtol, hidden)
     something_shown = any(leaf.verdict == "pass" and leaf.resolution > 0 for leaf in here)
 
     def settled(leaf: Leaf, near: Leaf) -> Leaf:
-        if leaf.cause != KINK or near.verdict == "inconclusive":
-            return leaf
         if near.verdict == "fail":
-            return near._replace(agreement=f"{near.agreement} This was found just beside a kink.")
+            what = "a kink" if leaf.cause == KINK else "the point, where the gradient is zero"
+            return near._replace(agreement=f"{near.agreement} This was found just beside {what}.")
+        if leaf.cause != KINK:
+            if near.verdict == "inconclusive":
+                return leaf._replace(unchecked="a wrong factor or sign, since it is zero here")
+            return near if math.isnan(near.resolution) else near._replace(cause=ZERO)
+        if near.verdict == "inconclusive":
+            return leaf
         if something_shown and not leaf.relative_error > leaf.resolution:
             return near._replace(cause=KINK)
         return leaf._replace(agreement="Just beside the kink, the gradient is right.")
 
-    return list(map(settled, here, references.judge_all(beside, rtol)))
+    for i, near in beside.items():
+        here[i] = settled(here[i], near)
+    return here
 
 
 def _notes(references: References, leaves: list[Leaf]) -> list[str]:
     eps = references.loss.eps
     why = ", with their noise measured: the loss does not run unchanged in float64"
     notes = [f"The differences were taken in {precision.name_of(eps)}{why * (eps >= EPS32)}."]
-    if references.is_slow:
-        notes.append("The loss is slow, so each leaf had fewer probes, and no Taylor remainders.")
+    if references.is_frugal:
+        notes.append(
+            "To keep to the `budget`, each leaf had fewer probes, and no Taylor remainders."
+        )
     passed = [leaf for leaf in leaves if leaf.verdict == "pass"]
     for paths, remark in (
         (references.inputs.passed_over, "Passed over, having no derivative"),
         ([x.path for x in passed if x.cause == KINK], "On a kink, so checked just beside it"),
+        ([x.path for x in passed if x.cause == ZERO], "Zero here, so checked just beside"),
         (
-            [x.path for x in passed if math.isnan(x.resolution)],
-            "Rightly zero at this point, where a wrong factor or sign would not show",
+            [x.path for x in passed if math.isnan(x.resolution) and not x.unchecked],
+            "Rightly zero, here and just beside, where a wrong factor or sign would not show",
         ),
+        ([f"{x.path} ({x.unchecked})" for x in passed if x.unchecked], "Not checked"),
         (
-            [x.path for x in leaves if x.verdict == "fail" and x.relative_error < 0.01],
+            [x.path for x in leaves if x.verdict == "fail" and x.relative_error < SLIGHT],
             "Wrong by less than 1%, which `rtol` can excuse if the code is approximate by design",
         ),
     ):

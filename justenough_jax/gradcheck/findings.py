@@ -23,7 +23,8 @@ class Leaf(NamedTuple):
 
     `resolution` is the smallest such error that the check could have seen. `agreement` says which
     of the gradient, autodiff and the differences agree. `taylor` pairs steps h with the remainders
-    |f(p + hv) − f(p) − h g·v|, which fall like h² only if the gradient g is right.
+    |f(p + hv) − f(p) − h g·v|, which fall like h² only if the gradient g is right. `unchecked` is
+    what a pass does not cover.
     """
 
     path: str
@@ -36,6 +37,7 @@ class Leaf(NamedTuple):
     worst: Entry | None = None
     taylor: tuple[tuple[float, float], ...] = ()
     doubts_autodiff: bool = True
+    unchecked: str = ""
 
 
 class Rule(NamedTuple):

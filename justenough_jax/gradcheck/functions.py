@@ -4,19 +4,17 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
-from justenough_jax.gradcheck import calculus, engine, progress, pytorch, rules
+from justenough_jax.gradcheck import arguments, calculus, engine, progress, rules
 from justenough_jax.gradcheck.calculus import Function
 from justenough_jax.gradcheck.findings import Leaf, Report, Rule, merged
-from justenough_jax.gradcheck.inputs import is_array
 from justenough_jax.gradcheck.program import Program
-from justenough_jax.gradcheck.references import Options
+from justenough_jax.gradcheck.references import BUDGET, Options
 
+HIGHEST_ORDER = 3
 MODES = {"rev": "reverse", "reverse": "reverse", "fwd": "forward", "forward": "forward"}
 # How JAX and PyTorch say that a function lacks a mode, where it is not a NotImplementedError.
 _NO_SUCH_MODE = re.compile(
@@ -33,23 +31,23 @@ def check_function(
     modes: Sequence[str] | None = None,
     seed: int = 0,
     rtol: float = 0,
+    budget: float = BUDGET,
     **kwargs: Any,
 ) -> Report:
     """Are the derivatives of `f(*args, **kwargs)` right, up to this order, in JAX or PyTorch?
 
-    It is differentiated in every float of `args`, or of those in `argnums`. By default each mode
-    that it has is checked. Those named in `modes`, "reverse" or "forward", it must have.
+    It is differentiated in every float of `args` and, if it is a model, in its own parameters; or
+    else only in the arguments in `argnums`. By default each mode that it has is checked. Those
+    named in `modes`, "reverse" or "forward", it must have. The other options are those of `check`.
     """
-    order = checks.whole_number("The order", order, 1, 3)
+    order = checks.whole_number("The order", order, 1, HIGHEST_ORDER)
     named = [modes] if isinstance(modes, str) else modes or ()
     required = list(dict.fromkeys(checks.choice("mode", mode, MODES) for mode in named))
     with progress.reporting() as say:
-        options = Options.checked(seed, rtol, say)
-        function, names, notes = _flattened(
-            getattr(f, "apply", f) if isinstance(f, type) else f, args, kwargs, argnums
-        )
+        options = Options.checked(seed, rtol, budget, say)
+        function, names, held = arguments.flattened(f, args, kwargs, argnums)
         report = _check(function, names, order, required, options)
-        report = report._replace(notes=(*report.notes, *notes))
+        report = report._replace(notes=(*report.notes, *arguments.notes(function, held)))
         if report or function.is_pytorch:
             return report
         is_first_wrong = any(x.verdict != "pass" and " over " not in x.path for x in report.leaves)
@@ -67,56 +65,11 @@ def check_rules(program: Program, order: int, options: Options) -> tuple[Rule, .
     """Each custom rule that the program holds, checked alone."""
 
     def alone(rule: Callable, inputs: tuple, argnums: list[int]) -> Report:
-        function, names, _ = _flattened(rule, inputs, {}, argnums)
+        function, names, _ = arguments.flattened(rule, inputs, {}, argnums)
         quiet = options._replace(say=lambda task: options.say(f"a custom rule alone, {task}"))
         return _check(function, names, order, [], quiet)
 
     return tuple(dict.fromkeys(rules.check_each(program, alone)))
-
-
-def _flattened(
-    f: Callable, args: tuple, kwargs: dict, argnums: int | Sequence[int] | None
-) -> tuple[Function, list[str], list[str]]:
-    """The function of its free leaves, their names, and a note of the floats that were left out."""
-    with_paths, tree = jax.tree_util.tree_flatten_with_path((args, kwargs))
-    leaves = [leaf for _, leaf in with_paths]
-    names = [f"args{jax.tree_util.keystr(keys[1:])}" for keys, _ in with_paths]
-    if argnums is None:
-        argnums = [i for i in range(len(args)) if i not in getattr(f, "nondiff_argnums", ())]
-    count = len(args)
-    asked = {
-        checks.whole_number("argnums", i, -count, count - 1) % count for i in np.ravel(argnums)
-    }
-    floats = [
-        i
-        for i, (keys, leaf) in enumerate(with_paths)
-        if keys[0].idx == 0 and keys[1].idx in asked and calculus.has_derivative(leaf)
-    ]
-    if tensors := [i for i in floats if pytorch.is_tensor(leaves[i])]:
-        choices = [[i for i in tensors if leaves[i].requires_grad] or tensors]
-    else:  # a Python number may be a setting that the function cannot have traced
-        choices = [floats, [i for i in floats if is_array(leaves[i])] or floats]
-    if not floats:
-        raise InputError("The arguments hold no floating-point numbers to differentiate.")
-
-    def of(free: list[int]) -> Function:
-        held = [
-            i
-            for i, x in enumerate(leaves)
-            if i not in free and (is_array(x) or pytorch.is_tensor(x))
-        ]
-
-        def call(*arrays: list) -> Any:
-            given = dict(zip(free + held, [*arrays[0], *arrays[1]], strict=True))
-            args, kwargs = jax.tree.unflatten(tree, [given.get(i, x) for i, x in enumerate(leaves)])
-            return f(*args, **kwargs)
-
-        start = [leaves[i] if tensors else jnp.asarray(leaves[i]) for i in free]
-        return Function(call, start, [leaves[i] for i in held])
-
-    free = next((x for x in choices[:-1] if of(x).program().traced), choices[-1])
-    left_out = ", ".join(names[i] for i in floats if i not in free)
-    return of(free), [names[i] for i in free], [f"Held fixed: {left_out}."] if left_out else []
 
 
 def _check(
@@ -124,7 +77,7 @@ def _check(
 ) -> Report:
     program = f.program(names)
     with program.settings(), np.errstate(all="ignore"):
-        if not program.first_call[0]:
+        if not program.first_call:
             raise InputError("The function gives no floating-point numbers to differentiate.")
         if obstacle := engine.obstacle_in(program, "function"):
             leaves = tuple(Leaf(name, "inconclusive", obstacle) for name in names)

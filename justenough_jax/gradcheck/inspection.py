@@ -13,6 +13,7 @@ from justenough_jax import devices
 from justenough_jax._support import jaxprs
 from justenough_jax.gradcheck.interpreter import CALLS, RULES, body_of, dtype_of
 
+LOOP_STEPS = 100
 _INSIDE_JAX = jax.__path__[0] + os.sep
 
 
@@ -22,7 +23,7 @@ class Inspection(NamedTuple):
     `eps` is the rounding of the coarsest float that they pass through. `overrides` are the ways in
     which the user, not JAX, has decided what the derivative is. `draws` gives the width in bits of
     each random draw. `has_solver` says whether they enter a `while` loop. `work` counts the numbers
-    computed, if such a loop takes 100 steps.
+    computed, if such a loop takes `LOOP_STEPS`.
     """
 
     eps: float
@@ -67,7 +68,7 @@ def users_rule(equation: core.JaxprEqn) -> str:
 
 def _steps(equation: core.JaxprEqn) -> int:
     name = equation.primitive.name
-    return equation.params["length"] if name == "scan" else 100 if name == "while" else 1
+    return equation.params["length"] if name == "scan" else LOOP_STEPS if name == "while" else 1
 
 
 def _is_float(var: Any) -> bool:

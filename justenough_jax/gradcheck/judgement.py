@@ -13,7 +13,12 @@ from justenough_jax.gradcheck.inputs import EPS32, Vector
 from justenough_jax.gradcheck.probes import Probes
 
 COARSEST = 0.04  # the worst resolution that can pass, so that a 5% error is seen with room to spare
+NEGLIGIBLE = 1e-9  # of the loss: what a zero gradient may move it by, over a leaf's whole scale
+NEARLY_ALL = 0.9  # of a gradient's norm
+TAYLOR_STEPS = 8
+LONGEST_TAYLOR_STEP = 0.1
 KINK = "on a kink, where the loss has no gradient"
+NOISY = "rounding could hide a 5% error here"
 NAMES = {  # of what is checked, and of its reference
     "gradient": ("the gradient", "autodiff"),
     "forward": ("forward mode", "reverse mode"),
@@ -98,7 +103,9 @@ def judge(seen: Evidence, rng: np.random.Generator, with_taylor: bool) -> Leaf:
     else:
         leaf = _against_differences(seen, leaf, diagnose)
     if seen.is_zero and verdict == "pass":
-        return leaf._replace(relative_error=math.nan, cosine=math.nan)
+        is_measured = seen.autodiff_trusted and not (seen.size or seen.gradient.any())
+        bound = "" if is_measured else f"anything below {seen.size + seen.uncertainty:.0e}"
+        return leaf._replace(relative_error=math.nan, cosine=math.nan, unchecked=bound)
     return leaf
 
 
@@ -115,20 +122,19 @@ def _verdict(seen: Evidence) -> tuple[Verdict, str]:
     if seen.is_zero:
         exactly = seen.size == 0 and (in_float64 or seen.autodiff_trusted)
         loss = seen.differences.loss
-        negligible = (
-            1e-9 * abs(seen.differences.centre) / scale_of(loss.point[seen.differences.leaf])
-        )
-        sure = exactly or seen.uncertainty <= max(seen.size_nearby / 20, negligible * in_float64)
+        scale = scale_of(loss.point[seen.differences.leaf])
+        negligible = in_float64 * NEGLIGIBLE * abs(seen.differences.centre) / scale
+        sure = exactly or seen.uncertainty <= max(COARSEST * seen.size_nearby, negligible)
     else:
         sure = seen.uncertainty <= (COARSEST + probes.REACH * seen.rtol) * seen.size
-    return ("pass", "") if sure else ("inconclusive", "rounding could hide a 5% error here")
+    return ("pass", "") if sure else ("inconclusive", NOISY)
 
 
 def _beyond_doubt(seen: Evidence) -> bool:
     """Beneath the loss's noise autodiff may be off too: it takes σ′ from a σ that rounds to 1."""
     assert seen.autodiff is not None
     error = seen.gradient - seen.autodiff
-    gross = size_of(error) >= 0.9 * seen.size > 0
+    gross = size_of(error) >= NEARLY_ALL * seen.size > 0
     return gross or np.abs(error).max() > 2 * seen.differences.noise
 
 
@@ -160,7 +166,7 @@ def _against_full(
     error = seen.gradient - right
     leaf = _compared(leaf, seen.gradient, right)
     worst = int(np.abs(error).argmax())
-    leaf = leaf._replace(worst=_entry(seen, worst, right[worst]))
+    leaf = leaf._replace(worst=entry_at(seen, worst, right[worst]))
     if not diagnose:
         return leaf
     cause = _cause(seen, right, uncertainty)
@@ -177,12 +183,14 @@ def _against_differences(seen: Evidence, leaf: Leaf, diagnose: bool) -> Leaf:
     leaf = _compared(leaf, probed.project(seen.gradient), probed.slopes)
     if not diagnose:
         return leaf
-    worst, right = probes.locate(seen.differences, probed, seen.gradient)
+    furthest = max(probed.probes[: probed.spanning], key=lambda x: abs(x.miss(seen.gradient)))
+    worst, along = probes.locate(seen.differences, furthest, seen.gradient)
+    right = seen.differences.slope(along).value
     mended = np.where(np.arange(len(seen.gradient)) == worst, right, seen.gradient)
     cause = _cause(seen, probed.slopes, uncertainty, probed.project)
     if not probed.rejects(mended, seen.tolerance):
         cause = diagnosis.few_entries(seen.gradient - mended) or cause
-    return leaf._replace(cause=cause, worst=_entry(seen, worst, right))
+    return leaf._replace(cause=cause, worst=entry_at(seen, worst, right))
 
 
 def _compared(leaf: Leaf, claimed: Vector, right: Vector) -> Leaf:
@@ -197,7 +205,8 @@ def _cause(
     return diagnosis.likely_cause(inputs, leaf, seen.gradient, right, uncertainty, *project)
 
 
-def _entry(seen: Evidence, index: int, right: float) -> Entry:
+def entry_at(seen: Evidence, index: int, right: float) -> Entry:
+    """The gradient's entry at this place in the leaf's vector, beside its right value."""
     shape = seen.differences.loss.program.inputs.shape(seen.differences.leaf)
     position = tuple(map(int, np.unravel_index(index, shape)))
     return Entry(position, float(seen.gradient[index]), float(right))
@@ -208,5 +217,7 @@ def _taylor(seen: Evidence, rng: np.random.Generator) -> tuple[tuple[float, floa
     scale = scale_of(differences.loss.point[differences.leaf])
     direction = scale * random_signs(rng, len(seen.gradient))
     f, slope = differences.along(direction), float(seen.gradient @ direction)
-    steps = np.geomspace(math.sqrt(differences.loss.eps), 0.1, 8).tolist()
+    steps = np.geomspace(
+        math.sqrt(differences.loss.eps), LONGEST_TAYLOR_STEP, TAYLOR_STEPS
+    ).tolist()
     return tuple((h, abs(f(h) - differences.centre - h * slope)) for h in steps)

@@ -5,13 +5,14 @@ import math
 import numpy as np
 
 from justenough_jax.gradcheck import diagnosis, precision
-from justenough_jax.gradcheck.differences import nudged, size_of
+from justenough_jax.gradcheck.differences import JUST_BESIDE, nearby, size_of
 from justenough_jax.gradcheck.findings import Leaf
 from justenough_jax.gradcheck.inputs import EPS32, eps_of
 from justenough_jax.gradcheck.judgement import COARSEST
 from justenough_jax.gradcheck.references import References
 
 LEAST = 1e-3  # a long sum in float32 can be off by this much, and in the same way each time
+SURE = 3  # times the usual allowance for rounding, before a gap is put down to another formula
 
 
 def review(references: References, leaves: list[Leaf]) -> list[Leaf]:
@@ -27,7 +28,7 @@ def review(references: References, leaves: list[Leaf]) -> list[Leaf]:
     as_called = references.as_vectors(own.as_written if is_users and not own.traced else own)
     formula = references.as_vectors(references.grad)
     eps = max(references.own_eps, eps_of(*inputs.given), EPS32)
-    given = inputs.as_vectors(own.first_call[0]) if is_users else as_called(inputs.point)
+    given = inputs.as_vectors(own.first_call) if is_users else as_called(inputs.point)
     exact = formula(inputs.point)
     sizes, gaps = np.array(list(map(size_of, exact))), _gaps(given, exact)
     is_suspect = np.array([leaf.verdict == "pass" for leaf in leaves]) & (gaps > LEAST * sizes)
@@ -35,10 +36,10 @@ def review(references: References, leaves: list[Leaf]) -> list[Leaf]:
         return leaves
 
     # Rounding may carry a unit across a kink, but will not do so again just beside the point.
-    beside = nudged(inputs.point, 1e-3, np.random.default_rng(seed))
+    beside = nearby(references.loss, JUST_BESIDE, np.random.default_rng(seed))
     gaps = np.fmin(gaps, _gaps(as_called(beside), formula(beside)))
-    noise = 3 * precision.rounding_allowance(as_called, inputs.point, given, eps, seed)
-    name, unseen = precision.name_of(eps), 100 * eps * abs(references.loss({}))
+    noise = SURE * precision.rounding_allowance(as_called, inputs.point, given, eps, seed).norms
+    name, unseen = precision.name_of(eps), precision.SAME_VALUE * eps * abs(references.loss({}))
 
     def reviewed(i: int, leaf: Leaf) -> Leaf:
         share = gaps[i] / sizes[i] if sizes[i] else math.inf

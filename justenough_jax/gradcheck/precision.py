@@ -1,17 +1,26 @@
 """Choose the precision of the check, and measure how much rounding may excuse."""
 
-import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from justenough_jax import devices
 from justenough_jax.gradcheck.differences import loss_noise, size_of
 from justenough_jax.gradcheck.inputs import EPS32, Point, as_vector
 from justenough_jax.gradcheck.program import Loss, Program
 
 Gradient = Callable[..., Point]
 TRIALS = 3
+SAME_VALUE = 100  # roundings, within which two runs have computed the same thing
+LEAST_LOSS = 0.1  # a loss that is smaller may be the difference of terms of this size
+MARGIN = 8  # over the rounding that was measured
+HALF_MARGIN = 1.5  # half precision has no digits to spare
+TINY_LEAF = 16  # entries
+CONSTANTS = 2.5 * EPS32  # even in float64 code, some were typed or stored as float32
+LONG_SUMS = 80 * EPS32  # their rounding is much the same however the inputs are shaken
 
 
 def widest(given: Program, may_rerun: bool = True) -> tuple[Program, bool]:
@@ -40,7 +49,8 @@ def widest_loss(given: Program, rng: np.random.Generator) -> Loss:
         return loss
     narrow = Loss(given, point)
     gap = abs(loss({}) - narrow({}))
-    if gap <= 100 * given.eps * max(abs(narrow({})), 0.1) or gap <= 100 * loss_noise(narrow, rng):
+    rounding = given.eps * max(abs(narrow({})), LEAST_LOSS)
+    if gap <= SAME_VALUE * rounding or gap <= SAME_VALUE * loss_noise(narrow, rng):
         return loss
     return narrow
 
@@ -53,15 +63,31 @@ def _runs(program: Program) -> bool:
     return all(np.isfinite(as_vector(leaf)).all() for leaf in outputs)
 
 
-def rounding_allowance(
-    gradient: Gradient, point: Point, centre: Point, eps: float, seed: int, trials: int = TRIALS
-) -> np.ndarray:
-    """For each leaf, the norm of the error that rounding alone could put into this gradient.
+class Allowance(NamedTuple):
+    """The error that rounding alone could put into each leaf of a gradient, and into each entry."""
 
-    The inputs are shaken in their last bits, both ways. The odd part of the response shows how
-    much inputs of precision `eps` leave open. The even part is the gradient's own noise.
+    norms: np.ndarray
+    entries: Point
+
+    def plus(self, other: "Allowance") -> "Allowance":
+        return Allowance(self.norms + other.norms, list(map(np.add, self.entries, other.entries)))
+
+
+def rounding_allowance(
+    gradient: Gradient,
+    point: Point,
+    centre: Point,
+    eps: float,
+    seed: int,
+    trials: int = TRIALS,
+    shake: float = 0,
+) -> Allowance:
+    """The inputs are shaken both ways, by default in the last bits of `eps` or of float32.
+
+    The odd part of the gradient's response shows how much inputs of precision `eps` leave open.
+    The even part is its own noise.
     """
-    shake = 2 * max(eps, EPS32)
+    shake, margin = shake or 2 * max(eps, EPS32), MARGIN if eps <= EPS32 else HALF_MARGIN
 
     def shaken(trial: int, sign: int) -> Point:
         rng = np.random.default_rng([seed, trial])
@@ -71,27 +97,25 @@ def rounding_allowance(
 
         return gradient(list(map(jitter, point)), jitter)
 
-    def response(trial: int) -> list[float]:
+    norms, entries = np.zeros((trials, len(point))), list(map(np.zeros_like, point))
+    for trial in range(trials):
         sides = zip(shaken(trial, 1), shaken(trial, -1), centre, strict=True)
-        return [
-            size_of(up - down) * min(eps, EPS32) / shake + size_of(up + down - 2 * middle)
-            for up, down, middle in sides
-        ]
-
-    responses = np.nan_to_num(list(map(response, range(trials))), nan=0, posinf=0)
-    margin = 8 if eps <= EPS32 else 1.5  # half precision has no digits to spare
+        for leaf, (up, down, middle) in enumerate(sides):
+            odd, even = (up - down) * (min(eps, EPS32) / shake), up + down - 2 * middle
+            norms[trial, leaf] = size_of(odd) + size_of(even)
+            entries[leaf] = np.fmax(entries[leaf], margin * (np.abs(odd) + np.abs(even)))
+    norms = margin * np.nan_to_num(norms, nan=0, posinf=0)
     # A kink that is crossed once should not count, but in a tiny leaf noise can vanish by luck.
-    is_large = np.array([len(leaf) > 16 for leaf in point])
-    return margin * np.where(is_large, np.median(responses, axis=0), responses.max(axis=0))
+    is_tiny = np.array([len(leaf) <= TINY_LEAF for leaf in point])
+    return Allowance(np.where(is_tiny, norms.max(axis=0), np.median(norms, axis=0)), entries)
 
 
 def relative_floor(eps: float) -> float:
-    """Always allowed, for constants: even in float64 code, some were typed or stored as float32."""
-    return 3e-7 if eps < EPS32 else min(80 * eps, 1.5 * eps + 1e-5)
+    """The rounding that shaking the inputs does not show, as a share of a leaf's norm."""
+    return CONSTANTS if eps < EPS32 else HALF_MARGIN * eps + LONG_SUMS
 
 
 def name_of(eps: float) -> str:
     """The float type with this rounding."""
-    return {52: "float64", 44: "float64", 23: "float32", 10: "float16", 7: "bfloat16"}.get(
-        round(-math.log2(eps)), "low precision"
-    )
+    types = jnp.bfloat16, jnp.float16, jnp.float32, jnp.float64
+    return next((x.dtype.name for x in types if devices.epsilon(x) == eps), "low precision")

@@ -11,12 +11,12 @@ import numpy as np
 from justenough_jax.gradcheck.differences import Differences, Slope, random_signs, size_of
 from justenough_jax.gradcheck.inputs import Vector
 
-SMALL_LEAF = 12
+SMALL_LEAF = 12  # entries
 RANDOM_DIRECTIONS = 4
 SAMPLED_ENTRIES = 2
-SAFETY = 4
+SAFETY = 4  # times a slope's estimated error, which is no strict bound
 REACH = 3.0  # of a random direction, in standard deviations
-FEW = 2  # entries or directions, for a slow loss
+FEW = 2  # entries or directions, when the budget is short
 COARSE = 1e-3  # with a resolution worse than this, a few directions could miss a 5% error
 MORE_DIRECTIONS = 12
 
@@ -72,7 +72,7 @@ def probe_leaf(
     suspects: list[Vector],
     tolerance: float,
     rng: np.random.Generator,
-    is_slow: bool,
+    is_frugal: bool,
 ) -> Probes:
     """Probe a leaf. `suspects` are the gradient under test and, if there is one, autodiff's."""
     size = len(suspects[0])
@@ -86,17 +86,17 @@ def probe_leaf(
     def at_random(count: int) -> list[Probe]:
         return [along(random_signs(rng, size), REACH) for _ in range(count)]
 
-    complete, aimed = size <= (2 * FEW if is_slow else SMALL_LEAF), []
+    complete, aimed = size <= (2 * FEW if is_frugal else SMALL_LEAF), []
     if complete:
         spanning = [along(entry, 1) for entry in np.eye(size)]
     else:
-        spanning = at_random(FEW if is_slow else RANDOM_DIRECTIONS)
+        spanning = at_random(FEW if is_frugal else RANDOM_DIRECTIONS)
         so_far = Probes(spanning, len(spanning), complete, kinked=False)
         if so_far.uncertainty(tolerance) > COARSE * size_of(suspects[0]) > 0:
             spanning = spanning + at_random(MORE_DIRECTIONS)
         dispute = suspects[0] - suspects[-1]
         entries = {int(np.abs(dispute).argmax()), *rng.choice(size, SAMPLED_ENTRIES).tolist()}
-        aimed = [] if is_slow else [along(np.eye(1, size, i)[0], 1) for i in sorted(entries)]
+        aimed = [] if is_frugal else [along(np.eye(1, size, i)[0], 1) for i in sorted(entries)]
         # Along the gradient itself a wrong factor shows most, and along a dispute, who is right.
         for vector in (suspects[0], dispute):
             if size_of(vector) > tolerance:
@@ -110,16 +110,12 @@ def probe_leaf(
     return Probes(spanning + aimed, len(spanning), complete, kinked)
 
 
-def locate(differences: Differences, probed: Probes, gradient: Vector) -> tuple[int, float]:
-    """A wrong entry and its true slope: halve the worst direction, keeping the worse half."""
-    worst = max(probed.probes[: probed.spanning], key=lambda probe: abs(probe.miss(gradient)))
-    start, stop, miss = 0, len(gradient), worst.miss(gradient)
-    while stop - start > 1:
-        middle, half = (start + stop) // 2, np.zeros(len(gradient))
-        half[start:middle] = worst.direction[start:middle]
+def locate(differences: Differences, probe: Probe, gradient: Vector) -> tuple[int, Vector]:
+    """A wrong entry, and the direction along it: halve the probe's, keeping the worse half."""
+    entries, miss = np.flatnonzero(probe.direction), probe.miss(gradient)
+    while len(entries) > 1:
+        (left, right), half = np.array_split(entries, 2), np.zeros(len(gradient))
+        half[left] = probe.direction[left]
         first = float(gradient @ half) - differences.slope(half).value
-        if abs(first) >= abs(miss - first):
-            stop, miss = middle, first
-        else:
-            start, miss = middle, miss - first
-    return start, differences.slope(np.eye(1, len(gradient), start)[0]).value
+        entries, miss = (left, first) if abs(first) >= abs(miss - first) else (right, miss - first)
+    return int(entries[0]), np.eye(1, len(gradient), entries[0])[0]

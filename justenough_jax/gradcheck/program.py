@@ -1,6 +1,6 @@
 """One of the user's functions, run at any point, in one precision."""
 
-import time
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -12,7 +12,7 @@ import numpy as np
 from justenough_jax import devices
 from justenough_jax._support.errors import InputError
 from justenough_jax.gradcheck import interpreter
-from justenough_jax.gradcheck.inputs import Inputs, Point, Vector, eps_of
+from justenough_jax.gradcheck.inputs import Inputs, Point, Vector, eps_of, is_array
 from justenough_jax.gradcheck.inspection import Inspection, inspect
 
 Flat = Callable[..., Any]  # of the free leaves and the data
@@ -50,12 +50,9 @@ class Program:
             return self.flat(*self.arrays(point, jitter))
 
     @cached_property
-    def first_call(self) -> tuple[Any, float]:
-        """What a plain call gives at the user's point, and the seconds that it took."""
-        start = time.perf_counter()
-        return jax.block_until_ready(
-            self.as_written(self.inputs.point)
-        ), time.perf_counter() - start
+    def first_call(self) -> Any:
+        """What a plain call gives at the user's point."""
+        return self.as_written(self.inputs.point)
 
     def __call__(self, point: Point, jitter: Callable | None = None) -> Any:
         return self.on(*self.arrays(point, jitter))
@@ -77,6 +74,14 @@ class Program:
     @cached_property
     def inspection(self) -> Inspection | None:
         return self.traced and inspect(self.traced[0].jaxpr, len(self.inputs.point))
+
+    @cached_property
+    def work(self) -> int:
+        """The numbers that one call computes or, if it cannot be traced, is given."""
+        given = jax.tree.leaves((self.inputs.params, self.inputs.args))
+        return (
+            self.inspection.work if self.inspection else sum(x.size for x in given if is_array(x))
+        )
 
     @cached_property
     def eps(self) -> float:
@@ -114,7 +119,7 @@ class Program:
     def _quickest(self) -> Flat:
         if self.is_jitted or not self.inspection:
             return self.flat
-        is_small = self.inspection.work < SMALL and devices.platform() == "cpu"
+        is_small = self.work < SMALL and devices.platform() == "cpu"
         return jax.jit(self._fresh, compiler_options=QUICK_COMPILING if is_small else None)
 
 
@@ -126,13 +131,19 @@ class Loss:
         self._free, self._data = program.arrays(point)
 
     def __call__(self, changes: dict[int, Vector]) -> float:
-        """The loss, with some leaves moved from the point."""
+        """The loss, with some leaves moved from the point. Outside its domain it is NaN."""
         program, is_traced = self.program, bool(self.program.traced)
         free = [leaf if is_traced else leaf.copy() for leaf in self._free]
         with program.settings():
             for leaf, vector in changes.items():
                 free[leaf] = program.inputs.free(leaf, vector, program.wide, not is_traced)
-        return as_number(program.on(free, self._data))
+        try:
+            value = program.on(free, self._data)
+        except Exception:  # as math.log and np.linalg.cholesky do, each in its own way
+            if not changes and self.point is program.inputs.point:
+                raise
+            return math.nan
+        return as_number(value)
 
 
 def as_number(value: Any) -> float:

@@ -1,5 +1,6 @@
 """PyTorch's tensors and autograd, for the checker. PyTorch is imported only if the user has."""
 
+import copy
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +16,43 @@ def is_tensor(leaf: Any) -> bool:
 
 def holds_tensors(tree: Any) -> bool:
     return any(map(is_tensor, jax.tree.leaves(tree)))
+
+
+@jax.tree_util.register_pytree_with_keys_class
+class OpenModule:
+    """A `torch.nn.Module` as a pytree. It unflattens to a copy that holds the new tensors."""
+
+    def __init__(self, module: Any) -> None:
+        self.module = module
+
+    def tree_flatten_with_keys(self) -> tuple[list, tuple]:
+        named = [*self.module.named_parameters(), *self.module.named_buffers()]
+        children = [(jax.tree_util.GetAttrKey(name), x) for name, x in named]
+        return children, (self.module, tuple(id(x) for _, x in named))
+
+    @staticmethod
+    def tree_unflatten(held: tuple, tensors: list) -> Any:
+        module, originals = held
+        return copy.deepcopy(module, dict(zip(originals, tensors, strict=True)))
+
+
+def with_open_modules(tree: Any) -> Any:
+    if "torch" not in sys.modules:
+        return tree
+    module = sys.modules["torch"].nn.Module
+    return jax.tree.map(lambda x: OpenModule(x) if isinstance(x, module) else x, tree)
+
+
+def closed_over(function: Callable, free: list, held: list) -> list[tuple[int, ...]]:
+    """The shapes of the other tensors that ask for a gradient, and that the outputs depend on."""
+    given = ([x.detach().clone() if is_tensor(x) else x for x in each] for each in (free, held))
+    outputs = filter(is_tensor, jax.tree.leaves(function(*given)))
+    nodes, seen = [y.grad_fn for y in outputs], {}
+    while nodes:
+        if (node := nodes.pop()) is not None and node not in seen:
+            seen[node] = getattr(node, "variable", None)
+            nodes += [parent for parent, _ in node.next_functions]
+    return [tuple(x.shape) for x in seen.values() if x is not None]
 
 
 def as_numpy(tree: Any, conjugate: bool = False) -> Any:

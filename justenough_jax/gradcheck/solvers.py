@@ -10,7 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from justenough_jax.gradcheck.differences import loss_noise, nudged
+from justenough_jax.gradcheck import precision
+from justenough_jax.gradcheck.differences import PLAINLY, loss_noise, nudged
 from justenough_jax.gradcheck.findings import Leaf
 from justenough_jax.gradcheck.judgement import COARSEST
 from justenough_jax.gradcheck.references import References
@@ -21,6 +22,10 @@ UNMEASURED = 3e-6  # what is supposed of a `while` loop, if no larger jump is fo
 POINTS = 41
 ORDER = 8  # of the differences, which must flatten a curve far below a solver's tolerance
 ZOOMS = 5
+SAME_JUMP = 0.1  # how much its measured size may change with a zoom
+LARGEST = 0.01  # share of the loss's range that a jump may be, and of a gradient that it excuses
+SHRUNK = 0.3, 0.01  # towards zero, a solver is sure to need fewer steps
+AWAY = 0.3  # of each entry
 
 
 def inexactness(references: References, leaves: list[Leaf]) -> float:
@@ -33,26 +38,23 @@ def inexactness(references: References, leaves: list[Leaf]) -> float:
         return 0
     references.options.say("looking for a solver's tolerance")
     loss, rng = references.loss, np.random.default_rng(references.options.seed)
-    least = 100 * loss_noise(loss, rng)
+    least = PLAINLY**2 * loss_noise(loss, rng)
 
     def towards(end: list) -> Callable[[float], float]:
         line = list(enumerate(zip(loss.point, end, strict=True)))
         return lambda t: loss({i: start + t * (stop - start) for i, (start, stop) in line})
 
-    shrunk = ([share * leaf for leaf in loss.point] for share in (0.3, 0.01))
-    lines = [towards(end) for end in (*shrunk, *(nudged(loss.point, 0.3, rng) for _ in range(3)))]
-    try:
-        ends = np.array([line(1) for line in lines]) - loss({})
-        extent = np.abs(ends[np.isfinite(ends)]).max(initial=0)
-        jumps = (_jump(line, least) for line in lines[:3])
-        return max(supposed, next((x / extent for x in jumps if 0 < x < extent / 100), 0))
-    except Exception:  # far from the point, a solver may give up in any way it likes
-        return supposed
+    shrunk = [towards([share * leaf for leaf in loss.point]) for share in SHRUNK]
+    away = [towards(nudged(loss.point, AWAY, rng)) for _ in range(precision.TRIALS)]
+    ends = np.array([line(1) for line in shrunk + away]) - loss({})
+    extent = np.abs(ends[np.isfinite(ends)]).max(initial=0)
+    jumps = (_jump(line, least) for line in [*shrunk, away[0]])
+    return max(supposed, next((x / extent for x in jumps if 0 < x < LARGEST * extent), 0))
 
 
 def excused(inexactness: float) -> float:
     """The relative error that passes. It is never so much that one of 5% would."""
-    return min(USUAL_STEPS * inexactness, 0.01)
+    return min(USUAL_STEPS * inexactness, LARGEST)
 
 
 def in_doubt(leaf: Leaf, inexactness: float) -> Leaf:
@@ -66,14 +68,14 @@ def in_doubt(leaf: Leaf, inexactness: float) -> Leaf:
 def _jump(f: Callable[[float], float], least: float) -> float:
     """Zoom in on the roughest place in [0, 1]. A curve or a kink fades, and a jump does not."""
     low, high, last = 0.0, 1.0, math.inf
-    for zoom in range(ZOOMS):
+    for _ in range(ZOOMS):
         places = np.linspace(low, high, POINTS)
         values = np.array([f(t) for t in places.tolist()])
         roughness = np.abs(np.diff(values, n=ORDER)) / math.comb(ORDER - 1, ORDER // 2)
         worst = int(roughness.argmax())
         if not least < roughness[worst] < math.inf:
             return 0
-        if zoom >= 1 and 0.9 < roughness[worst] / last < 1.1:
+        if abs(roughness[worst] / last - 1) < SAME_JUMP:
             return roughness[worst]
         low, high, last = places[worst], places[worst + ORDER], roughness[worst]
     return 0

@@ -13,6 +13,7 @@ import numpy as np
 
 from justenough_jax.gradcheck.inputs import Inputs, is_array, is_float, path_name
 
+MOST_LISTED = 6
 _ABSENT = object()
 
 
@@ -45,17 +46,46 @@ def gradient_within(result: Any, params: Any, has_aux: bool) -> int | None:
 
 def held_leaves(params: Any, gradient: Any) -> set[str]:
     """Floats that a framework does not differentiate: Equinox's Python numbers, and NNX's state."""
-    nnx, with_paths = sys.modules.get("flax.nnx"), jax.tree_util.tree_leaves_with_path
-
-    def is_state(node: Any) -> bool:
-        return bool(nnx and isinstance(node, nnx.Variable) and not isinstance(node, nnx.Param))
-
-    held = set()
+    held, with_paths = set(), jax.tree_util.tree_leaves_with_path
     for keys, node in with_paths(params, is_leaf=is_state):
         own = leaf_at(gradient, keys)
         if (is_state(node) and own is _ABSENT) or (isinstance(node, float) and own is None):
             held |= {path_name(keys + inner) for inner, _ in with_paths(node)}
     return held
+
+
+def is_state(node: Any) -> bool:
+    """Whether this is an NNX variable that is no parameter, such as a running mean."""
+    nnx = sys.modules.get("flax.nnx")
+    return bool(nnx and isinstance(node, nnx.Variable) and not isinstance(node, nnx.Param))
+
+
+def with_float_lists(tree: Any) -> Any:
+    """A list such as [1.5, 2] is a vector, and its 2 is a float like any other."""
+
+    def is_vector(node: Any) -> bool:
+        return (
+            type(node) is list and _shape(node) is not None and _number_types(node) == {int, float}
+        )
+
+    return jax.tree.map(
+        lambda x: jax.tree.map(float, x) if is_vector(x) else x, tree, is_leaf=is_vector
+    )
+
+
+def with_claimed_floats(params: Any, gradient: Any) -> Any:
+    """Any other whole number is a float if the gradient gives it a derivative other than 0."""
+
+    def leaf(keys: tuple, x: Any) -> Any:
+        is_whole = type(x) is int or (is_array(x) and jnp.issubdtype(x.dtype, jnp.integer))
+        is_claimed = is_whole and is_float(own := leaf_at(gradient, keys)) and np.any(own)
+        return x * 1.0 if is_claimed else x
+
+    return jax.tree.map_with_path(leaf, params)
+
+
+def _number_types(node: list) -> set[type]:
+    return {float if isinstance(x, float) else type(x) for x in jax.tree.leaves(node)}
 
 
 def tree_fault(inputs: Inputs, gradient: Any) -> str:
@@ -65,7 +95,9 @@ def tree_fault(inputs: Inputs, gradient: Any) -> str:
         "has no leaf at": [path for path, keys in paths if leaf_at(gradient, keys) is _ABSENT],
         "has an extra leaf at": _extra(inputs.params, gradient),
     }
-    listed = [f"{words} {', '.join(paths[:6])}" for words, paths in parts.items() if paths]
+    listed = [
+        f"{words} {', '.join(paths[:MOST_LISTED])}" for words, paths in parts.items() if paths
+    ]
     return f"The gradient's tree {' and '.join(listed)}." if listed else ""
 
 

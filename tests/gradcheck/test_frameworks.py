@@ -10,6 +10,7 @@ import pytest
 
 from benchmarks.gradients.operations import OPERATIONS
 from justenough_jax.gradcheck import check, check_function
+from tests.gradcheck.test_false_passes import W, product
 
 X = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32)
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -97,3 +98,65 @@ def test_a_pytorch_function(bug, faulty):
     function, args = OPERATIONS["pytorch_two_modes"].problem(bug, seed=0)
     report = check_function(function.__self__, *map(torch.tensor, args), order=2)
     assert (report.faulty, bool(report)) == (faulty, not faulty), report
+
+
+@pytest.mark.parametrize("factor", [1, -7])
+def test_an_equinox_or_nnx_models_own_parameters(factor):
+    eqx, nnx = pytest.importorskip("equinox"), pytest.importorskip("flax.nnx")
+
+    class Equinox(eqx.Module):
+        w: jax.Array
+        rate: float = 0.5
+
+        def __call__(self, a):
+            return self.rate * product(factor)(self.w, a)
+
+    class Flax(nnx.Module):
+        def __init__(self):
+            self.w, self.norm = nnx.Param(W), nnx.BatchNorm(2, rngs=nnx.Rngs(0))
+
+        def __call__(self, a):
+            return self.norm(product(factor)(self.w[...], a))
+
+    for model in (Equinox(W), Flax()):
+        for report in (check_function(model, X), check_function(lambda m, a: m(a), model, X)):
+            assert bool(report) == (factor == 1), report
+            assert [".w" in path for path in report.faulty] == [True] * (factor != 1)
+    assert not model.norm.mean[...].any()
+
+
+@pytest.mark.parametrize("factor", [1, -7])
+def test_a_pytorch_modules_own_parameters(factor):
+    torch = pytest.importorskip("torch")
+
+    class Product(torch.autograd.Function):
+        @staticmethod
+        def forward(context, a, w):
+            context.save_for_backward(a, w)
+            return a @ w
+
+        @staticmethod
+        def backward(context, g):
+            a, w = context.saved_tensors
+            return g @ w.T, factor * a.T @ g
+
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.w, self.norm = torch.nn.Parameter(torch.randn(3, 2)), torch.nn.BatchNorm1d(2)
+
+        def forward(self, a):
+            return self.norm(Product.apply(a, self.w))
+
+    torch.manual_seed(0)
+    model, x = Model(), torch.tensor(X)
+    for call, path in (
+        ((model, x), "f.w"),
+        ((model.forward, x), "f.args[0].w"),
+        ((lambda m, a: m(a), model, x), "args[0].w"),
+    ):
+        report = check_function(*call)
+        assert (len(report.leaves), bool(report)) == (4, factor == 1), report
+        assert report.faulty == (f"{path} (reverse)",) * (factor != 1)
+    assert (model.w.grad, model.norm.running_mean.any()) == (None, False)
+    assert "closes over, 3 in all" in str(check_function(lambda a: model(a), x))

@@ -11,7 +11,7 @@ from scipy.optimize import rosen, rosen_der
 
 from benchmarks.gradients.operations import OPERATIONS
 from justenough_jax import InputError
-from justenough_jax.gradcheck import check, progress, references
+from justenough_jax.gradcheck import check, progress
 
 RNG = np.random.default_rng(0)
 W, X = jnp.float32(RNG.normal(size=(2, 16, 16)) / 4)
@@ -160,7 +160,7 @@ def test_scipys_lists():
     assert "extra leaf" in str(check(rosen, lambda x: [*rosen_der(x), 0], [1.3, 0.7]))
 
 
-def test_a_slow_loss_gets_fewer_probes_and_shows_progress(monkeypatch, capsys):
+def test_a_short_budget_gets_fewer_probes_and_a_slow_loss_shows_progress(monkeypatch, capsys):
     calls = []
 
     def loss(w):
@@ -170,14 +170,13 @@ def test_a_slow_loss_gets_fewer_probes_and_shows_progress(monkeypatch, capsys):
     assert check(loss, np.cos, W)
     assert capsys.readouterr().err == ""
     usual = len(calls)
-    monkeypatch.setattr(references, "PATIENCE", 0.1)
     monkeypatch.setattr(progress, "INTERVAL", 0.01)
-    report = check(loss, np.cos, W)
+    report = check(loss, np.cos, W, budget=0)
     assert report.verdict == "pass"
     assert "fewer probes" in str(report)
     assert len(calls) - usual < 0.7 * usual
     assert "leaf 1 of 1" in capsys.readouterr().err
-    assert not check(loss, lambda w: 1.01 * np.cos(w), W)
+    assert not check(loss, lambda w: 1.01 * np.cos(w), W, budget=0)
 
 
 def test_an_edited_helper_is_not_stale():
