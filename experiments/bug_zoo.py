@@ -3,9 +3,10 @@
 The usual check compares one random slope with a finite difference, within a fixed tolerance. That
 misses errors in small leaves and small gradients, and trips over ReLU's kinks. Ours measures how
 much rounding can excuse, and then tests each leaf against both autodiff and float64 differences.
-Here both checkers meet a zoo of planted bugs and of awkward but correct programs. Ours scores only
-if it names exactly the leaves at fault, and "inconclusive" counts as a miss. JAX's check_grads
-names no leaves, so it scores whenever its verdict is right.
+Here they meet a zoo of planted bugs and of awkward but correct programs. Ours scores only if it
+names exactly the leaves at fault, and "inconclusive" counts as a miss. JAX's check_grads scores
+whenever its verdict is right. So does a plain comparison with jax.grad in float64, which is hard to
+beat wherever it applies: it misses only a bug that autodiff shares.
 """
 
 import time
@@ -62,14 +63,24 @@ def peer_accepts(loss: Any, grad: Any, params: Any, *args: Any) -> bool:
     return True
 
 
-def examine(specimen: zoo.Specimen, kind: str, seed: int) -> tuple[bool, bool, gradcheck.Report]:
-    """Whether each checker got it right, and our report."""
+def autodiff_accepts(loss: Any, grad: Any, *inputs: Any) -> bool:
+    """What anyone can write in five lines: compare each leaf with `jax.grad`'s, in float64."""
+    with jax.enable_x64(True):
+        wide = jax.tree.map(lambda x: np.asarray(x, np.float64), inputs)
+        given, right = (jax.tree.leaves(jax.device_get(f(*wide))) for f in (grad, jax.grad(loss)))
+    pairs = zip(given, right, strict=True)
+    return all(np.linalg.norm(a - b) <= 1e-6 * np.linalg.norm(b) for a, b in pairs)
+
+
+def examine(specimen: zoo.Specimen, kind: str, seed: int) -> tuple[list[bool], gradcheck.Report]:
+    """Whether ours, `jax.grad` and `check_grads` each got it right, and our report."""
     size, dtype = kind.split("-")
     problem = zoo.problem(specimen, SIZES[size], dtype, seed)
     with jax.enable_x64(dtype == "float64"):
         check, accepted = gradcheck.check(*problem, seed=seed), peer_accepts(*problem)
     ours = check.faulty == specimen.faulty if specimen.faulty else check.verdict == "pass"
-    return ours, accepted != bool(specimen.faulty), check
+    peers = autodiff_accepts(*problem), accepted
+    return [ours, *(each != bool(specimen.faulty) for each in peers)], check
 
 
 def lecture_network(seed: int) -> list[Claim]:
@@ -104,10 +115,10 @@ def draw(reports: dict[str, gradcheck.Report]) -> Plot:
 
 def run(config: Config) -> Result:
     seeds = np.random.default_rng(config.seed).integers(0, 2**31, config.seeds).tolist()
-    scores, reports = np.zeros((len(SPECIMENS), len(config.networks), 2), int), {}
+    scores, reports = np.zeros((len(SPECIMENS), len(config.networks), 3), int), {}
     for row, column in np.ndindex(scores.shape[:2]):
         for seed in seeds:
-            *right, reports[SPECIMENS[row].name] = examine(
+            right, reports[SPECIMENS[row].name] = examine(
                 SPECIMENS[row], config.networks[column], seed
             )
             scores[row, column] += right
@@ -115,12 +126,12 @@ def run(config: Config) -> Result:
     rows = [
         [
             specimen.name if specimen.faulty else f"correct: {specimen.name}",
-            *(f"{ours} | {peer}" for ours, peer in score),
+            *(" | ".join(map(str, each)) for each in score),
             next((x.cause for x in reports[specimen.name].leaves if x.verdict == "fail"), "–"),
         ]
         for specimen, score in zip(SPECIMENS, scores, strict=True)
     ]
-    title = f"Right verdicts out of {len(seeds)}: ours | check_grads"
+    title = f"Right verdicts out of {len(seeds)}: ours | jax.grad in float64 | check_grads"
     table = Table(title, ["program", *config.networks, "our diagnosis"], rows)
     checked = []
     for name, part in zip(
@@ -128,7 +139,7 @@ def run(config: Config) -> Result:
         np.split(scores, [len(zoo.BUGS)]),
         strict=True,
     ):
-        (ours, peer), total = part.sum(axis=(0, 1)), part[..., 0].size * len(seeds)
+        (ours, _, peer), total = part.sum(axis=(0, 1)), part[..., 0].size * len(seeds)
         checked.append(claims.equal(f"{name} (check_grads got {peer})", ours, total, tolerance=0))
     checked += lecture_network(config.seed) if config.full else []
     caught, passed = (part.sum(axis=(0, 1)) for part in np.split(scores, [len(zoo.BUGS)]))
@@ -137,7 +148,8 @@ def run(config: Config) -> Result:
     )
     answer = (
         f"Ours named the faulty leaves in {caught[0]} of {bugs} runs with a bug, and passed "
-        f"{passed[0]} of {sound} correct ones. JAX's own checker got {caught[1]} and {passed[1]}."
+        f"{passed[0]} of {sound} correct ones. Comparing with jax.grad in float64 got {caught[1]} "
+        f"and {passed[1]}, and JAX's check_grads {caught[2]} and {passed[2]}."
     )
     return Result(checked, [draw(reports)], [table], "random networks and inputs", answer=answer)
 
