@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run playground test-browser test lint docs wheel-check gpu-compile floors faults bench bench-gradcheck device-check
+.PHONY: run playground test-browser test lint docs wheel-check gpu-compile floors frameworks faults bench bench-gradcheck device-check
 
 run: $(READY)  ## Run every experiment and write results/report.html
 	$(BIN)/justenough reproduce $(ARGS)
@@ -37,6 +37,9 @@ gpu-compile: $(READY)  ## Compile the hot paths for an H100, and hold each to it
 
 floors: $(READY)  ## Test with the oldest version of each dependency that pyproject.toml allows
 	bash .ci/check-floors
+
+frameworks: $(READY)  ## Test with Equinox, Flax, PyTorch and Polars, and on the newest JAX
+	bash .ci/check-frameworks
 
 faults: $(READY)  ## Plant a fault in each formula, and see that a claim fails
 	$(BIN)/python -m tests.faults $(ARGS)
