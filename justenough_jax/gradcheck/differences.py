@@ -168,9 +168,7 @@ class Differences:
             if best.error <= self.good_enough or drowned or new.step / STRIDE < self.shortest:
                 break
             new = self._at(f, new.step / STRIDE)
-            # A long step can leap over a feature and seem exact. If the two disagree, it did.
-            disagree = abs(new.value - best.value) > STRIDE * (new.error + best.error)
-            if disagree or new.error < best.error / 2:
+            if new.error < best.error / 2:
                 best = new
         return best
 

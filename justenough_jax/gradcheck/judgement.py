@@ -64,12 +64,8 @@ class Evidence:
         return not self.probes.rejects(self.autodiff, self.tolerance)
 
     @property
-    def is_independent(self) -> bool:
-        return self.subject == "gradient" and not self.overrides
-
-    @property
     def autodiff_trusted(self) -> bool:
-        return self.autodiff_stands and self.is_independent
+        return self.autodiff_stands and self.subject == "gradient" and not self.overrides
 
     @property
     def uncertainty(self) -> float:
@@ -113,8 +109,7 @@ def _verdict(seen: Evidence) -> tuple[Verdict, str]:
     """The differences decide wherever they can. Autodiff settles what is too fine for them."""
     in_float64 = seen.differences.loss.eps < EPS32
     if seen.gradient_refuted:
-        may_be_noise = seen.matches_autodiff and not in_float64 and seen.is_independent
-        return "inconclusive" if may_be_noise else "fail", ""
+        return "fail", ""
     if seen.probes.kinked:
         return "inconclusive", KINK
     if seen.autodiff_stands and not seen.matches_autodiff:

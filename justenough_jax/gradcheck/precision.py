@@ -18,7 +18,6 @@ SAME_VALUE = 100  # roundings, within which two runs have computed the same thin
 LEAST_LOSS = 0.1  # a loss that is smaller may be the difference of terms of this size
 MARGIN = 8  # over the rounding that was measured
 HALF_MARGIN = 1.5  # half precision has no digits to spare
-TINY_LEAF = 16  # entries
 CONSTANTS = 2.5 * EPS32  # even in float64 code, some were typed or stored as float32
 LONG_SUMS = 80 * EPS32  # their rounding is much the same however the inputs are shaken
 
@@ -33,10 +32,7 @@ def widest(given: Program, may_rerun: bool = True) -> tuple[Program, bool]:
     if same_steps.eps < EPS32 or not may_rerun:
         return same_steps, True
     rerun = given.rerun()
-    same_draws = not given.inspection or given.inspection.draws == getattr(
-        rerun.inspection, "draws", None
-    )
-    if same_draws and _runs(rerun) and rerun.eps < same_steps.eps:
+    if _runs(rerun) and rerun.eps < same_steps.eps:
         return rerun, False
     return same_steps, True
 
@@ -105,9 +101,7 @@ def rounding_allowance(
             norms[trial, leaf] = size_of(odd) + size_of(even)
             entries[leaf] = np.fmax(entries[leaf], margin * (np.abs(odd) + np.abs(even)))
     norms = margin * np.nan_to_num(norms, nan=0, posinf=0)
-    # A kink that is crossed once should not count, but in a tiny leaf noise can vanish by luck.
-    is_tiny = np.array([len(leaf) <= TINY_LEAF for leaf in point])
-    return Allowance(np.where(is_tiny, norms.max(axis=0), np.median(norms, axis=0)), entries)
+    return Allowance(np.median(norms, axis=0), entries)  # a kink crossed once should not count
 
 
 def relative_floor(eps: float) -> float:

@@ -188,3 +188,56 @@ def test_an_edited_helper_is_not_stale():
     assert check(waves, grad, V)
     factor[0] = 2.0
     assert not check(waves, grad, V)
+
+
+def in_float32(offset):
+    """Σ sin w, beside a large number that leaves it few digits."""
+    offset = np.float32(offset)
+    return lambda w: (offset + np.sin(np.asarray(w, np.float32)).sum()) - offset
+
+
+def test_a_loss_with_few_digits_does_not_fail_a_right_gradient():
+    for seed in range(50):
+        w = np.random.default_rng(seed).normal(size=3).astype(np.float32)
+        assert check(in_float32(3e3), np.cos, w, seed=seed).verdict != "fail"
+
+
+def test_a_noisy_loss_gets_directions_enough_to_see_five_percent():
+    for seed in range(20):
+        error, w = np.random.default_rng(seed).normal(size=(2, 400)).astype(np.float32)
+        error *= 0.05 * np.linalg.norm(np.cos(w)) / np.linalg.norm(error)
+
+        def loss(w):
+            return np.float32(4e4) + np.sin(np.asarray(w, np.float32)).sum()
+
+        assert check(loss, lambda w, error=error: np.cos(w) + error, w, seed=seed).faulty
+
+
+def test_autodiff_fails_a_gross_error_that_the_differences_cannot_see():
+    assert check(lambda v: 1e20 + waves(v), lambda v: -jnp.cos(v), jnp.ones(3)).faulty
+
+
+def test_a_gradient_that_is_all_rounding_passes_as_zero():
+    def loss(v):
+        return jax.nn.softmax(v).sum()
+
+    assert check(loss, jax.grad(loss), jnp.asarray(np.random.default_rng(0).normal(size=5)))
+
+
+def test_a_unit_that_float32_carries_across_a_kink():
+    w = np.random.default_rng(0).normal(size=4).astype(np.float32)
+    edge = float(w[0]) * 0.1 - 1e-12
+
+    def n(w):
+        return np.asarray(w) * w.dtype.type(0.1) - w.dtype.type(edge)
+
+    assert check(
+        lambda w: np.sum(np.maximum(n(w), 0) + np.sin(w)), lambda w: 0.1 * (n(w) > 0) + np.cos(w), w
+    )
+
+
+def test_a_loss_near_zero_is_still_run_in_float64():
+    def loss(v):
+        return np.log(np.mean(np.exp(np.asarray(v))))
+
+    assert check(loss, lambda v: np.exp(v) / np.exp(v).sum(), 1e-9 * V).verdict != "fail"
