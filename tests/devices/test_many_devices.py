@@ -21,6 +21,7 @@ from justenough_jax import anonymity, estimators, information, montecarlo, netwo
 from justenough_jax.anonymity import crowds
 from justenough_jax.apps.homework import answers
 from justenough_jax.apps.playground import choices, points, session
+from justenough_jax.estimators import feeding
 from justenough_jax.estimators.kernels import chunks, nearest, screening
 from justenough_jax.geometry import neighbours
 from justenough_jax.network import attribution, training
@@ -90,7 +91,7 @@ def the_rest():
         information.label_cross_entropy(x, np.arange(4) % 3), information.entropy(x)
 
     jax.eval_shape(traced_only)
-    answers.problem(np.random.default_rng(0), (2, 2))
+    answers.problem(np.random.default_rng(0), (2, 2), rate=1, offset=0)
     shown = session.Session(choices.Setup(), points.simulated(choices.Setup()))
     with patch.object(training, "epoch", EPOCH):  # its recipe holds tracers, so is lowered in place
         shown.advance(), shown.frame(), shown.worked(0)
@@ -98,6 +99,7 @@ def the_rest():
         for p in (1, 2):
             nearest.Index(np.eye(20), p).search(np.eye(20), 1)
     on_device, y = jax.device_put(np.eye(20, dtype=np.float32)), np.arange(20) % 2
+    feeding.copies(on_device)
     for model in (
         estimators.GaussianNB(var_smoothing=0, widen_constants=False),
         estimators.BernoulliNB(),
