@@ -8,7 +8,6 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError, Question
@@ -163,6 +162,8 @@ def _as_table(data: Any, hints: Hints) -> DataTable:
     if isinstance(data, str | os.PathLike):
         return sources.load(os.fspath(data), hints).table
     if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "items"):  # such as Polars's
+        import pyarrow as pa  # which a small file never needs
+
         data = pa.table(data).to_pydict()
     columns = tuple(_as_column(str(name), cells) for name, cells in data.items())
     if len({len(column.values) for column in columns} - {0}) != 1 or not all(

@@ -73,7 +73,7 @@ def holds_units(row: list[str], below: list[list[str]]) -> bool:
     others: list[tuple[str, set[str]]] = []
     for cell, column in zip(cells, zip(*below, strict=False), strict=False):
         given = [x for x in map(str.strip, column[:20]) if x.casefold() not in MISSING_NUMBER]
-        is_measure = given and all(looks_numeric(x) or looks_like_date(x) for x in given)
+        is_measure = given and all(map(_is_measure, given))
         (measures if is_measure else others).append((cell, {x.casefold() for x in given}))
     if len(cells) < 2 or not measures or any(re.match(r"[^a-z]*\d", x) for x, _ in measures):
         return False
@@ -94,8 +94,8 @@ def continues_header(row: list[str], below: list[list[str]]) -> bool:
         given = [x for x in seen if x not in MISSING_NUMBER][:20]
         if not given or cell.casefold() in MISSING_NUMBER:
             continue
-        if all(looks_numeric(x) or looks_like_date(x) for x in given):
-            if re.match(r"[^A-Za-z]*\d", cell) or looks_numeric(cell) or looks_like_date(cell):
+        if all(map(_is_measure, given)):
+            if re.match(r"[^A-Za-z]*\d", cell) or _is_measure(cell):
                 return False
             has_caption = True
         elif len(seen) > len(column) / 5:
@@ -104,6 +104,10 @@ def continues_header(row: list[str], below: list[list[str]]) -> bool:
             return False
         strangers.append(cell)
     return len(strangers) > 1 and (has_caption or len(set(strangers)) == 1 or len(strangers) > 3)
+
+
+def _is_measure(cell: str) -> bool:
+    return looks_numeric(cell) or looks_like_date(cell)
 
 
 def _is_naming(cell: str) -> bool:

@@ -45,12 +45,12 @@ def columns(estimator: BaseEstimator, X: Any, reset: bool) -> Iterator[tuple[str
         yield str(position), values
 
 
-def is_category(X: Any, position: int) -> bool:
-    """Whether a frame's own type for this column says that it holds categories."""
-    if hasattr(X, "iloc"):
-        return X.dtypes.iloc[position].name == "category"
-    table = _as_arrow(X)
-    return table is not None and pa.types.is_dictionary(table.schema.types[position])
+def category_positions(X: Any) -> set[int]:
+    """The columns whose type, in a frame, says that they hold categories."""
+    if hasattr(X, "iloc") and X.ndim == 2:
+        return {i for i, dtype in enumerate(X.dtypes) if dtype.name == "category"}
+    types = [] if (table := _as_arrow(X)) is None else table.schema.types
+    return {i for i, each in enumerate(types) if pa.types.is_dictionary(each)}
 
 
 def _as_arrow(X: Any) -> pa.Table | None:

@@ -74,12 +74,13 @@ class MixedNB(NaiveBayes):
             chosen = {"words": asked.get("words", "multinomial")}
         else:
             table, chosen = {}, {}
+            declared = frames.category_positions(X) if reset else set()
             known = [] if reset else list(self.statistics_.columns.items())
             for position, (name, values) in enumerate(frames.columns(self, X, reset)):
                 if reset:
                     chosen[name] = asked.get(name) or asked.get(str(position)) or ""
                     if not chosen[name]:
-                        is_category = frames.is_category(X, position)
+                        is_category = position in declared
                         chosen[name], self.fields_[name] = _guess(name, values, is_category)
                 else:
                     name, column = known[min(position, len(known) - 1)]

@@ -49,9 +49,7 @@ class KNeighborsClassifier(Classifier):
         x = self._matrix(X, reset=True, sparse=False)
         classes, labels = self._labels(y, x.shape[0])
         checks.whole_number("n_neighbors", self.n_neighbors)
-        checks.within("alpha", self.alpha, 0)
-        if not callable(self.weights):
-            checks.choice("weighting", self.weights or "uniform", IS_BY_DISTANCE)
+        self._weighting()  # so that bad parameters are refused now
         p = checks.choice("metric", self.metric, METRICS) or float(self.p)
         use_tree = checks.choice("algorithm", self.algorithm, USES_A_TREE)
         self._index = nearest.Index(_embedded(x, self.metric, 0), p, use_tree)
@@ -86,18 +84,24 @@ class KNeighborsClassifier(Classifier):
         is_cosine = self.effective_metric_ == "cosine"
         return nearest.distances**2 / 2 if is_cosine else nearest.distances, nearest.indices
 
-    def _weights_of(self, distances: np.ndarray) -> np.ndarray | None:
-        """By distance, a neighbour that is the query itself takes all the weight."""
+    def _weighting(self) -> Callable | bool:
+        """The user's function of the distances, or else whether votes are weighted by them."""
         checks.within("alpha", self.alpha, 0)
         if callable(self.weights):
-            weights = np.asarray(self.weights(distances), float)
+            return self.weights
+        return checks.choice("weighting", self.weights or "uniform", IS_BY_DISTANCE)
+
+    def _weights_of(self, distances: np.ndarray) -> np.ndarray | None:
+        """By distance, a neighbour that is the query itself takes all the weight."""
+        if callable(weighting := self._weighting()):
+            weights = np.asarray(weighting(distances), float)
             checks.within("A neighbour's weight", weights, 0, 1e300)
             if weights.shape != distances.shape or not weights.any(axis=1).all():
                 raise InputError(
                     "`weights` must give each distance a weight, and not all of them 0."
                 )
             return weights
-        if not checks.choice("weighting", self.weights or "uniform", IS_BY_DISTANCE):
+        if not weighting:
             return None
         return np.divide(
             distances[:, :1], distances, out=np.ones(distances.shape), where=distances > 0

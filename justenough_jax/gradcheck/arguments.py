@@ -14,7 +14,7 @@ from justenough_jax._support import checks, jaxprs
 from justenough_jax._support.errors import InputError
 from justenough_jax.gradcheck import calculus, pytorch, structure
 from justenough_jax.gradcheck.calculus import Function
-from justenough_jax.gradcheck.inputs import is_array, is_float
+from justenough_jax.gradcheck.inputs import is_array
 
 
 class Call(NamedTuple):
@@ -136,4 +136,6 @@ def _closed_over(function: Function) -> list[tuple[int, ...]]:
     inner = (x for equation, _ in jaxprs.walk(traced[0].jaxpr) for x in equation.params.values())
     closed = [traced[0], *(x for x in inner if isinstance(x, core.ClosedJaxpr))]
     arrays = {id(x): x for each in closed for x in each.consts}.values()
-    return [x.shape for x in arrays if np.ndim(x) and is_float(jnp.asarray(x))]
+    return [
+        x.shape for x in arrays if np.ndim(x) and x.size and jnp.issubdtype(x.dtype, jnp.inexact)
+    ]

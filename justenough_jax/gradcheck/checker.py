@@ -56,12 +56,13 @@ def check(
         with program.settings():  # on the user's own leaves, to see which it differentiates
             result = grad(*_copied((params, *args)))
         place = structure.gradient_within(result, params, has_aux)
-        params = structure.with_claimed_floats(params, _part(result, place))
-        inputs = Inputs(params, args, structure.held_leaves(params, _part(result, place)))
+        claimed = _part(result, place)
+        params = structure.with_claimed_floats(params, claimed)
+        inputs = Inputs(params, args, structure.held_leaves(params, claimed))
         if inputs.paths != program.inputs.paths:
             program = loss_on(inputs)
         inputs = program.inputs
-        if fault := structure.tree_fault(inputs, _part(result, place)):
+        if fault := structure.tree_fault(inputs, claimed):
             return Report("fail", (), "none", (fault,))
         return _with_rules(program, grad_on(inputs, place), options)
 

@@ -21,14 +21,14 @@ class Inspection(NamedTuple):
     """What happens to the parameters on their way to the result.
 
     `eps` is the rounding of the coarsest float that they pass through. `overrides` are the ways in
-    which the user, not JAX, has decided what the derivative is. `draws` gives the width in bits of
-    each random draw. `has_solver` says whether they enter a `while` loop. `work` counts the numbers
+    which the user, not JAX, has decided what the derivative is. `draws` says whether it draws
+    random numbers. `has_solver` says whether they enter a `while` loop. `work` counts the numbers
     computed, if such a loop takes `LOOP_STEPS`.
     """
 
     eps: float
     overrides: frozenset[str]
-    draws: tuple[int, ...]
+    draws: bool
     has_solver: bool
     work: int
 
@@ -37,7 +37,7 @@ def inspect(jaxpr: core.Jaxpr, parameters: int) -> Inspection:
     """Follow the first `parameters` inputs through the program."""
     roundings: set[float] = {devices.epsilon(jnp.float64)}
     overrides: set[str] = set()
-    draws, work, has_solver = [], 0, False
+    draws, work, has_solver = False, 0, False
     is_reached = dict.fromkeys(jaxpr.invars[:parameters], True)
     for equation, outer in jaxprs.walk(jaxpr):
         name = equation.primitive.name
@@ -49,13 +49,12 @@ def inspect(jaxpr: core.Jaxpr, parameters: int) -> Inspection:
             is_reached |= zip(inner.invars, inputs if name in CALLS else anywhere, strict=False)
         numbers = sum(getattr(x.aval, "size", 0) for x in equation.outvars)
         work += numbers * math.prod(map(_steps, outer))
-        if name == "random_bits":
-            draws.append(equation.params["bit_width"])
+        draws |= name == "random_bits"
         if any(inputs):
             roundings.update(devices.epsilon(dtype_of(x)) for x in equation.outvars if _is_float(x))
             overrides.update(_override(equation))
             has_solver |= name == "while"
-    return Inspection(max(roundings), frozenset(overrides), tuple(draws), has_solver, work)
+    return Inspection(max(roundings), frozenset(overrides), draws, has_solver, work)
 
 
 def users_rule(equation: core.JaxprEqn) -> str:
