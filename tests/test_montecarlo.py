@@ -42,13 +42,40 @@ def test_memory_is_flat_in_the_number_of_trials():
     assert 0 < scratch(10**9) <= 1.1 * scratch(10**4)
 
 
-def test_a_second_simulation_does_not_trace(traces):
+def test_a_second_simulation_does_not_compile(traces):
     other_key = jax.random.key(4)
     montecarlo.estimate(noisy, KEY, 123, 1.0, size=3)
     assert traces
     traces.clear()
     montecarlo.estimate(noisy, other_key, 111, 2.0, size=3)
-    assert not traces
+    assert [event for event, _ in traces if "trace_duration" not in event] == []
+
+
+def test_a_trial_is_known_by_what_it_computes():
+    state = {"shift": 1.0, "table": np.zeros(3)}
+
+    def trial(key, count):
+        return state["shift"] + state["table"].sum() + (10 if isinstance(count, float) else 0)
+
+    def means(count=1):
+        return [
+            montecarlo.estimate(trial, KEY, 4, count=count).mean,
+            montecarlo.outcomes(trial, KEY, 4, count=count)[0],
+            montecarlo.estimate_until(trial, KEY, 1, most_trials=4, count=count).estimate.mean,
+        ]
+
+    assert (means(), means(1.0)) == ([1] * 3, [11] * 3)
+    state["table"][0] = 5
+    assert means() == [6] * 3
+
+
+def test_a_changed_derivative_rule_and_a_closed_over_tracer_are_seen():
+    def slope(factor):
+        f = jax.custom_jvp(lambda x: x)
+        f.defjvps(lambda change, *_: factor * change)
+        return jax.grad(lambda x: montecarlo.estimate(lambda key: f(x), KEY, 4).mean)(1.0)
+
+    assert (slope(2.0), slope(3.0)) == (2, 3)
 
 
 def usual_draws(key):
@@ -128,10 +155,10 @@ def test_an_estimate_stops_at_the_first_chunk_that_is_exact_enough():
 
 @pytest.mark.parametrize("first", [0, 2**31 - 3, 2**32 - 3, 77 * 2**32 + 5])
 def test_late_trials_are_numbered_exactly_and_repeat_no_key(first):
-    simulation, _ = _trials.plan(jax.random.key_data, KEY, (), {}, 2**39, 1000, fewest=1)
+    simulation, data, _ = _trials.plan(jax.random.key_data, KEY, (), {}, 2**39, 1000, fewest=1)
     chunk = first // 1000
     high, low = np.uint64(_trials._numbers(jnp.uint32(chunk), 1000))
     assert_array_equal(high * 2**32 + low, chunk * 1000 + np.arange(1000))
-    keys = _trials.run_chunk(simulation, KEY, (), jnp.uint32(chunk))
+    keys = _trials.run_chunk(simulation, KEY, data, jnp.uint32(chunk))
     plain = jax.vmap(lambda i: jax.random.key_data(jax.random.fold_in(KEY, i)))(np.uint32(low))
     assert_array_equal((keys == plain).all(axis=1), high == 0)

@@ -1,7 +1,8 @@
 """Numbering the trials, giving each its key, and cutting them into chunks for the device."""
 
-from collections.abc import Callable, Hashable
-from functools import lru_cache
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +11,7 @@ from jaxtyping import Array, PRNGKeyArray, UInt32
 
 from justenough_jax import devices, sampling
 from justenough_jax._support import checks, jaxprs
+from justenough_jax._support.computation import Computation, traced
 from justenough_jax.sampling import WORD
 
 TRIALS_AT_ONCE = 2**12
@@ -25,8 +27,7 @@ Trial = Callable[..., Any]  # which gives an array, or any pytree of them
 class Simulation(NamedTuple):
     """What compiled code is specialised to. An equal simulation reuses the code."""
 
-    trial: Trial
-    sizes: tuple[tuple[str, Hashable], ...]
+    trial: Computation
     chunk_size: int
     is_unrolled: bool
     is_long: bool  # with more trials than a word can number
@@ -49,12 +50,15 @@ def plan(
     trials: int,
     chunk_size: int | None,
     fewest: int,
-) -> tuple[Simulation, Span]:
-    """By default a chunk is as large as suits the device, given the trial's largest array."""
-    constants, (leaves, tree) = tuple(sorted(sizes.items())), jax.tree.flatten((key, args))
+) -> tuple[Simulation, tuple, Span]:
+    """The simulation; its data, which are the trial's constants and `args`; and all its chunks.
+
+    By default a chunk is as large as suits the device, given the trial's largest array.
+    """
     is_cpu = devices.platform() == "cpu"
-    largest, is_unrolled = _inspected(trial, constants, tree, (*map(jax.typeof, leaves),), is_cpu)
+    computation, constants, is_unrolled = _traced(partial(trial, **sizes), key, args)
     if chunk_size is None:
+        largest = max([1, *jaxprs.array_sizes(computation.jaxpr)])
         fitting = max(1, devices.chunk_scale() * NUMBERS_AT_ONCE // largest)
         most = TRIALS_AT_ONCE if is_cpu else TRIALS_AT_ONCE_ON_AN_ACCELERATOR
         chunk_size = min(1 << fitting.bit_length() - 1, most)
@@ -64,8 +68,8 @@ def plan(
     trials = checks.whole_number("The number of trials", trials, fewest, chunk_size * (2**31 - 1))
     chunk_size = min(chunk_size, 1 << (trials - 1).bit_length())
     last, before_end = divmod(trials - 1, chunk_size)
-    simulation = Simulation(trial, constants, chunk_size, is_unrolled, trials > WORD)
-    return simulation, Span(0, last + 1, last, before_end + 1)
+    simulation = Simulation(computation, chunk_size, is_unrolled, trials > WORD)
+    return simulation, (constants, args), Span(0, last + 1, last, before_end + 1)
 
 
 def shared(whole: Span) -> list[Span]:
@@ -75,38 +79,32 @@ def shared(whole: Span) -> list[Span]:
     return [whole._replace(first=first, stop=min(first + each, whole.stop)) for first in firsts]
 
 
-def run_chunk(simulation: Simulation, key: PRNGKeyArray, args: tuple, chunk: Array) -> Any:
+def run_chunk(simulation: Simulation, key: PRNGKeyArray, data: tuple, chunk: Array) -> Any:
     """The chunk's outcomes. The last chunk may run past the end."""
     key = sampling.unrolled(key) if simulation.is_unrolled else key
+    constants, args = data
 
     def run(high: Array, low: Array) -> Any:
         own_key = jax.random.fold_in(_key_of_block(key, high) if simulation.is_long else key, low)
-        return jax.tree.map(jnp.asarray, simulation.trial(own_key, *args, **dict(simulation.sizes)))
+        return jax.tree.map(jnp.asarray, simulation.trial(constants, own_key, *args))
 
     return devices.joined(jax.vmap(run)(*devices.split(_numbers(chunk, simulation.chunk_size))))
 
 
-@lru_cache(maxsize=64)
-def _inspected(
-    trial: Trial, sizes: tuple, tree: Any, types: tuple, is_cpu: bool
-) -> tuple[int, bool]:
-    """The size of the trial's largest array, and whether to give it a `sampling.unrolled` key.
+def _traced(trial: Trial, key: PRNGKeyArray, args: tuple) -> tuple[Computation, list, bool]:
+    """The trial, its constants, and whether it takes a `sampling.unrolled` key, as suits a CPU.
 
     With any key but its own kind, JAX refuses Poisson draws and takes gamma draws one at a time.
     """
-
-    def traced(prepared: Callable) -> Any:
-        inputs = (jax.ShapeDtypeStruct(x.shape, x.dtype, weak_type=x.weak_type) for x in types)
-        run = jax.make_jaxpr(lambda key, args: trial(prepared(key), *args, **dict(sizes)))
-        return run(*tree.unflatten(inputs)).jaxpr
-
-    try:
-        program, is_unrolled = traced(sampling.unrolled), is_cpu
-    except Exception:  # if the fault is the trial's own, it is raised again here
-        program, is_unrolled = traced(lambda key: key), False
-    is_unrolled &= all(step.primitive.name != "random_gamma" for step, _ in jaxprs.walk(program))
-    is_unrolled &= not any(jax.dtypes.issubdtype(x.aval.dtype, _KEY) for x in program.outvars)
-    return max([1, *jaxprs.array_sizes(program)]), is_unrolled
+    trace = partial(traced, trial, has_rules=devices.is_tracing())
+    if devices.platform() == "cpu":
+        with suppress(Exception):  # if the fault is the trial's own, it is raised again below
+            computation, constants = trace(sampling.unrolled(key), *args)
+            names = {step.primitive.name for step, _ in jaxprs.walk(computation.jaxpr)}
+            types = (variable.aval.dtype for variable in computation.jaxpr.outvars)
+            if "random_gamma" not in names and not any(jnp.issubdtype(x, _KEY) for x in types):
+                return computation, constants, True
+    return *trace(key, *args), False
 
 
 def _numbers(chunk: Array, size: int) -> tuple[UInt32[Array, " size"], UInt32[Array, " size"]]:

@@ -54,19 +54,20 @@ def estimate(
     """Returns the mean outcome m, with its standard error s / √trials (Metropolis and Ulam, 1949).
 
     Args:
-        trial: Called as `trial(key, *args, **sizes)`. It may give any pytree of arrays.
+        trial: Called as `trial(key, *args, **sizes)`. It may give any pytree of arrays. It is
+            traced at each call, and compiled again only if what it computes has changed.
         key: From which each trial's own is made.
         trials: How many to run. Memory does not grow with that.
         *args: Traced, so they can change, or be differentiated, without compiling again.
         chunk_size: How many are run at once. By default, as many as suit the device.
         **sizes: Constants, such as the sizes of arrays.
     """
-    simulation, whole = plan(trial, key, args, sizes, trials, chunk_size, fewest=2)
+    simulation, data, whole = plan(trial, key, args, sizes, trials, chunk_size, fewest=2)
     if devices.is_tracing():  # only a loop of known length can be differentiated
-        parts = [_sums_in_trace(simulation, key, args, whole)]
+        parts = [_sums_in_trace(simulation, key, data, whole)]
     else:
         spans = [Span(*np.array(span, np.uint32)) for span in shared(whole)]
-        parts = devices.map_on_cores(partial(_sums_alone, simulation, key, args), spans)
+        parts = devices.map_on_cores(partial(_sums_alone, simulation, key, data), spans)
     return _estimate(parts, float(trials))
 
 
@@ -86,8 +87,8 @@ def estimate_until(
     `trial`, `key`, `args`, `chunk_size` and `sizes` are as for `estimate`.
     """
     error = checks.within("The error", error, 0) * as_real(error)
-    simulation, whole = plan(trial, key, args, sizes, most_trials, chunk_size, fewest=2)
-    return _estimate_until(simulation, key, args, whole, error, relative)
+    simulation, data, whole = plan(trial, key, args, sizes, most_trials, chunk_size, fewest=2)
+    return _estimate_until(simulation, key, data, whole, error, relative)
 
 
 def outcomes(
@@ -102,25 +103,25 @@ def outcomes(
 
     The `trial`, `key`, `trials`, `args`, `chunk_size` and `sizes` are as they are there.
     """
-    simulation, whole = plan(trial, key, args, sizes, trials, chunk_size, fewest=1)
+    simulation, data, whole = plan(trial, key, args, sizes, trials, chunk_size, fewest=1)
     spans = shared(whole)
     run = _outcomes_in_trace if devices.is_tracing() else _outcomes_alone
     parts = devices.map_on_cores(
-        partial(run, simulation, key, args, spans[0].stop), (span.first for span in spans)
+        partial(run, simulation, key, data, spans[0].stop), (span.first for span in spans)
     )
     return _in_one_array(parts, int(trials))
 
 
 def _outcomes(
-    simulation: Simulation, key: PRNGKeyArray, args: tuple, chunks: int, first: Any
+    simulation: Simulation, key: PRNGKeyArray, data: tuple, chunks: int, first: Any
 ) -> Any:
     numbers = jnp.uint32(first) + jnp.arange(chunks, dtype=jnp.uint32)
-    return jax.lax.map(partial(run_chunk, simulation, key, args), numbers)
+    return jax.lax.map(partial(run_chunk, simulation, key, data), numbers)
 
 
-def _sums(simulation: Simulation, key: PRNGKeyArray, args: tuple, span: Span) -> Any:
+def _sums(simulation: Simulation, key: PRNGKeyArray, data: tuple, span: Span) -> Any:
     """A span that starts later first looks at chunk 0, so that all have the same origin."""
-    start, absorb = _accumulator(simulation, key, args, span)
+    start, absorb = _accumulator(simulation, key, data, span)
     begin = span.first - (span.first > 0)
 
     def step(i: Array, sums: Any) -> Any:
@@ -151,9 +152,9 @@ def _estimate(parts: list, trials: Any) -> Estimate:
 
 @partial(jax.jit, static_argnums=(0, 3, 5))
 def _estimate_until(
-    simulation: Simulation, key: PRNGKeyArray, args: tuple, span: Span, error: Any, relative: bool
+    simulation: Simulation, key: PRNGKeyArray, data: tuple, span: Span, error: Any, relative: bool
 ) -> Stopped:
-    start, absorb = _accumulator(simulation, key, args, span)
+    start, absorb = _accumulator(simulation, key, data, span)
     size = float(simulation.chunk_size)
 
     def stopped(chunks: Array, sums: Any) -> Stopped:
@@ -173,10 +174,10 @@ def _estimate_until(
 
 
 def _accumulator(
-    simulation: Simulation, key: PRNGKeyArray, args: tuple, span: Span
+    simulation: Simulation, key: PRNGKeyArray, data: tuple, span: Span
 ) -> tuple[Any, Callable]:
     """The sums before any trial, and the step that adds a chunk to them."""
-    run = jax.jit(partial(run_chunk, simulation, key, args))  # so that it is traced once
+    run = jax.jit(partial(run_chunk, simulation, key, data))  # so that it is traced once
 
     def absorb(chunk: Array, sums: Any, counts: Any = True) -> Any:
         is_inside = (chunk < span.last) | (jnp.arange(simulation.chunk_size) < span.in_last)
