@@ -20,7 +20,7 @@ from jaxtyping import Array, PRNGKeyArray
 from justenough_jax import figures, network, report, sampling, sweep
 from justenough_jax.network import training
 from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
-from justenough_jax.sweep.runs import half_width
+from justenough_jax.sweep.statistics import half_width
 
 GRID = np.linspace(-2, 2, 200, dtype=np.float32)[:, None]
 MEMBERS = 8

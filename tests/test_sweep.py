@@ -1,4 +1,5 @@
 import csv
+import json
 
 import jax
 import jax.numpy as jnp
@@ -43,7 +44,7 @@ def test_each_row_is_the_trial_with_that_seeds_key(runs):
         assert_allclose(table["draws"][row], alone["draws"], rtol=1e-6)
 
 
-def test_a_run_is_the_same_in_any_grid_and_each_static_setting_is_traced_once():
+def test_a_run_is_the_same_in_any_grid_and_each_static_setting_is_compiled_once(traces):
     traced = []
 
     def counted(key, x, rate, width):
@@ -51,8 +52,10 @@ def test_a_run_is_the_same_in_any_grid_and_each_static_setting_is_traced_once():
         return learner(key, x, rate, width)
 
     grid = sweep.run(counted, KEY, 5, {"rate": [0.01, 0.1, 0.3]}, {"width": [2, 5]}, args=(X,))
+    traces.clear()
     alone = sweep.run(counted, KEY, [3], {"rate": [0.1]}, {"width": [5]}, args=(X,))
-    assert traced == [2, 5]
+    assert traced == [2, 5, 5]
+    assert [event for event, _ in traces if "backend_compile" in event] == []
     assert_array_equal(grid.where(rate=0.1, width=5, seed=3).table["costs"], alone.table["costs"])
 
 
@@ -153,7 +156,7 @@ def test_data_that_a_trial_closes_over_counts_as_its_code(tmp_path, kind):
         (noisy, {"shift": 1}, {"size": [2]}, "a list of values"),
         (noisy, {"shift": ["a"]}, {"size": [2]}, "Make it static"),
         (noisy, {"shift": [1], "size": [2]}, {}, "make that static"),
-        (noisy, {"shift": range(10**4)}, {"size": range(10**3)}, "may have 1,000,000 runs"),
+        (noisy, {"shift": range(10**4)}, {"size": range(10**3)}, "limit is 1,000,000"),
         (lambda key, a: {"a": a}, {"a": [1]}, {}, "not taken"),
         (lambda key: 1.0, {}, {}, "a dict of arrays"),
     ],
@@ -161,3 +164,105 @@ def test_data_that_a_trial_closes_over_counts_as_its_code(tmp_path, kind):
 def test_a_slip_is_named(trial, traced, static, message):
     with pytest.raises(InputError, match=message):
         sweep.run(trial, KEY, 2, traced, static)
+
+
+class Model:
+    def trial(self, key, scale):
+        inner = jax.jit(lambda x: x * self.weights.sum())
+        return {"m": scale * inner(self.shift + self.offsets[0])}
+
+
+def test_a_trial_is_known_by_what_it_computes():
+    model, found = Model(), []
+    for model.shift, model.offsets, model.weights in [
+        (1.0, np.zeros(9), np.ones(2)),
+        (2.0, np.zeros(9), np.ones(2)),
+        (2.0, np.ones(9), np.ones(2)),
+        (2.0, np.ones(9), np.full(2, 5.0)),
+    ]:
+        found += sweep.run(model.trial, KEY, 1, {"scale": [1]}).table["m"].tolist()
+    assert found == [2, 4, 6, 30]
+
+
+def test_a_checkpoint_tells_settings_apart_by_value(tmp_path):
+    def trial(key, eps, f):
+        return {"m": f(jnp.float32((eps - 1) * 1e9))}
+
+    def attempt(values, functions):
+        grid = {"eps": values, "f": functions}
+        return sweep.run(trial, KEY, 1, static=grid, checkpoint=tmp_path)
+
+    attempt([1 + 1e-9], [doubled := lambda x: 2 * x])
+    runs = attempt([1 + 1e-9, 1 + 2e-9], [doubled, lambda x: 3 * x])
+    assert_allclose(runs.table["m"], [2, 3, 4, 6], rtol=1e-5)
+    assert "1.000000002" in repr(runs) and "1.000000002" in repr(runs.summary("m"))  # noqa: PT018
+
+
+def test_a_damaged_batch_is_run_again_and_a_callback_is_never_trusted(tmp_path):
+    def attempt(trial, folder):
+        return sweep.run(trial, KEY, 1, checkpoint=tmp_path / folder).table["m"][0]
+
+    attempt(lambda key: {"m": 7}, "a")
+    next(tmp_path.glob("a/*.npz")).write_bytes(b"cut")
+    assert attempt(lambda key: {"m": 7}, "a") == 7
+    for value in np.float32([1, 2]):
+        assert attempt(lambda key, x=value: {"m": jax.pure_callback(lambda: x, x)}, "b") == value
+
+
+def test_a_list_of_settings_is_not_a_grid():
+    traced = []
+
+    def trial(key, rate, width):
+        traced.append(width)
+        return {"m": rate * jnp.ones(width).sum()}
+
+    listed = [{"rate": 0.5, "width": 2}, {"width": 3, "rate": 1}, {"rate": 0.25, "width": 2}]
+    runs = sweep.run(trial, KEY, 2, settings=listed)
+    assert (runs.table["m"].tolist(), traced) == ([1, 1, 3, 3, 0.5, 0.5], [2, 3])
+    assert runs.differences("m", **listed[0])["mean"].tolist() == [2, -0.5]
+    branching = sweep.run(lambda key, a: {"m": a if a > 0 else 9.0}, KEY, 1, settings=[{"a": 0.0}])
+    assert branching.table["m"] == 9
+    for wrong in ([], [{"a": 1}, {"b": 1}], [{"a": 1}, {"a": 1}], {"a": [1]}):
+        with pytest.raises(InputError, match="settings"):
+            sweep.run(trial, KEY, settings=wrong)
+
+
+def test_draws_cover_the_ranges_evenly_and_more_begin_as_fewer_do():
+    def drawn(draws, key=KEY):
+        ranges = {"rate": sweep.log_uniform(1e-4, 1), "layers": sweep.uniform(1, 4, whole=True)}
+        return sweep.run(lambda key, rate, layers: {"m": rate}, key, 1, ranges, draws=draws)
+
+    runs = drawn(16)
+    decades, layers = np.floor(np.log10(runs.table["rate"])), runs.table["layers"]
+    assert len({*zip(decades, layers, strict=True)}) == 16
+    assert (set(decades), set(layers)) == ({-4, -3, -2, -1}, {1, 2, 3, 4})
+    assert_array_equal(drawn(5).table["rate"], runs.table["rate"][:5])
+    assert drawn(1, jax.random.key(1)).table["rate"][0] != runs.table["rate"][0]
+    assert [axes.get_xlabel() for axes in runs.plot("m").figure.axes] == ["rate", "layers"]
+    with pytest.raises(InputError, match="number of draws"):
+        drawn(None)
+    with pytest.raises(InputError, match="positive"):
+        sweep.log_uniform(0, 1)
+
+
+def test_an_infinite_result_hides_no_other():
+    def trial(key, a):
+        return {"score": a + jax.random.uniform(key), "steps": 1 / (1 - a)}
+
+    runs = sweep.run(trial, KEY, 3, {"a": [0.0, 1.0]})
+    assert runs.table["diverged"].tolist() == [False] * 3 + [True] * 3
+    assert runs.differences("score", a=0.0)["mean"] == pytest.approx(1)
+    assert runs.summary("steps")["diverged"].tolist() == [0, 3]
+    assert set(runs.best(highest="steps").table["a"]) == {0}
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_curves_go_into_a_frame_and_a_file(runs, tmp_path, library):
+    pytest.importorskip(library)
+    runs.table.save(tmp_path / "runs.csv")
+    stored = list(csv.DictReader((tmp_path / "runs.csv").read_text().splitlines()))
+    for part, row in ((runs, 35), (runs.where(size=2), 3)):
+        frame = getattr(part, f"to_{library}")()
+        assert list(frame.columns) == list(runs.table)
+        assert list(frame["draws"][row]) == json.loads(stored[row]["draws"])
+        assert list(frame["draws"][row]) == runs.table["draws"][row].tolist()

@@ -1,47 +1,67 @@
 """What differs between two folders of results, and whether the seeds' noise could explain it."""
 
+import difflib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
-from justenough_jax.report import rows, store
-from justenough_jax.report.rows import Row
-from justenough_jax.report.store import Stored
-from justenough_jax.sweep.columns import short
-from justenough_jax.sweep.runs import LEVEL, half_width
+from justenough_jax.report.folder import source_copy
+from justenough_jax.sweep import results, statistics
+from justenough_jax.sweep.columns import label, labelled
+from justenough_jax.sweep.results import Row, Stored
+from justenough_jax.sweep.statistics import Sample
 
-ROUNDING = 1e-6  # relative: what another device or version may change
+NUMBERS = "first", "second", "difference", "low", "high"
 
-Sample = dict[tuple[int, ...], float]  # a metric, by seed
+
+class Side(NamedTuple):
+    """One folder's runs of one setting: a metric by seed, as it was stored and as a sample."""
+
+    stored: dict[tuple[int, ...], Any]
+    sample: Sample | None
+    has_raised: bool
 
 
 def compare(first: Path, second: Path) -> dict[str, Any]:
-    """The `settings`, `versions` and `results` that differ, and the number that are the `same`.
+    """The `settings`, `versions`, `source` and `results` that differ, and how many are the `same`.
 
-    The intervals hold together at 95% (Bonferroni), or one in twenty would be a false alarm.
+    The intervals hold together at 95%, or one in twenty would be a false alarm.
     """
-    summaries = store.summary_in(first), store.summary_in(second)
-    every = [rows.rows_of(summary) for summary in summaries]
-    names = dict.fromkeys(row.experiment for each in every for row in each)
-    own = {
-        name: [[row for row in each if row.experiment == name] for each in every] for name in names
-    }
-    shared = {name: pair for name, pair in own.items() if all(pair)}
-    pairs = [each for name, pair in shared.items() for each in _samples(name, *pair)]
+    summaries = results.summary_in(first), results.summary_in(second)
+    kinds = [results.by_kind(results.rows_of(summary)) for summary in summaries]
+    names = [dict.fromkeys(name for name, _ in each) for each in kinds]
+    shared = [name for name in names[0] if name in names[1]]
+    raised = [{error["folder"] for error in summary["errors"]} for summary in summaries]
+    pairs = [
+        pair
+        for kind in kinds[0] | kinds[1]
+        if kind[0] in shared
+        for pair in _pairs(kind[0], [each.get(kind, []) for each in kinds], raised)
+    ]
     differing = [(place, a, b) for place, a, b in pairs if not _are_same(a, b)]
-    level = 1 - (1 - LEVEL) / max(1, len(differing))
+    level = statistics.together(sum(bool(a.sample and b.sample) for _, a, b in differing))
     return {
-        "only_in_first": [name for name, (_, other) in own.items() if not other],
-        "only_in_second": [name for name, (other, _) in own.items() if not other],
+        "only_in_first": [name for name in names[0] if name not in shared],
+        "only_in_second": [name for name in names[1] if name not in shared],
         "settings": [
-            x
-            for name, pair in shared.items()
-            for x in _differing(*map(_settings, pair), experiment=name)
+            each
+            for name in shared
+            for each in _differing(*(_settings(own, name) for own in kinds), experiment=name)
         ],
-        "versions": _differing(*(_provenance(summary, list(shared)) for summary in summaries)),
+        "versions": _differing(
+            *(_provenance(*both, shared) for both in (summaries, summaries[::-1]))
+        ),
+        "source": [each for name in shared for each in _edits(name, (first, second), summaries)],
+        "unfinished": [
+            str(x) for x, y in zip((first, second), summaries, strict=True) if not y["complete"]
+        ],
+        "errors": [
+            {"in": str(path), **error}
+            for path, summary in zip((first, second), summaries, strict=True)
+            for error in summary["errors"]
+        ],
         "results": [place | _judged(a, b, level) for place, a, b in differing],
         "same": len(pairs) - len(differing),
     }
@@ -51,81 +71,121 @@ def _differing(first: dict, second: dict, **more: str) -> list[dict[str, Any]]:
     return [
         {**more, "name": name, "first": first.get(name), "second": second.get(name)}
         for name in first | second
-        if first.get(name) != second.get(name)
+        if _spelled(first.get(name)) != _spelled(second.get(name))
     ]
 
 
-def _settings(own: Sequence[Row]) -> dict[str, Any]:
+def _spelled(value: Any) -> Any:
+    """A sweep's tuples were once stored as text."""
+    if isinstance(value, list):
+        return list(map(_spelled, value))
+    return ",".join(map(str, value)) if isinstance(value, tuple) else value
+
+
+def _settings(kinds: dict[tuple[str, bool], list[Row]], experiment: str) -> dict[str, Any]:
     """Each setting's value, or its values if it was swept."""
-    by_experiment: dict[str, dict] = {}
-    for row in own:
+    values: dict[str, dict] = {}
+    for row in kinds.get((experiment, False), []) + kinds.get((experiment, True), []):
         for name, value in (row.settings | {"seed": row.seeds[0]}).items():
-            by_experiment.setdefault(name, {})[value] = None
-    return {name: list(x) if len(x) > 1 else next(iter(x)) for name, x in by_experiment.items()}
+            values.setdefault(name, {})[value] = None
+    return {name: list(x) if len(x) > 1 else next(iter(x)) for name, x in values.items()}
 
 
-def _provenance(summary: Stored, experiments: list[str]) -> dict[str, Any]:
+def _provenance(summary: Stored, other: Stored, experiments: list[str]) -> dict[str, Any]:
+    """What made these results, as far as the other folder records it too."""
     sources = {
         f"{run['name']}: {words}": run["source"].get(key)
         for run in summary["experiments"]
         if run["name"] in experiments
         for key, words in (("hash", "source hash"), ("git_commit", "git commit"))
     }
-    return summary["versions"] | {"device": summary["device"]} | sources
-
-
-def _samples(experiment: str, *both: list[Row]) -> Iterator[tuple[dict, Sample, Sample]]:
-    """Runs are matched by the settings that either folder swept."""
-    metrics = [rows.by_metric(each) for each in both]
-    for metric in metrics[0] | metrics[1]:
-        having = [each.get(metric, []) for each in metrics]
-        swept = list(dict.fromkeys(name for each in having for name in rows.varying(each)))
-        groups: dict[tuple, tuple[Sample, Sample]] = {}
-        for side, own in enumerate(having):
-            for row in own:
-                pair = groups.setdefault(tuple(map(row.settings.get, swept)), ({}, {}))
-                pair[side][row.seeds] = rows.value_of(row, metric)
-        for values, pair in groups.items():
-            setting = ", ".join(f"{x}={short(y)}" for x, y in zip(swept, values, strict=True))
-            yield {"experiment": experiment, "setting": setting, "metric": metric}, *pair
-
-
-def _are_same(a: Sample, b: Sample) -> bool:
-    """Seed by seed; or, if the seeds are other ones, in having one and the same value."""
-    values = [*a.values(), *b.values()]
-    pair: Any = (
-        ([a[x] for x in a], [b[x] for x in a]) if a.keys() == b.keys() else (values, values[0])
-    )
-    return bool(a and b) and np.allclose(pair[0], pair[1], rtol=ROUNDING, atol=0, equal_nan=True)
-
-
-def _judged(a: Sample, b: Sample, level: float) -> dict[str, Any]:
-    """The difference of the means. The same seeds are paired; others get Welch's interval."""
-    x, y = (np.array([sample[seed] for seed in sorted(sample)]) for sample in (a, b))
-    means = [each.mean() if len(each) else np.nan for each in (x, y)]
-    difference, reach = means[1] - means[0], np.nan
-    if a.keys() == b.keys():
-        reach = half_width(y - x, level)
-    elif min(len(x), len(y)) > 1:
-        parts = np.array([each.var(ddof=1) / len(each) for each in (x, y)])
-        spread = (parts**2 / [len(x) - 1, len(y) - 1]).sum()
-        reach = (
-            stdtrit(parts.sum() ** 2 / spread, (1 + level) / 2) * parts.sum() ** 0.5
-            if spread
-            else 0
-        )
-    elif a and b and len(many := max(x, y, key=len)) > 1:  # where one more seed might have fallen
-        reach = half_width(many, level) * np.sqrt(len(many) + 1)
-    if not (a and b):
-        verdict = f"only in the {'first' if a else 'second'}"
-    elif np.isnan(difference):
-        verdict = "a run diverged"
-    elif np.isnan(reach):
-        verdict = "noise unknown: one seed"
-    else:
-        is_beyond = abs(difference) > max(reach, ROUNDING * abs(means[0]))
-        verdict = "beyond the noise" if is_beyond else "within the noise"
-    numbers = *means, difference, difference - reach, difference + reach
-    return dict(zip(("first", "second", "difference", "low", "high"), numbers, strict=True)) | {
-        "verdict": verdict
+    used = {
+        f"{name}: {file}": digest
+        for name in experiments
+        if name in other["used"]
+        for hashes in summary["used"].get(name, {}).values()
+        for file, digest in hashes.items()
     }
+    imported = {name: x for name, x in summary["releases"].items() if name in other["releases"]}
+    return imported | summary["versions"] | {"device": summary["device"]} | sources | used
+
+
+def _edits(experiment: str, folders: Sequence[Path], summaries: Sequence[Stored]) -> Iterator[dict]:
+    """The lines that differ, in each Python file of which both folders have a copy."""
+    a, b = (summary["used"].get(experiment, {}).get("code", {}) for summary in summaries)
+    for name in (name for name in a if b.get(name, a[name]) != a[name]):
+        paths = [(x.parent if x.is_file() else x) / source_copy(experiment, name) for x in folders]
+        if all(path.is_file() for path in paths):
+            old, new = (path.read_text("utf-8", "replace").splitlines() for path in paths)
+            lines = difflib.unified_diff(old, new, str(paths[0]), str(paths[1]), n=1, lineterm="")
+            yield {"experiment": experiment, "file": name, "lines": list(lines)}
+
+
+def _pairs(
+    experiment: str, both: Sequence[list[Row]], raised: Sequence[set[str]]
+) -> Iterator[tuple[dict, Side, Side]]:
+    """Runs are matched by the settings that either folder swept."""
+    swept = list(dict.fromkeys(x for rows in both if rows for x in results.as_runs(rows).varying))
+    groups: dict[tuple, tuple[list[Row], list[Row]]] = {}
+    for side, rows in enumerate(both):
+        for row in rows:
+            values = tuple(_spelled(row.settings.get(name)) for name in swept)
+            groups.setdefault(values, ([], []))[side].append(row)
+    metrics = dict.fromkeys(name for rows in both for row in rows for name in row.results)
+    by_setting = {x: list(map(_sides, pair, raised, [metrics] * 2)) for x, pair in groups.items()}
+    for metric in metrics:
+        for values, (a, b) in by_setting.items():
+            if a[metric].stored or b[metric].stored:
+                setting = labelled(dict(zip(swept, values, strict=True)))
+                place = {"experiment": experiment, "setting": setting, "metric": metric}
+                yield place, a[metric], b[metric]
+
+
+def _sides(rows: list[Row], raised: set[str], metrics: dict[str, None]) -> dict[str, Side]:
+    has_raised, sides = any(row.folder in raised for row in rows), {}
+    for metric in metrics:
+        stored = {row.seeds: row.results[metric] for row in rows if metric in row.results}
+        is_numeric = stored and not any(isinstance(value, str) for value in stored.values())
+        own = [x._replace(settings={}, tuned=(), results={"": x.results.get(metric)}) for x in rows]
+        sample = results.as_runs(own).samples("").get(()) if is_numeric else None
+        sides[metric] = Side(stored, sample, has_raised)
+    return sides
+
+
+def _are_same(a: Side, b: Side) -> bool:
+    """Seed by seed; or, if the seeds are other ones, in having one and the same value."""
+    if not (a.stored and b.stored) or a.has_raised or b.has_raised:
+        return False
+    if any(each.sample and np.isnan(each.sample.values).any() for each in (a, b)):
+        return False
+    fewer, more = sorted((a.stored, b.stored), key=len)
+    if fewer.keys() <= more.keys():
+        return all(_is_same(value, more[seed]) for seed, value in fewer.items())
+    first, *others = (*fewer.values(), *more.values())
+    return all(_is_same(first, other) for other in others)
+
+
+def _is_same(x: Any, y: Any) -> bool:
+    """Whole numbers and text exactly, and fractions but for rounding."""
+    if x == y or not (isinstance(x, float) and isinstance(y, float)):
+        return x == y
+    return bool(abs(x - y) <= statistics.rounding(np.array([x, y])) < np.inf)
+
+
+def _judged(a: Side, b: Side, level: float) -> dict[str, Any]:
+    blank = dict.fromkeys(NUMBERS, np.nan) | {"seeds": ""}
+    if a.sample and b.sample:
+        found = statistics.difference(a.sample, b.sample, level)
+        seeds = f"{found.seeds[0]}, paired" if found.is_paired else "{} and {}".format(*found.seeds)
+        numbers = map(float, (found.first, found.second, *found.interval))
+        row = dict(zip(NUMBERS, numbers, strict=True)) | {"seeds": seeds, "verdict": found.verdict}
+    elif a.stored and b.stored:
+        texts = (label(list(dict.fromkeys(each.stored.values()))) for each in (a, b))
+        row = blank | dict(zip(NUMBERS, texts, strict=False)) | {"verdict": "the text differs"}
+    else:
+        name, side = ("first", a) if a.stored else ("second", b)
+        value = side.sample.values.mean() if side.sample else next(iter(side.stored.values()))
+        row = blank | {name: value, "verdict": f"only in the {name}"}
+    if a.has_raised or b.has_raised:
+        row["verdict"] = "a run raised an error, as if it had diverged"
+    return row

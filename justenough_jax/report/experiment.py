@@ -79,6 +79,10 @@ class Experiment(NamedTuple):
     config: type[Settings]
     run: Callable[[Any], Any]
 
+    @property
+    def is_ours(self) -> bool:
+        return self.command == self.name
+
     @classmethod
     def from_module(cls, module: ModuleType, file: Path, command: str) -> "Experiment":
         if missing := [
@@ -146,7 +150,14 @@ def tidied(returned: Any) -> Result:
         ],
         metrics={name: x.item() for name, x in values.items() if is_metric[name]},
         arrays={name: x for name, x in values.items() if not is_metric[name]}
-        | dict(returned.arrays),
+        | dict(returned.arrays)
+        | {  # a table shows only single values
+            f"table-{number}/{name}": column
+            for number, table in enumerate(returned.tables, 1)
+            if isinstance(table, Columns)
+            for name, column in table.items()
+            if name not in table.header
+        },
     )
 
 

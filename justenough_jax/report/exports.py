@@ -1,10 +1,11 @@
 """Results in the forms that other programs take: CSV, LaTeX, SVG, PDF and NumPy's own."""
 
+import io
+import math
 import re
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -12,10 +13,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from justenough_jax import figures
-from justenough_jax._support import files
 from justenough_jax.report.claims import number
+from justenough_jax.report.experiment import Record
 from justenough_jax.sweep import Runs
-from justenough_jax.sweep.columns import short, write_csv
+from justenough_jax.sweep.columns import as_csv, plain
+
+Files = dict[str, Any]  # each one's text or bytes, by its name
 
 _LATEX = {
     **{letter: f"\\{letter}" for letter in "&%$#_{}"},
@@ -34,9 +37,48 @@ _LATEX = {
 }
 
 
-def write_table(table: Any, stem: Path) -> None:
+def of_record(record: Record) -> tuple[dict[str, Any], Files]:
+    """What a run's `run.json` holds, and its other files. A part that fails costs no other."""
+    result, written, problems = record.result, {}, []
+
+    def attempt(export: Callable[[Any, str], Files], part: Any, name: str) -> bool:
+        try:
+            written.update(export(part, name))
+        except Exception as error:  # a user's figure may fail to draw in any way
+            problems.append(f"{name} could not be written: {' '.join(str(error).split())[:200]}")
+            return False
+        return True
+
+    arrays, sweep = dict(result.arrays), result.runs
+    if sweep:
+        curves = (name for name in sweep.results if name not in sweep.table.header)
+        arrays |= {f"runs/{name}": sweep.table[name] for name in curves}
+    for name in arrays:
+        attempt(_of_array, arrays[name], name)
+    written = {"arrays.npz": _zipped(written)} if written else {}
+    for i, table in enumerate(result.tables, 1):
+        attempt(of_table, table, f"table-{i}")
+    plots: Any = {f"figure-{i}": plot for i, plot in enumerate(result.figures, 1)}
+    drawn = [name for name, plot in plots.items() if attempt(of_figure, plot.figure, name)]
+    run = {
+        "answer": result.answer,
+        "data": result.data,
+        "tables": [table._asdict() for table in result.tables],  # type: ignore[union-attr]
+        "compile_seconds": record.compile_seconds,
+        "run_seconds": record.run_seconds,
+        "metrics": result.metrics,
+        "nulls": _nulls({name: [value] for name, value in result.metrics.items()}),
+        "sweep": sweep and _of_sweep(sweep),
+        "has_arrays": "arrays.npz" in written,
+        "figures": [described(f"{name}.svg", plots[name]) for name in drawn],
+        "problems": problems,
+        "claims": [claim._asdict() for claim in result.claims],
+    }
+    return run, written
+
+
+def of_table(table: Any, stem: str) -> Files:
     """As CSV with every digit, and as a LaTeX `tabular` with four."""
-    write_csv(stem.with_suffix(".csv"), table.header, table.rows)
     is_text = [any(isinstance(x, str) for x in column) for column in zip(*table.rows, strict=True)]
     sides = "".join("l" if each else "r" for each in is_text) or "l" * len(table.header)
     header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (table.header, *table.rows))
@@ -47,13 +89,14 @@ def write_table(table: Any, stem: Path) -> None:
         header,
         r"\hline",
     )
-    files.write(stem.with_suffix(".tex"), "\n".join((*lines, *rows, r"\hline", "\\end{tabular}\n")))
+    latex = "\n".join((*lines, *rows, r"\hline", "\\end{tabular}\n"))
+    return {f"{stem}.csv": as_csv(table.header, table.rows), f"{stem}.tex": latex}
 
 
-def write_figure(figure: Figure, stem: Path) -> None:
-    files.write(stem.with_suffix(".svg"), figures.rendered(figure, "svg"))
+def of_figure(figure: Figure, stem: str) -> Files:
+    svg = figures.rendered(figure, "svg")
     figure.set_layout_engine("none")  # it has been laid out, and that is half the work
-    files.write(stem.with_suffix(".pdf"), figures.rendered(figure, "pdf"))
+    return {f"{stem}.svg": svg, f"{stem}.pdf": figures.rendered(figure, "pdf")}
 
 
 def described(file: str, plot: figures.Plot) -> dict[str, Any]:
@@ -63,25 +106,44 @@ def described(file: str, plot: figures.Plot) -> dict[str, Any]:
     return {"file": file, "caption": plot.caption, **shape}
 
 
-def write_arrays(arrays: Mapping[str, Any], path: Path) -> None:
-    """An `.npz` file that needs no pickle. A pytree, or a ragged column, is stored leaf by leaf."""
-    with files.replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-        for name, value in arrays.items():
-            for suffix, array in _leaves(value).items():
-                with archive.open(
-                    zipfile.ZipInfo(f"{name}{suffix}.npy"), "w", force_zip64=True
-                ) as file:
-                    np.save(file, array, allow_pickle=False)
+def _of_array(value: Any, name: str) -> Files:
+    """A pytree, or a ragged column, is stored leaf by leaf. None may need a pickle."""
+    leaves = {f"{name}{suffix}.npy": leaf for suffix, leaf in _leaves(value).items()}
+    if any(leaf.dtype == object for leaf in leaves.values()):
+        raise TypeError("it is not an array of numbers or text")
+    return leaves
 
 
-def sweep_as_json(runs: Runs) -> dict[str, Any]:
+def _zipped(arrays: Files) -> bytes:
+    """An `.npz` file with no dates in it."""
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as file:
+                np.save(file, array, allow_pickle=False)
+    return content.getvalue()
+
+
+def _of_sweep(runs: Runs) -> dict[str, Any]:
     """The names of its settings, and the columns that hold one value for each run."""
+    names = (name for name in runs.table.header if name != "experiment_seed")
+    columns = {name: plain(runs.table[name]) for name in names}
+    return {
+        "settings": [*runs.settings, *runs.tuned],
+        "tuned": runs.tuned,
+        "columns": columns,
+        "nulls": _nulls(columns),
+        "lost": runs.lost,
+    }
 
-    def plain(value: Any) -> Any:
-        return value if isinstance(value, int | float | str) else short(value)
 
-    columns = {name: list(map(plain, runs.table[name].tolist())) for name in runs.table.header}
-    return {"settings": [*runs.settings, *runs.tuned], "columns": columns}
+def _nulls(columns: Mapping[str, Sequence]) -> dict[str, list[str]]:
+    """What each value was that JSON must give as null."""
+
+    def is_null(value: Any) -> bool:
+        return value is None or (isinstance(value, float) and not math.isfinite(value))
+
+    nulls = {name: list(map(str, filter(is_null, column))) for name, column in columns.items()}
+    return {name: words for name, words in nulls.items() if words}
 
 
 def _leaves(value: Any) -> dict[str, np.ndarray]:

@@ -4,25 +4,28 @@ import ast
 import importlib
 import runpy
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from types import ModuleType
+from typing import Any, TypeVar
 
 from justenough_jax._support import files
 from justenough_jax._support.errors import InputError
-from justenough_jax._support.scripts import loaded
-from justenough_jax.report.experiment import Experiment
+from justenough_jax._support.scripts import beside, loaded
+from justenough_jax.report.experiment import Experiment, Record, perform
+from justenough_jax.report.sandbox import Sandbox
+from justenough_jax.report.usage import OUR_CODE, Usage, git_commit
+from justenough_jax.sweep.store import Used
 
+T = TypeVar("T")
 OURS = "justenough_jax._experiments"
 
 
 def ours() -> dict[str, Path]:
     """Our scripts by name: inside the package once installed, and beside it in a checkout."""
-    package = Path(__file__).parents[1]
-    installed = package / "_experiments"
-    folder = installed if installed.is_dir() else package.parent / "experiments"
-    return {path.stem: path.resolve() for path in sorted(folder.glob("[a-z]*.py"))}
+    return {path.stem: path.resolve() for path in sorted(OUR_CODE[1].glob("[a-z]*.py"))}
 
 
 def are_ours(names: Sequence[str]) -> bool:
@@ -30,13 +33,46 @@ def are_ours(names: Sequence[str]) -> bool:
     return {path for given in names for path in _paths(given)} <= set(ours().values())
 
 
-def load(names: Sequence[str] = ()) -> list[Experiment]:
-    """The experiments with these names, files or folders, or all of ours, in the report's order."""
+class Script:
+    """An experiment's file, loaded in a sandbox of its own, and watched for what it uses."""
+
+    def __init__(self, file: Path, ignored: Sequence[Path] = ()) -> None:
+        self.usage, self.git_commit = Usage(file, ignored), git_commit(file.parent)
+        self._sandbox = Sandbox(partial(self._load, file))
+        self.experiment = self._sandbox.loaded
+
+    def perform(self, given: Mapping[str, Any], export: Callable[[Record], T]) -> tuple[T, Used]:
+        """One run, exported while the script's own settings hold, and all that it used.
+
+        If a run changes the script's globals, what earlier runs compiled may hold their old
+        values. So that run is done again, on the script as it is when freshly loaded.
+        """
+        with self._sandbox.entered() as experiment, beside(experiment.file):
+            with self.usage.watching():
+                record = perform(experiment, config := experiment.config(**given))
+            used = {**self.usage.used(), **self.usage.named(vars(config).values())}
+            outcome = export(record), {**self.used_to_load, **used}
+        is_doubtful = self._sandbox.is_marked and self._sandbox.was_used
+        return self.perform(given, export) if is_doubtful else outcome
+
+    def _load(self, file: Path) -> Experiment:
+        with self.usage.watching():
+            experiment = _loaded(file)
+        self.used_to_load = self.usage.used()
+        return experiment
+
+
+def load(names: Sequence[str] = (), ignored: Sequence[Path] = ()) -> list[Script]:
+    """The scripts with these names, files or folders, or all of ours, in the report's order.
+
+    Files under the paths that are `ignored` do not count as used.
+    """
     paths = list(dict.fromkeys(path for given in names or ours() for path in _paths(given)))
     stems = [path.stem for path in paths]
     if twice := [stem for stem in stems if stems.count(stem) > 1]:
         raise InputError(f"Two of these experiments are called {twice[0]}. Rename one.")
-    return sorted(map(_loaded, paths), key=lambda experiment: experiment.lesson.position)
+    scripts = [Script(path, ignored) for path in paths]
+    return sorted(scripts, key=lambda script: script.experiment.lesson.position)
 
 
 def write_starter(path: Path) -> None:

@@ -6,65 +6,78 @@ from pathlib import Path
 from typing import Any
 
 from justenough_jax.figures import Plot
-from justenough_jax.report import exports, page, rows
-from justenough_jax.report.settings import as_typed
-from justenough_jax.report.store import Job, Stored
+from justenough_jax.report import exports, page, summaries
+from justenough_jax.report.experiment import Experiment
+from justenough_jax.report.request import Plan
+from justenough_jax.report.summaries import Study
+from justenough_jax.sweep.columns import label
+from justenough_jax.sweep.results import Stored
+from justenough_jax.sweep.store import Store
 
 MOST_PLOTS = 6  # of a swept experiment's metrics
+MOST_VALUES = 6  # of a setting, that are spelled out
 
 
-def page_of(out: Path, jobs: Sequence[Job], summary: Stored) -> str:
+def page_of(
+    store: Store,
+    experiments: Sequence[Experiment],
+    plans: dict[str, Plan],
+    summary: Stored,
+) -> str:
     """For an experiment with several runs, this also fills `summaries/`."""
-    names = dict.fromkeys(job.experiment.name for job in jobs)
-    sections = [
-        _section(out, [x for x in jobs if x.experiment.name == name], summary) for name in names
-    ]
-    are_ours = all(job.experiment.command == job.experiment.name for job in jobs)
+    studies, sections = summaries.studies(summary), []
+    for each in experiments:
+        jobs, options = plans[each.name]
+        settings = [job.settings for job in jobs]
+        words = ["justenough", "reproduce", each.command, *options]
+        section = _section(store, each, studies.get(each.name), summary)
+        sections.append(section | {"command": shlex.join(words), "settings": _stated(settings)})
+    are_ours = all(each.is_ours for each in experiments)
     return page.render(
-        "report", "report.html", sections=sections, summary=summary, are_ours=are_ours
+        "report",
+        "report.html",
+        sections=sections,
+        summary=summary,
+        are_ours=are_ours,
+        named=summaries.named_run,
     )
 
 
-def own_rows(summary: Stored, name: str) -> list[rows.Row]:
-    """The rows to summarise: none, if the experiment was run only once."""
-    is_repeated = sum(run["name"] == name for run in summary["experiments"]) > 1
-    return [row for row in rows.rows_of(summary) if row.experiment == name] if is_repeated else []
-
-
-def _section(out: Path, jobs: Sequence[Job], summary: Stored) -> dict[str, Any]:
-    experiment = jobs[0].experiment
+def _section(
+    store: Store, experiment: Experiment, study: Study | None, summary: Stored
+) -> dict[str, Any]:
     runs = [run for run in summary["experiments"] if run["name"] == experiment.name]
     claims = [claim for claim in summary["claims"] if claim["experiment"] == experiment.name]
-    own, stem = (
-        own_rows(summary, experiment.name),
-        out / "summaries" / experiment.name.replace(".", "_"),
-    )
-    table, plots = rows.summarised(own), []
-    if table.rows:
-        exports.write_table(table, stem)
-    swept = [(x, y) for x, y in rows.by_metric(own).items() if rows.varying(y)]
-    for number, (metric, having) in enumerate(swept[:MOST_PLOTS], 1):
-        metric_runs, path = rows.as_runs(having, metric), stem.with_name(f"{stem.name}-{number}")
-        figure, caption = metric_runs.plot(metric_runs.results[0])
-        exports.write_figure(figure, path)
-        plots.append(
-            _shown(
-                path.parent,
-                exports.described(f"{path.name}.svg", Plot(figure, f"{metric}. {caption}")),
-            )
-        )
     first: Stored = runs[0] if runs else {"figures": [], "folder": ""}
     return {
         "experiment": experiment,
         "runs": runs,
         "claims": claims,
-        "shown_claims": [x for x in claims if x["folder"] == first["folder"] or not x["holds"]],
+        "shown_claims": [x for x in claims if x["folder"] == first["folder"]]
+        + summaries.failed_claims(claims, runs[1:]),
         "errors": [x for x in summary["errors"] if x["experiment"] == experiment.name],
-        "summary_table": table,
-        "summary_figures": plots,
-        "figures": [_shown(out / first["folder"], x) for x in first["figures"]],
-        "command": _command(jobs),
+        "study": study,
+        "study_figures": _written(store, experiment.name, study) if study else [],
+        "figures": [_shown(store.folder / first["folder"], x) for x in first["figures"]],
     }
+
+
+def _written(store: Store, name: str, study: Study) -> list[dict[str, Any]]:
+    """Store its tables and figures, and return the figures as the page shows them."""
+    stem, plots = name.replace(".", "_"), []
+    written: exports.Files = {}
+    for suffix, table in (("", study.means), ("-differences", study.differences)):
+        written |= exports.of_table(table, stem + suffix) if table.rows else {}
+    swept = [(metric, runs) for metric, runs in study.metrics if runs.varying]
+    for number, (metric, runs) in enumerate(swept[:MOST_PLOTS], 1):
+        figure, caption = runs.plot(metric)
+        written |= exports.of_figure(figure, f"{stem}-{number}")
+        plots.append(
+            exports.described(f"{stem}-{number}.svg", Plot(figure, f"{metric}. {caption}"))
+        )
+    for file, content in written.items():
+        store.write(f"summaries/{file}", content)
+    return [_shown(store.folder / "summaries", plot) for plot in plots]
 
 
 def _shown(folder: Path, figure: dict[str, Any]) -> dict[str, Any]:
@@ -73,20 +86,15 @@ def _shown(folder: Path, figure: dict[str, Any]) -> dict[str, Any]:
     return figure | {"figure": content, "id": f"{folder.name}-{path.stem}"}
 
 
-def _command(jobs: Sequence[Job]) -> str:
-    """What repeats these runs, from any folder."""
-    values = {
-        name: list(dict.fromkeys(getattr(job.config, name) for job in jobs))
-        for name in jobs[0].settings
-    }
-    seeds = values.pop("seed")
-    words = ["justenough", "reproduce", jobs[0].experiment.command, "--seed", str(seeds[0])]
-    words += ["--seeds", str(len(seeds))] * (len(seeds) > 1)
-    for name, each in values.items():
-        if name == "full" and len(each) == 1:
-            words += ["--full"] * each[0]
-            continue
-        texts = list(map(as_typed, each))
-        between = ";" if any("," in text for text in texts) else ","
-        words += ["--sweep" if len(each) > 1 else "--set", f"{name}={between.join(texts)}"]
-    return shlex.join(words)
+def _stated(settings: Sequence[dict[str, Any]]) -> str:
+    """Each setting's value; or its values, or how many there are."""
+    parts = []
+    for name in settings[0]:
+        values = list(dict.fromkeys(each[name] for each in settings))
+        if name == "seed" and values[1:] and values == [*range(values[0], values[0] + len(values))]:
+            parts.append(f"seed={values[0]} to {values[-1]}")
+        elif len(values) > MOST_VALUES:
+            parts.append(f"{len(values)} values of {name}")
+        elif name != "full" or any(values):
+            parts.append(f"{name}={' or '.join(map(label, values))}")
+    return ", ".join(parts)

@@ -4,18 +4,18 @@ import copy
 import dataclasses
 import inspect
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
-from itertools import product
-from typing import Any, NamedTuple
+import sys
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
+from typing import Any, NamedTuple, Self, dataclass_transform, get_args, get_origin
 
 from justenough_jax._support.errors import InputError
 
 MOST_ITEMS = 100
-MOST_RUNS = 10_000
 
 
 class Setting(NamedTuple):
-    """A default, which also gives the type, and the values that may replace it."""
+    """A default, and the values that may replace it: of one `kind`, or a tuple of those."""
 
     default: Any
     meaning: str
@@ -23,15 +23,9 @@ class Setting(NamedTuple):
     high: float
     choices: tuple[str, ...]
     full: Any
-
-    @property
-    def is_list(self) -> bool:
-        return isinstance(self.default, tuple)
-
-    @property
-    def kind(self) -> type:
-        kinds = set(map(type, self.default if self.is_list else [self.default]))
-        return float if kinds == {int, float} else next(iter(kinds), str)
+    kind: type = str
+    is_list: bool = False
+    is_optional: bool = False
 
     @property
     def allowed(self) -> str:
@@ -48,10 +42,14 @@ class Setting(NamedTuple):
     def checked(self, name: str, value: Any) -> Any:
         """The value in this setting's type. It may be given as text."""
         try:
+            if self.is_optional and str(value).strip().lower() == "none":
+                return None
             if not self.is_list:
                 return self._one(value)
-            items = value.strip("()[], ").split(",") if isinstance(value, str) else value
-            if not 1 <= len(items) <= MOST_ITEMS:
+            items = value
+            if isinstance(value, str):
+                items = inside.split(",") if (inside := value.strip("()[], ")) else []
+            if not bool(self.default) <= len(items) <= MOST_ITEMS:
                 raise ValueError(value)
             return tuple(map(self._one, items))
         except (ValueError, TypeError, KeyError):
@@ -85,18 +83,33 @@ def setting(
     return dataclasses.field(default=default if full is None else None, metadata={"is": declared})
 
 
+@dataclass_transform(frozen_default=True)
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """What every experiment's `Config` has. Values are checked when it is made."""
+    """What every experiment's `Config` has. Values are checked when it is made.
+
+    A subclass is a frozen dataclass, with or without the decorator.
+    """
 
     seed: int = setting(0, "fixes every random draw", 0, 2**64 - 1)
     full: bool = setting(False, "use the real data sets, and longer runs")
 
+    def __new__(cls, *args: Any, **values: Any) -> Self:
+        return super().__new__(as_settings(cls))  # type: ignore[return-value]
+
+    def __init_subclass__(cls) -> None:
+        """Its bases can be made dataclasses now. It must wait, for a decorator may follow."""
+        for base in cls.__bases__:
+            if issubclass(base, Settings):
+                as_settings(base)
+
     def __post_init__(self) -> None:
         for name, declared in self.declared().items():
             value = getattr(self, name)
-            if value is None:
-                value = declared.full if self.full else declared.default
+            if value is None and not (declared.is_optional and declared.full is None):
+                value = (
+                    declared.full if self.full and declared.full is not None else declared.default
+                )
             object.__setattr__(self, name, declared.checked(name, value))
 
     def as_lectured(self, *names: str) -> Callable[[str], str]:
@@ -105,21 +118,10 @@ class Settings:
         return lambda quoted: quoted if unchanged else ""
 
     @classmethod
+    @cache
     def declared(cls) -> dict[str, Setting]:
-        return {
-            field.name: field.metadata.get("is") or _plain(field)
-            for field in dataclasses.fields(cls)
-        }
-
-
-class Request(NamedTuple):
-    """What the command line asks for. A change or a sweep is written `[experiment.]key=…`."""
-
-    changes: Sequence[str] = ()
-    sweeps: Sequence[str] = ()
-    seed: int = 0
-    seeds: int = 1
-    full: bool = False
+        """Each setting, by its name."""
+        return {field.name: _declared(cls, field) for field in dataclasses.fields(as_settings(cls))}
 
 
 def as_settings(config: type) -> type[Settings]:
@@ -135,44 +137,10 @@ def as_settings(config: type) -> type[Settings]:
     )
     types = {name: field.type for name, field in fields.items()} | inspect.get_annotations(config)
     return dataclasses.dataclass(frozen=True)(
-        type("Config", (Settings,), own | {"__annotations__": types})
-    )
-
-
-def configure(configs: Mapping[str, type[Settings]], request: Request) -> dict[str, list[Settings]]:
-    """Each experiment's settings for each of its runs. The seed changes fastest."""
-    chosen: dict[str, dict[str, list]] = {name: {} for name in configs}
-    ranks: dict[tuple[str, str], int] = {}
-    asked = [(x, False) for x in request.changes] + [(x, True) for x in request.sweeps]
-    for text, is_sweep in asked:
-        key, targets, values = _parsed(text, is_sweep, configs)
-        rank = int(len(targets) == 1)  # one experiment's own value overrides that given to several
-        for name in targets:
-            is_option = {"seed": request.seed or request.seeds > 1, "full": request.full}.get(key)
-            if is_option or ranks.get((name, key)) == rank:
-                raise InputError(f"The setting {name}.{key} is given twice.")
-            own = [configs[name].declared()[key].checked(f"{name}.{key}", x) for x in values]
-            if len(set(own)) < len(own):
-                raise InputError(f"A value is given twice in {text!r}.")
-            if rank >= ranks.get((name, key), 0):
-                chosen[name][key], ranks[name, key] = own, rank
-    grids: dict[str, dict[str, Any]] = {
-        name: {"full": [request.full], **own}
-        | {"seed": own.get("seed") or range(request.seed, request.seed + request.seeds)}
-        for name, own in chosen.items()
-    }
-    if (
-        runs := request.seeds * sum(math.prod(map(len, own.values())) for own in chosen.values())
-    ) > MOST_RUNS:
-        raise InputError(
-            f"That is {runs:,} runs, and the limit is {MOST_RUNS:,}. `sweep.run` takes more."
+        type(
+            "Config", (Settings,), own | {"__annotations__": types, "__module__": config.__module__}
         )
-    return {
-        name: [
-            configs[name](**dict(zip(grid, each, strict=True))) for each in product(*grid.values())
-        ]
-        for name, grid in grids.items()
-    }
+    )
 
 
 def as_typed(value: Any) -> str:
@@ -180,35 +148,46 @@ def as_typed(value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
 
-def _parsed(
-    text: str, is_sweep: bool, configs: Mapping[str, type[Settings]]
-) -> tuple[str, list[str], list[str]]:
-    """The setting, the experiments that have it, and its values. Swept lists have `;` between."""
-    path, equals, value = text.partition("=")
-    owner, _, key = path.strip().replace("-", "_").rpartition(".")
-    owned = {n: c for n, c in configs.items() if owner in ("", n.replace("-", "_"))}
-    targets = [name for name, config in owned.items() if key in config.declared()]
-    if not equals or not targets:
-        problem = f"There is no setting {path!r}" if equals else f"{text!r} has no value"
-        known = "".join(
-            f"\n  {n}: {', '.join(c.declared())}" for n, c in (owned or configs).items()
-        )
-        raise InputError(f"{problem}. Write key=value or experiment.key=value, from:{known}")
-    if is_sweep and key == "seed":
-        raise InputError("To run several seeds, give --seeds N.")
-    values = [x.strip() for x in value.split(";" if ";" in value else ",")] if is_sweep else [value]
-    return key, targets, values
-
-
-def _plain(field: dataclasses.Field) -> Setting:
-    """A field with a bare default may be given any value of its type."""
-    default: Any = field.default
-    items = default if isinstance(default, tuple) else (default,)
-    if not items or not all(isinstance(item, int | float | str) for item in items):
+def _declared(config: type, field: dataclasses.Field) -> Setting:
+    """Its type is its annotation's or, if that says too little, its default's."""
+    bare = Setting(field.default, "", -math.inf, math.inf, (), None)
+    declared, hint = field.metadata.get("is", bare), _annotation(config, field)
+    parts, default = _parts(hint), declared.default
+    items = default if isinstance(default, tuple | list) else () if default is None else (default,)
+    literals = tuple(part for part in parts if isinstance(part, int | float | str))
+    kinds = {part for part in (*parts, *map(type, literals)) if part in (bool, int, float, str)}
+    is_optional = type(None) in parts
+    if (
+        not all(isinstance(item, int | float | str) for item in items)
+        or not (kinds or items)
+        or (default is None and not is_optional)
+    ):
         raise InputError(
             f"The setting {field.name} needs a default: a number, True or False, text, or a tuple "
             "of those."
         )
-    if "float" in str(field.type):
-        default = tuple(map(float, items)) if isinstance(default, tuple) else float(default)
-    return Setting(default, "", -math.inf, math.inf, (), None)
+    kinds = kinds if len(kinds) == 1 or kinds == {int, float} else set(map(type, items))
+    if kinds == {int} and any(isinstance(item, float) and item % 1 for item in items):
+        kinds = {float}
+    return declared._replace(
+        choices=declared.choices or literals,
+        kind=float if kinds == {int, float} else kinds.pop() if len(kinds) == 1 else str,
+        is_list=isinstance(default, tuple | list)
+        or any(x in (tuple, list, Sequence) for x in parts),
+        is_optional=is_optional,
+    )
+
+
+def _annotation(config: type, field: dataclasses.Field) -> Any:
+    """It is text under `from __future__ import annotations`."""
+    if not isinstance(field.type, str):
+        return field.type
+    try:
+        return eval(field.type, dict(vars(sys.modules[config.__module__])))
+    except Exception:  # it may name what was imported only for a type checker
+        return Any
+
+
+def _parts(hint: Any) -> list:
+    """All that an annotation names: for `tuple[int, ...]`, tuple, int and the dots."""
+    return [get_origin(hint) or hint, *(part for each in get_args(hint) for part in _parts(each))]

@@ -1,4 +1,4 @@
-"""One trial, run over seeds and a grid of settings.
+"""One trial, run over seeds and settings: a grid, a list, or random draws.
 
 >>> import jax
 >>> def trial(key, shift, size):
@@ -11,7 +11,9 @@
 """
 
 from justenough_jax.sweep.columns import Columns
+from justenough_jax.sweep.design import log_uniform, uniform
 from justenough_jax.sweep.grid import run
+from justenough_jax.sweep.results import load
 from justenough_jax.sweep.runs import Runs
 
-__all__ = ["Columns", "Runs", "run"]
+__all__ = ["Columns", "Runs", "load", "log_uniform", "run", "uniform"]

@@ -1,8 +1,6 @@
 """From a trial and its settings to a table of runs."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import product
 from os import PathLike
 from typing import Any
 
@@ -11,97 +9,91 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from justenough_jax._support import checks, terminal
+from justenough_jax._support.computation import fingerprint
 from justenough_jax._support.errors import InputError
-from justenough_jax.sweep import journal, workers
-from justenough_jax.sweep.columns import Columns, short
-from justenough_jax.sweep.runs import Runs
+from justenough_jax.sweep import design, journal, workers
+from justenough_jax.sweep.columns import Columns
+from justenough_jax.sweep.design import Point, Range
+from justenough_jax.sweep.runs import NOT_RESULTS, Runs
 
 MOST_RUNS = 10**6
-RESERVED = "seed", "diverged"
 
 
 def run(
     trial: Callable[..., Mapping[str, Any]],
     key: PRNGKeyArray,
     seeds: int | Sequence[int] = 5,
-    traced: Mapping[str, Iterable] | None = None,
-    static: Mapping[str, Iterable] | None = None,
+    traced: Mapping[str, Iterable | Range] | None = None,
+    static: Mapping[str, Iterable | Range] | None = None,
     *,
+    settings: Sequence[Mapping[str, Any]] | None = None,
+    draws: int | None = None,
     args: tuple = (),
     checkpoint: str | PathLike | None = None,
     at_once: int | None = None,
 ) -> Runs:
     """Run `trial(key, *args, **settings)` for each seed and each combination of the settings.
 
-    It returns a dict of arrays. It is compiled once for each combination of the `static` settings,
-    and a `traced` setting is a number that it gets as an array. Seed i's key is `fold_in(key, i)`
-    in every setting. Finished runs are kept in the folder `checkpoint`, and are not run again.
-    `at_once` runs are joined by `vmap`: by default one on a CPU, and on an accelerator more.
+    Args:
+        trial: It returns a dict of arrays. It is traced at each call, and compiled again only if
+            what it computes has changed.
+        key: Seed i's key is `fold_in(key, i)` in every setting. It also fixes the draws.
+        seeds: How many, or which.
+        traced: For each name a list of numbers, or a range, which the trial gets as arrays.
+        static: The same, of anything hashable. Each combination is compiled once.
+        settings: A list of combinations, where a grid would have too many. Names that have
+            fractions are traced, if the trial allows it, and the others are static.
+        draws: How many combinations to draw from the ranges, `uniform` and `log_uniform`.
+        args: Data, for every run.
+        checkpoint: A folder in which finished runs are kept, and are not run again.
+        at_once: How many runs `vmap` joins: by default one on a CPU, and on an accelerator more.
     """
-    traced, static = _listed(traced or {}), _listed(static or {})
+    traced, static = traced or {}, static or {}
     if twice := [name for name in traced if name in static]:
         raise InputError(f"The setting {twice[0]} is given twice: as traced, and as static.")
     numbers = _seed_numbers(seeds)
-    if (count := math.prod(map(len, (numbers, *traced.values(), *static.values())))) > MOST_RUNS:
-        raise InputError(f"A sweep may have {MOST_RUNS:,} runs, and this has {count:,}.")
-    points = list(product(*traced.values(), numbers))  # the runs of one compiled program
-    *columns, seed_column = zip(*points, strict=True)
-    inputs = (
-        np.array(seed_column, np.uint32),
-        dict(zip(traced, map(_numeric, traced, columns), strict=True)),
-    )
-    combinations = [dict(zip(static, each, strict=True)) for each in product(*static.values())]
-    programs = workers.prepare(trial, combinations, key, args, inputs, at_once)
-    for name in programs[0].result_names:
-        if name in (*RESERVED, *traced, *static):
-            raise InputError(f"The trial's result {name!r} needs a name that is not taken.")
+    seed = int(fingerprint(key), 16) if draws else 0
+    points = design.points({**static, **traced}, settings, draws, seed, len(numbers), MOST_RUNS)
+    listed = [name for name in points[0] if name not in (*traced, *static)]
+    names = (*listed, *traced, *static)
+    if taken := [name for name in names if name in NOT_RESULTS]:
+        raise InputError(f"The setting {taken[0]} needs a name that is not taken.")
 
-    kept = journal.opened(checkpoint, programs, (key, args))
-    names = list(map(repr, (tuple(zip((*traced, "seed"), x, strict=True)) for x in points)))
-    done = [kept.results(i, names) for i in range(len(programs))]
-    missing = [[row for row, result in enumerate(each) if result is None] for each in done]
-    with terminal.counter("Runs", count, count - sum(map(len, missing))) as advance:
-        for i, rows, results in workers.finished(programs, missing, inputs):
-            kept.add(i, [names[row] for row in rows], results)
-            for place, row in enumerate(rows):
-                done[i][row] = {name: column[place] for name, column in results.items()}
-            advance(len(rows))
-    runs = _tabulated(points, list(traced), combinations, [x for each in done for x in each])
-    if diverged := runs.table["diverged"].sum():
-        terminal.note(f"{diverged:,} of {count:,} runs diverged, so their settings have no mean.")
-    return runs
+    def prepared(as_arrays: Sequence[str]) -> tuple:
+        inputs = (
+            np.tile(np.array(numbers, np.uint32), len(points)),
+            {x: np.repeat(_numeric(x, points), len(numbers), axis=0) for x in as_arrays},
+        )
+        combinations, rows = _by_program(points, as_arrays, len(numbers))
+        return workers.prepare(trial, combinations, key, args, inputs, at_once), rows, inputs
 
+    fractions = [name for name in listed if _has_fractions([each[name] for each in points])]
+    try:
+        programs, rows, inputs = prepared([*fractions, *traced])
+    except workers.NeedsAValue:
+        if not fractions:
+            raise
+        programs, rows, inputs = prepared(list(traced))
+    if taken := [name for name in programs[0].result_names if name in (*NOT_RESULTS, *names)]:
+        raise InputError(f"The trial's result {taken[0]!r} needs a name that is not taken.")
 
-def _listed(settings: Mapping[str, Iterable]) -> dict[str, list]:
-    listed = {}
-    for name, given in settings.items():
-        if isinstance(given, str) or not np.iterable(given) or name in RESERVED:
-            raise InputError(
-                f"Give {name} a list of values, and a name other than seed or diverged."
-            )
-        values = [
-            x.tolist() if isinstance(x, np.generic | np.ndarray | jax.Array) else x for x in given
-        ]
-        listed[name] = values = [tuple(x) if isinstance(x, list) else x for x in values]
-        try:
-            if not values or len(set(values)) < len(values):
-                raise InputError(
-                    f"Give {name} one or more values, and none twice: not {short(values)}."
-                )
-        except TypeError as error:
-            raise InputError(f"Each value of {name} must be hashable: {error}.") from None
-    return listed
+    results = _performed(programs, rows, inputs, journal.opened(checkpoint, programs, (key, args)))
+    return _tabulated({name: [x[name] for x in points] for name in names}, numbers, results)
 
 
 def _seed_numbers(seeds: int | Sequence[int]) -> list[int]:
-    if np.ndim(seeds) == 0:
-        return list(range(checks.whole_number("The number of seeds", seeds, high=MOST_RUNS)))
-    return [checks.whole_number("A seed", seed, 0) for seed in _listed({"seeds": seeds})["seeds"]]  # type: ignore[dict-item]
+    if isinstance(seeds, Iterable) and np.iterable(seeds):
+        return [checks.whole_number("A seed", x, 0) for x in design.distinct("seeds", seeds)]
+    return list(range(checks.whole_number("The number of seeds", seeds, high=MOST_RUNS)))
 
 
-def _numeric(name: str, values: Sequence) -> np.ndarray:
+def _has_fractions(values: Sequence) -> bool:
+    return float in (kinds := set(map(type, values))) and kinds <= {int, float}
+
+
+def _numeric(name: str, points: Sequence[Point]) -> np.ndarray:
     """In the type that JAX would give them."""
-    given = Columns.of({name: list(map(np.asarray, values))})[name]
+    given = Columns.of({name: [np.asarray(point[name]) for point in points]})[name]
     if given.dtype.kind not in "biuf":
         raise InputError(f"The traced setting {name} must be numbers. Make it static.")
     typed = given.astype(jax.dtypes.canonicalize_dtype(given.dtype))
@@ -112,16 +104,67 @@ def _numeric(name: str, values: Sequence) -> np.ndarray:
     return typed
 
 
-def _tabulated(
-    points: list[tuple], traced: list[str], combinations: list[dict], results: list
-) -> Runs:
-    rows = [(*point, *static.values()) for static in combinations for point in points]
-    settings = dict(zip((*traced, "seed", *combinations[0]), zip(*rows, strict=True), strict=True))
+def _by_program(
+    points: Sequence[Point], traced: Sequence[str], seeds: int
+) -> tuple[list[Point], list[list[int]]]:
+    """Each combination of the static settings, and the rows of its runs."""
+    names = [name for name in points[0] if name not in traced]
+    rows: dict[tuple, list[int]] = {}
+    for i, point in enumerate(points):
+        typed = tuple((point[name], type(point[name])) for name in names)  # 1 is not 1.0
+        rows.setdefault(typed, []).extend(range(i * seeds, (i + 1) * seeds))
+    combinations = [dict(zip(names, (x for x, _ in typed), strict=True)) for typed in rows]
+    return combinations, list(rows.values())
+
+
+def _performed(
+    programs: Sequence[workers.Program],
+    rows: Sequence[list[int]],
+    inputs: workers.Inputs,
+    kept: journal.Journal | None,
+) -> list[workers.Results]:
+    """Each run's results: from the journal if it has them, and otherwise added to it."""
+    count = len(inputs[0])
+    done: list[Any] = [None] * count
+    if kept:  # there, a run is known by its traced values and its seed
+        columns = {**dict(sorted(inputs[1].items())), "seed": inputs[0]}
+        names = list(map(repr, zip(*(column.tolist() for column in columns.values()), strict=True)))
+        for i, own in enumerate(rows):
+            earlier = kept.results(i)
+            for row in own:
+                done[row] = earlier.get(names[row])
+    missing = [[row for row in own if done[row] is None] for own in rows]
+    with terminal.counter("Runs", count, count - sum(map(len, missing))) as advance:
+        for i, finished, results in workers.finished(programs, missing, inputs):
+            if kept:
+                kept.add(i, [names[row] for row in finished], results)
+            for place, row in enumerate(finished):
+                done[row] = {name: column[place] for name, column in results.items()}
+            advance(len(finished))
+    return done
+
+
+def _tabulated(settings: dict[str, list], seeds: list[int], results: list) -> Runs:
+    table = Columns.of({"seed": [], **settings}, settings=list(settings))
+    table.update({name: np.repeat(table[name], len(seeds)) for name in settings})
     own = Columns.of({name: [result[name] for result in results] for name in results[0]})
-    is_finite = np.ones(len(rows), bool)
-    for column in own.values():
-        each = np.isfinite(column).reshape(len(rows), -1) if column.dtype != object else None
-        is_finite &= [np.isfinite(x).all() for x in column] if each is None else each.all(axis=1)
-    table = Columns.of({"seed": settings.pop("seed"), **settings})
-    table.update(diverged=~is_finite, **own)
-    return Runs(table, tuple(settings))
+
+    def has(test: Callable) -> np.ndarray:
+        """For each run, whether this is so of any number in its results."""
+        found = np.zeros(len(results), bool)
+        for x in own.values():
+            is_ragged = x.dtype == object
+            found |= (
+                [test(y).any() for y in x] if is_ragged else test(x).any(axis=(*range(1, x.ndim),))
+            )
+        return found
+
+    lost = has(np.isnan)
+    diverged = lost | has(np.isinf)
+    table["diverged"] = diverged
+    if diverged.any():
+        terminal.note(
+            f"{diverged.sum():,} of {len(results):,} runs diverged: they gave NaN or infinity."
+        )
+    table.update(own, seed=np.resize(seeds, len(results)))
+    return Runs(table, tuple(settings), lost)

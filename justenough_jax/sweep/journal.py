@@ -1,112 +1,102 @@
-"""A sweep's finished runs on disk, so that it can be resumed.
+"""A sweep's finished runs in a store: an `.npz` file for each batch, named for what computed it."""
 
-The folder holds `sweep.json`, which says what was run, and an `.npz` file for each batch of runs.
-"""
-
-import hashlib
-import json
+import glob
+import io
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
-from zipfile import BadZipFile
 
-import jax
 import numpy as np
 from jax.extend import core
 
-from justenough_jax._support import files, jaxprs
-from justenough_jax._support.errors import InputError
+from justenough_jax._support import jaxprs, terminal
+from justenough_jax._support.computation import fingerprint
 from justenough_jax.sweep import provenance
-from justenough_jax.sweep.columns import short
+from justenough_jax.sweep.store import Store, Used
 from justenough_jax.sweep.workers import Program, Results
 
-_folders: ContextVar[Iterator[Path] | None] = ContextVar("folders", default=None)
+_default: ContextVar[tuple[Store, str] | None] = ContextVar("default", default=None)
 
 
 class Journal(NamedTuple):
-    """`prints` has each program's fingerprint. With no folder, nothing is kept."""
+    """The names of each program's files begin with its stem."""
 
-    folder: Path | None
-    prints: list[str]
+    store: Store
+    stems: list[str]
+    used: Used
 
-    def results(self, program: int, names: Sequence[str]) -> list[Any]:
-        """Each of these runs' results, or None if it is still to do."""
+    def results(self, program: int) -> dict[str, Results]:
+        """Each finished run's results, by its name. A damaged file's runs are not among them."""
         by_run: dict[str, Results] = {}
-        for path in self.folder.glob(f"{self.prints[program]}-*.npz") if self.folder else ():
-            try:
-                with np.load(path) as batch:
-                    runs, results = batch["runs"].tolist(), batch["results"].tolist()
-                    columns = {name: batch[f"arr_{i}"] for i, name in enumerate(results)}
-            except (BadZipFile, ValueError, KeyError, EOFError):  # damaged, so those run again
-                continue
+        names = self.store.names(f"{glob.escape(self.stems[program])}-*.npz")
+        for content in filter(None, map(self.store.read, names)):
+            with np.load(io.BytesIO(content)) as batch:
+                runs, results = batch["runs"].tolist(), batch["results"].tolist()
+                columns = {name: batch[f"arr_{i}"] for i, name in enumerate(results)}
             by_run |= {run: {x: y[i] for x, y in columns.items()} for i, run in enumerate(runs)}
-        return list(map(by_run.get, names))
+        return by_run
 
     def add(self, program: int, names: Sequence[str], results: Results) -> None:
-        if self.folder:
-            path = self.folder / f"{self.prints[program]}-{secrets.token_hex(6)}.npz"
-            with files.replacing(path) as scratch, scratch.open("wb") as file:
-                np.savez(file, *results.values(), runs=names, results=list(results))
+        np.savez(batch := io.BytesIO(), *results.values(), runs=names, results=list(results))
+        name = f"{self.stems[program]}-{secrets.token_hex(6)}.npz"
+        self.store.write(name, batch.getvalue(), self.used)
 
 
-def opened(folder: str | PathLike | None, programs: Sequence[Program], inputs: Any) -> Journal:
-    """The folder's journal, unless other code, data or versions made it."""
-    folder = folder or next(_folders.get() or iter(()), None)
-    if not folder:
-        return Journal(None, [])
-    path = Path(folder, "sweep.json")
-    prints = [_fingerprint(program) for program in programs]
-    names = [short([f"{x}={short(y)}" for x, y in each.static.items()]) for each in programs]
-    now = {
-        "the key or the data": _digest(jax.tree.leaves(inputs)),
-        **provenance.versions(),
-        "the device": provenance.device_kind(),
-        **{f"the trial's code {name}".strip(): prints[i] for i, name in enumerate(names)},
-    }
-    before = files.read_json(path) if path.exists() else {}
-    if changed := [name for name in now if before.get(name, now[name]) != now[name]]:
-        raise InputError(
-            f"The runs in {folder} cannot be resumed, because {changed[0]} has changed. Give "
-            "another folder, or delete that one."
-        )
-    files.write(path, json.dumps(before | now, indent=1))
-    return Journal(Path(folder), prints)
+def opened(folder: str | PathLike | None, programs: Sequence[Program], data: Any) -> Journal | None:
+    """The folder's journal, unless other code, data or versions made it; or else the default."""
+    default = _default.get()
+    if not (folder or default):
+        return None
+    if any(map(_calls_python, programs)):
+        if folder:
+            terminal.note("No run is kept: the trial has a callback, whose code cannot be checked.")
+        return None
+    shared = {("the key or the data",): fingerprint(data), **provenance.used()}
+    prints = [_fingerprint(program, str(shared)) for program in programs]
+    if default and not folder:
+        return Journal(default[0], [default[1] + each for each in prints], {})
+    store = Store(Path(folder or ""), "Give another folder, or delete that one.")
+    names = (f"the trial's code {_spelled(each.static)}".strip() for each in programs)
+    used = shared | {(name,): each for name, each in zip(names, prints, strict=True)}
+    store.check(used)
+    return Journal(store, prints, used)
 
 
 @contextmanager
-def kept_in(folder: Path) -> Iterator[None]:
-    """Within this, each sweep that names no checkpoint gets a numbered one in this folder."""
-    token = _folders.set(folder / str(number) for number in count(1))
+def kept_in(store: Store, folder: str) -> Iterator[None]:
+    """Within this, a sweep that names no checkpoint keeps its runs in this folder of the store."""
+    token = _default.set((store, f"{folder}/"))
     try:
         yield
     finally:
-        _folders.reset(token)
+        _default.reset(token)
 
 
-def _fingerprint(program: Program) -> str:
-    """Of all that the trial computes, and the arrays that it closes over."""
+def _spelled(value: Any) -> str:
+    """In full, so that no two values are taken for one. A lambda has only its address."""
+    if isinstance(value, dict):
+        return ",".join(f"{name}={_spelled(each)}" for name, each in value.items())
+    name = getattr(value, "__qualname__", "<")
+    return (
+        repr(value) if "<" in name or hasattr(value, "__self__") else f"{value.__module__}.{name}"
+    )
+
+
+def _calls_python(program: Program) -> bool:
+    steps = jaxprs.walk(program.trial.jaxpr)
+    return any(step.primitive.name in ("pure_callback", "io_callback") for step, _ in steps)
+
+
+def _fingerprint(program: Program, context: str) -> str:
+    """Of all that the trial computes, and the arrays that it closes over, however deep."""
+    equations = [equation for equation, _ in jaxprs.walk(program.trial.jaxpr)]
+    parameters = (value for equation in equations for value in equation.params.values())
+    inner = [getattr(each, "consts", ()) for each in parameters]
+    atoms = (atom for equation in equations for atom in equation.invars)
+    literals = [atom.val for atom in atoms if isinstance(atom, core.Literal)]
     text = next(iter(program.lowered.values())).as_text()
-    return _digest(_constants(program.jaxpr), text)
-
-
-def _constants(program: Any) -> list[Any]:
-    """JAX 0.12 passes these to the lowered program, so they are not in its text."""
-    equations = [equation for equation, _ in jaxprs.walk(program.jaxpr)]
-    inner = [each for equation in equations for each in core.jaxprs_in_params(equation.params)]
-    atoms = [atom for equation in equations for atom in equation.invars]
-    atoms += [atom for each in (program.jaxpr, *inner) for atom in each.outvars]
-    closed_over = [array for each in (program, *inner) for array in getattr(each, "consts", ())]
-    return closed_over + [atom.val for atom in atoms if isinstance(atom, core.Literal)]
-
-
-def _digest(arrays: Iterable[Any], text: str = "") -> str:
-    digest = hashlib.sha256(text.encode())
-    for array in arrays:
-        is_key = jax.dtypes.issubdtype(jax.typeof(array).dtype, jax.dtypes.prng_key)
-        digest.update(np.asarray(jax.random.key_data(array) if is_key else array).tobytes())
-    return digest.hexdigest()[:16]
+    return fingerprint((program.constants, inner, literals), context + text)

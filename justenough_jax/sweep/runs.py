@@ -1,39 +1,59 @@
 """What a sweep found: a row for each run, and the usual questions to ask of them."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from jaxtyping import Float
-from scipy.special import stdtrit
+from jaxtyping import Bool
 
 from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
-from justenough_jax.sweep.columns import Columns, short
+from justenough_jax.sweep import statistics
+from justenough_jax.sweep.columns import Columns, labelled
+from justenough_jax.sweep.statistics import Interval, Sample
 
 if TYPE_CHECKING:
     from justenough_jax.figures import Plot
 
-LEVEL = 0.95
+NOT_RESULTS = "seed", "experiment_seed", "diverged"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Runs:
     """`table` has the columns seed, each of the `settings`, diverged, and each result.
 
-    A run has diverged if any of its results is NaN or infinite. Its setting then has no mean, for
-    the mean of the survivors would flatter it. `tuned` are the settings that `best` has chosen.
+    A run has diverged if a result is NaN or infinite, or if it raised an error. An infinite result
+    leaves its setting with no mean of that result. The other two leave it no mean of any, and mark
+    the run as `lost`, for the mean of the survivors would flatter it.
+
+    `tuned` are the settings that `best` has chosen. For the results that are `shared`, the runs of
+    one experiment_seed count as one, since they have the same split of the data.
     """
 
     table: Columns
     settings: tuple[str, ...]
+    lost: Bool[np.ndarray, " runs"]
     tuned: tuple[str, ...] = ()
+    shared: tuple[str, ...] = ()
 
     @property
     def results(self) -> list[str]:
-        own = {"seed", "diverged", *self.settings, *self.tuned}
+        """The names of what was measured."""
+        own = {*NOT_RESULTS, *self.settings, *self.tuned}
         return [name for name in self.table if name not in own]
+
+    @cached_property
+    def varying(self) -> list[str]:
+        """The settings that have more than one value."""
+        return [name for name in self.settings if len(set(self.table[name].tolist())) > 1]
+
+    @property
+    def is_grid(self) -> bool:
+        """Whether every combination of the settings' values was run."""
+        return len(self.groups()) == math.prod(len(self.groups([x])) for x in self.settings)
 
     def where(self, **values: Any) -> "Runs":
         """The runs with these settings."""
@@ -43,28 +63,33 @@ class Runs:
         return self._taken(groups[tuple(values.values())], self.tuned)
 
     def summary(self, result: str) -> Columns:
-        """For each setting, the mean over the seeds, and Student's 95% interval for it."""
-        samples = [(rows, self._values(result, rows)) for rows in self.groups().values()]
-        return self._summarised(samples, f"{result}: the mean over seeds, and its 95% interval")
+        """For each setting, the mean over the seeds, and a 95% interval for it.
+
+        That is Student's, or the exact binomial one for a result that is always 0 or 1. Otherwise
+        seeds that all agree show no noise, and like a single seed they give no interval.
+        """
+        found = {
+            setting: (len(each.seeds), _diverged(each), statistics.mean(each))
+            for setting, each in self.samples(result).items()
+        }
+        return self._summarised(found, f"{result}: the mean over seeds, and its 95% interval")
 
     def differences(self, result: str, **baseline: Any) -> Columns:
         """Each setting's result minus the baseline's, such as `smoothing=0`, seed by seed.
 
         A seed has the same key in every setting, so what luck they share cancels.
         """
-        others = [name for name in self.settings if name not in baseline]
-        base = self.where(**baseline)
-        partners, samples = base.groups([*others, "seed"]), []
-        keys = list(zip(*(self.table[name].tolist() for name in (*others, "seed")), strict=True))
-        for rows in self.groups().values():
-            is_base = all(self.table[name][rows[0]] == base.table[name][0] for name in baseline)
-            if not is_base and all(keys[row] in partners for row in rows):
-                own = base._values(result, [partners[keys[row]][0] for row in rows])
-                samples.append((rows, self._values(result, rows) - own))
-        if not samples:
+        self.where(**baseline)  # which refuses a name or a value that no run has
+        samples, found = self.samples(result), {}
+        for setting, base in self.partners(**baseline).items():
+            if setting in samples and base in samples:
+                each = statistics.difference(samples[base], samples[setting])
+                diverged = _diverged(samples[base], samples[setting])
+                found[setting] = each.seeds[1], diverged, each.interval
+        if not found:
             raise InputError("Name a baseline that other runs can be paired with, as in rate=0.1.")
-        named = ", ".join(f"{name} = {short(value)}" for name, value in baseline.items())
-        return self._summarised(samples, f"{result}, minus that with {named}: paired, 95% interval")
+        title = f"{result}, minus that with {labelled(baseline)}: paired, 95% interval"
+        return self._summarised(found, title)
 
     def best(self, *, highest: str = "", lowest: str = "", per: str | Sequence[str] = ()) -> "Runs":
         """The runs of the setting with the best mean, or of the best for each value of `per`.
@@ -76,13 +101,14 @@ class Runs:
         kept, chosen = [per] if isinstance(per, str) else list(per), []
         for values, rows in self.groups(kept).items():
             rivals = self._taken(rows, self.tuned)
-            means = rivals.summary(highest or lowest)["mean"]
-            if means.ndim > 1 or means.dtype == object:
+            samples = rivals.samples(highest or lowest)
+            if any(each.values.ndim > 1 for each in samples.values()):
                 raise InputError(f"To choose by {highest or lowest}, it must be one number.")
-            if np.isnan(means).all():
+            means = {x: y.values.mean() for x, y in samples.items() if not _diverged(y)}
+            if not means:
                 raise InputError(f"Every setting {values or ''} has a run that diverged.")
-            winner = list(rivals.groups().values())[np.nanargmax(means if highest else -means)]
-            chosen += [rows[i] for i in winner]
+            winner = (max if highest else min)(means, key=means.__getitem__)
+            chosen += [rows[i] for i in rivals.groups()[winner]]
         return self._taken(chosen, (*self.tuned, *(x for x in self.settings if x not in kept)))
 
     def plot(self, result: str, x: str | None = None, axes: Any = None) -> "Plot":
@@ -90,18 +116,46 @@ class Runs:
         from justenough_jax.sweep.plot import plot  # here, so that a sweep needs no matplotlib
 
         self.groups([x] if x else [])  # which refuses an unknown name
-        varying = [name for name in self.settings if len(self.groups([name])) > 1]
-        return plot(self.summary(result), result, varying, x, axes)
+        return plot(self.summary(result), result, self.varying, self.is_grid, x, axes)
+
+    def to_pandas(self) -> Any:
+        """The table as a pandas frame, with each curve in a cell."""
+        return self.table.to_pandas()
+
+    def to_polars(self) -> Any:
+        """The table as a Polars frame, with each curve in a cell."""
+        return self.table.to_polars()
 
     def groups(self, names: Sequence[str] | None = None) -> dict[tuple, list[int]]:
         """The rows for each combination of these settings' values, or of all of them."""
-        known = {name: self.table[name] for name in ("seed", *self.settings, *self.tuned)}
+        known = {
+            x: self.table[x] for x in (*NOT_RESULTS, *self.settings, *self.tuned) if x in self.table
+        }
         names = self.settings if names is None else names
         columns = [checks.choice("setting", name, known).tolist() for name in names]
         groups: dict[tuple, list[int]] = {}
-        for row in range(len(known["seed"])):
+        for row in range(len(self.lost)):
             groups.setdefault(tuple(column[row] for column in columns), []).append(row)
         return groups
+
+    def samples(self, result: str) -> dict[tuple, Sample]:
+        """For each setting that gave this result, its value for each independent seed."""
+        column = checks.choice("result", result, {name: self.table[name] for name in self.results})
+        seeds = self.table["experiment_seed" if result in self.shared else "seed"]
+        found = {}
+        for setting, rows in self.groups().items():
+            if (values := _numbers(result, column[rows])) is not None:
+                values[self.lost[rows]] = np.nan
+                each = seeds[rows], values
+                found[setting] = _pooled(*each) if result in self.shared else each
+        is_binary = all(((x == 0) | (x == 1) | np.isnan(x)).all() for _, x in found.values())
+        return {setting: Sample(*each, is_binary) for setting, each in found.items()}
+
+    def partners(self, **baseline: Any) -> dict[tuple, tuple]:
+        """For each other setting, the one that differs from it only in having these values."""
+        groups = self.groups()
+        bases = {x: tuple(map(baseline.get, self.settings, x)) for x in groups}
+        return {x: base for x, base in bases.items() if base != x and base in groups}
 
     def __repr__(self) -> str:
         return repr(self.table)
@@ -109,36 +163,51 @@ class Runs:
     def _repr_html_(self) -> str:
         return self.table._repr_html_()
 
-    def _values(self, result: str, rows: Sequence[int]) -> Float[np.ndarray, "seeds ..."]:
-        checks.choice("result", result, dict.fromkeys(self.results))
-        values = np.array(list(self.table[result][rows]), float)
-        values[self.table["diverged"][rows]] = np.nan
-        return values
-
     def _taken(self, rows: Sequence[int], tuned: tuple[str, ...]) -> "Runs":
-        table = Columns({name: column[rows] for name, column in self.table.items()})
-        return Runs(table, tuple(name for name in self.settings if name not in tuned), tuned)
+        settings = tuple(name for name in self.settings if name not in tuned)
+        table = self.table.taken(rows)
+        return replace(self, table=table, settings=settings, lost=self.lost[rows], tuned=tuned)
 
-    def _summarised(self, samples: list[tuple[list[int], np.ndarray]], title: str) -> Columns:
-        firsts = [rows[0] for rows, _ in samples]
-        means = [values.mean(axis=0) for _, values in samples]
-        reach = [half_width(values) for _, values in samples]
-        columns = {
-            **{name: self.table[name][firsts].tolist() for name in (*self.settings, *self.tuned)},
-            "seeds": [len(values) for _, values in samples],
-            "diverged": [
-                int(np.isnan(x.reshape(len(x), -1)).any(axis=1).sum()) for _, x in samples
-            ],
-            "mean": means,
-            "low": list(map(np.subtract, means, reach)),
-            "high": list(map(np.add, means, reach)),
+    def _summarised(self, found: dict[tuple, tuple[int, int, Interval]], title: str) -> Columns:
+        groups = self.groups()
+
+        def agreed(name: str, setting: tuple) -> Any:
+            """Each experiment_seed may have tuned a setting to another value."""
+            values = set(self.table[name][groups[setting]].tolist())
+            return values.pop() if len(values) == 1 else None
+
+        columns: dict[str, Sequence] = {
+            **{name: [setting[i] for setting in found] for i, name in enumerate(self.settings)},
+            **{name: [agreed(name, setting) for setting in found] for name in self.tuned},
         }
-        return Columns.of(columns, title)
+        rows = [(seeds, diverged, *interval) for seeds, diverged, interval in found.values()]
+        for i, name in enumerate(("seeds", "diverged", *Interval._fields)):
+            columns[name] = [row[i] for row in rows]
+        return Columns.of(columns, title, (*self.settings, *self.tuned))
 
 
-def half_width(values: Float[np.ndarray, "seeds ..."], level: float = LEVEL) -> Any:
-    """Half of Student's interval for the mean. One seed cannot show the noise, and gives NaN."""
-    if len(values) < 2:
-        return np.nan * values.sum(axis=0)
-    error = values.std(axis=0, ddof=1) / np.sqrt(len(values))
-    return stdtrit(len(values) - 1, (1 + level) / 2) * error
+def _numbers(result: str, cells: np.ndarray) -> np.ndarray | None:
+    """None if no run gave the result. If only some did, the others' values are NaN."""
+    given = [x for x in cells if x is not None] if cells.dtype == object else cells
+    if not len(given):
+        return None
+    if np.asarray(given[0]).dtype.kind not in "biufO":
+        raise InputError(f"The result {result} is not a real number, so it has no mean.")
+    if cells.dtype != object:
+        return cells.astype(float)
+    try:
+        return np.array([np.nan * given[0] if x is None else x for x in cells], float)
+    except ValueError:
+        raise InputError(f"The result {result} has another shape in each seed's run.") from None
+
+
+@np.errstate(invalid="ignore")
+def _pooled(seeds: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    units = np.unique(seeds)
+    return units, np.stack([values[seeds == unit].mean(axis=0) for unit in units])
+
+
+def _diverged(*samples: Sample) -> int:
+    """How many seeds have no finite value."""
+    is_finite = (np.isfinite(x.values).reshape(len(x.seeds), -1).all(axis=1) for x in samples)
+    return len({seed for x, y in zip(samples, is_finite, strict=True) for seed in x.seeds[~y]})

@@ -20,6 +20,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from justenough_jax import devices
 from justenough_jax._support import checks, jaxprs
+from justenough_jax._support.computation import Computation, traced
 from justenough_jax._support.errors import InputError
 
 MOST_STEPS = 1024  # of one call's loop
@@ -31,19 +32,16 @@ Results = dict[str, np.ndarray]
 Inputs = tuple[np.ndarray, dict[str, np.ndarray]]  # each run's seed, and its traced settings
 
 
-class Trial(NamedTuple):
-    """The function with its static settings. An equal one reuses the compiled code."""
-
-    function: Callable
-    static: tuple[tuple[str, Any], ...]
-    types: tuple[type, ...]  # because 1, 1.0 and True are equal
+class NeedsAValue(InputError):
+    """The trial could not take a setting as a traced array."""
 
 
 class Program(NamedTuple):
     """A trial, lowered for each device. A call takes up to `steps` × `at_once` runs."""
 
     static: dict[str, Any]
-    jaxpr: Any
+    trial: Computation
+    constants: list
     result_names: list[str]
     steps: int
     at_once: int
@@ -61,26 +59,30 @@ def prepare(
 ) -> list[Program]:
     """Trace every combination now, so that a slip in any is found before the work begins."""
 
+    def placed(constant: Any, device: jax.Device) -> Any:
+        """Once, however many programs close over it. The programs keep it, and so its id."""
+        if (id(constant), device) not in copies:
+            copies[id(constant), device] = jax.device_put(_local(constant), device)
+        return copies[id(constant), device]
+
     def program(static: dict[str, Any]) -> Program:
-        trial = Trial(function, tuple(static.items()), tuple(map(type, static.values())))
         one = jax.tree.map(lambda column: column[0], inputs)
-        traced = _one_run.trace(trial, *shared[everyone[0]], one)
-        width = _width(traced.jaxpr) if at_once is None else checks.whole_number("at_once", at_once)
-        size = width * sum(x.size * x.dtype.itemsize for x in traced.out_info.values())
+        trial, constants = traced(partial(_one_run, function, static), *given[everyone[0]], one)
+        width = _width(trial) if at_once is None else checks.whole_number("at_once", at_once)
+        size = width * sum(x.aval.size * x.aval.dtype.itemsize for x in trial.jaxpr.outvars)
         steps = min(MOST_STEPS, max(1, RESULT_BYTES // max(size, 1)))
+        shared = {x: ([placed(each, x) for each in constants], *given[x]) for x in everyone}
         lowered = {
-            device: _many_runs.lower(
-                trial, *shared[device], *_call(inputs, [0], steps, width, device)
-            )
-            for device in everyone
+            x: _many_runs.lower(trial, *shared[x], *_call(inputs, [0], steps, width, x))
+            for x in everyone
         }
-        return Program(static, traced.jaxpr, list(traced.out_info), steps, width, lowered, shared)
+        names = list(jax.tree.unflatten(trial.outputs, trial.jaxpr.outvars))
+        return Program(static, trial, constants, names, steps, width, lowered, shared)
 
     everyone = jax.local_devices(backend=devices.current().platform)
+    copies: dict[tuple[int, jax.Device], Array] = {}
     with devices.apart():
-        shared = {
-            device: jax.device_put(jax.tree.map(_local, (key, args)), device) for device in everyone
-        }
+        given = {x: jax.device_put(jax.tree.map(_local, (key, args)), x) for x in everyone}
         programs = list(map(program, combinations))
     if any(each.result_names != programs[0].result_names for each in programs):
         raise InputError("The trial must return the same names, in one order, for every setting.")
@@ -140,27 +142,26 @@ def _call(inputs: Inputs, rows: list[int], steps: int, at_once: int, device: jax
     return jax.device_put((jax.tree.map(lambda column: column[filled], inputs), count), device)
 
 
-def _width(program: Any) -> int:
+def _width(trial: Computation) -> int:
     """On a CPU, runs are quickest one to a core. An accelerator takes as many as surely fit."""
     if devices.platform() == "cpu":
         return 1
-    bytes_for_a_run = 4 * sum(jaxprs.array_sizes(program.jaxpr))
+    bytes_for_a_run = 4 * sum(jaxprs.array_sizes(trial.jaxpr))
     return int(max(1, min(MOST_AT_ONCE, devices.memory_budget() / max(1, bytes_for_a_run))))
 
 
-@partial(jax.jit, static_argnums=0)
-def _one_run(trial: Trial, key: PRNGKeyArray, args: tuple, own: tuple) -> Mapping[str, Array]:
-    seed, traced = own
+def _one_run(
+    function: Callable, static: dict[str, Any], key: PRNGKeyArray, args: tuple, own: tuple
+) -> Mapping[str, Array]:
+    seed, settings = own
     try:
-        results = trial.function(
-            jax.random.fold_in(key, seed), *args, **traced, **dict(trial.static)
-        )
+        results = function(jax.random.fold_in(key, seed), *args, **settings, **static)
     except TypeError as error:
-        if not traced or not re.search("[Tt]race|[Cc]oncrete", str(error)):
+        if not settings or not re.search("[Tt]race|[Cc]oncrete", str(error)):
             raise
         reason = str(error).partition("\n")[0]
-        raise InputError(
-            f"If the trial must know {' or '.join(traced)}, make that static. {reason}"
+        raise NeedsAValue(
+            f"If the trial must know {' or '.join(settings)}, make that static. {reason}"
         ) from error
     if (
         not isinstance(results, Mapping)
@@ -181,9 +182,11 @@ def _storable(name: str, value: Any) -> Array:
 
 
 @partial(jax.jit, static_argnums=0)
-def _many_runs(trial: Trial, key: PRNGKeyArray, args: tuple, own: tuple, count: Array) -> Any:
+def _many_runs(
+    trial: Computation, constants: list, key: PRNGKeyArray, args: tuple, own: tuple, count: Array
+) -> Any:
     steps, at_once = own[0].shape
-    one = partial(_one_run, trial, key, args)
+    one = jax.jit(partial(trial, constants, key, args))  # so that it is traced once
 
     def results(step: Array | int) -> Any:
         these = jax.tree.map(lambda column: column[step], own)

@@ -34,8 +34,18 @@ def reproduce(
     sweeps: Annotated[
         list[str] | None,
         typer.Option(
-            "--sweep", metavar="KEY=A,B,C", help="Run once for each value. May be repeated."
+            "--sweep",
+            metavar="KEY=A,B,C",
+            help="Run once for each value, or draw from uniform(A,B) or log_uniform(A,B). "
+            "May be repeated.",
         ),
+    ] = None,
+    draws: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="How many settings to draw.")
+    ] = None,
+    listed: Annotated[
+        Path | None,
+        typer.Option("--settings", metavar="TABLE", help="Run once for each row of this table."),
     ] = None,
     seeds: Annotated[
         int, typer.Option(min=1, metavar="N", help="Run once for each of N seeds, from --seed on.")
@@ -52,17 +62,17 @@ def reproduce(
     as_json: Json = False,
 ) -> int:
     """Run experiments, ours or your own. Check their claims, keep their results, write a report."""
-    from justenough_jax.report import runner, scripts
-    from justenough_jax.report.settings import Request
+    from justenough_jax.report import folder, runner, scripts
+    from justenough_jax.report.request import Request
 
     # Compiled code holds whatever data a user's function closes over, so that is never cached.
     with computing_on(device, cached=scripts.are_ours(names or ())):
-        experiments = scripts.load(names or ())
+        loaded = scripts.load(names or (), [out.absolute() / name for name in folder.OWN])
         if only_list:
-            _list_settings(experiments, full, as_json)
+            _list_settings([each.experiment for each in loaded], full, as_json)
             return 0
-        request = Request(changes or (), sweeps or (), seed, seeds, full)
-        summary = runner.reproduce(experiments, request, out, resume)
+        request = Request(changes or (), sweeps or (), listed, draws, seed, seeds, full)
+        summary = runner.reproduce(loaded, request, out, resume)
     if as_json:
         print(terminal.to_json(summary))
     else:
@@ -72,15 +82,16 @@ def reproduce(
 
 def _show(summary: dict[str, Any], out: Path) -> None:
     """Print each experiment's claims and metrics, or their summary if it was run several times."""
-    from justenough_jax.report import rows, sections
+    from justenough_jax.report import summaries
     from justenough_jax.report.claims import number
 
+    studies = summaries.studies(summary)
     for name, run in {run["name"]: run for run in summary["experiments"]}.items():
         title = f"{name}: {run['question']}"
         claims = [claim for claim in summary["claims"] if claim["experiment"] == name]
-        if repeated := sections.own_rows(summary, name):
-            tables = [rows.summarised(repeated)._asdict()]
-            claims = [claim for claim in claims if not claim["holds"]]
+        if study := studies.get(name):
+            tables = [study.means._asdict(), study.differences._asdict()]
+            claims = summaries.failed_claims(claims, summary["experiments"])
         else:
             metrics = {"title": "", "header": ["metric", "value"], "rows": run["metrics"].items()}
             tables = [metrics, *([] if claims else run["tables"])]
@@ -90,10 +101,11 @@ def _show(summary: dict[str, Any], out: Path) -> None:
             title = ""
         if claims:
             _show_claims(title, claims)
-        if run["answer"] and not repeated:
-            terminal.say(run["answer"] + "\n")
+        if answer := "\n".join(study.sentences) if study else run["answer"]:
+            terminal.say(answer + "\n")
     for failure in summary["errors"]:
-        terminal.say(f"{failure['experiment']} failed: {failure['error']}", style="bold red")
+        which = f"{failure['experiment']} ({summaries.named_run(failure)})"
+        terminal.say(f"{which} failed: {failure['error']}", style="bold red")
     if summary["claims"]:
         held = sum(claim["holds"] for claim in summary["claims"])
         terminal.say(f"{held} of {len(summary['claims'])} claims hold.", style="bold")

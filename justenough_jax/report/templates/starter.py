@@ -4,8 +4,6 @@ Each network is trained on handwritten digits. The rate is chosen on validation 
 then are the test images used.
 """
 
-from dataclasses import dataclass
-
 import jax
 import optax
 from jax import Array
@@ -16,7 +14,6 @@ from justenough_jax.network import training
 from justenough_jax.sampling import key_from_seed
 
 
-@dataclass(frozen=True)
 class Config(report.Settings):  # change these with --set width=64, or --sweep width=16,64
     rates: tuple[float, ...] = (0.001, 0.01, 0.1)
     width: int = 32

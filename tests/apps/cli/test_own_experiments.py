@@ -102,7 +102,10 @@ def test_a_folder_of_the_least_that_an_experiment_needs(cli, config):
     assert cli("reproduce", "mine", "--set", "size=5")[0] == 0
     assert table("results/runs.csv")[0]["n"] == "10"
     Path("mine/helper_of_least.py").write_text("FACTOR = 3")
-    assert "code of least has changed" in cli("reproduce", "mine", "--set", "size=5", "--resume")[2]
+    assert (
+        "helper_of_least.py has changed"
+        in cli("reproduce", "mine", "--set", "size=5", "--resume")[2]
+    )
 
 
 @pytest.mark.parametrize("fault", ["1 / 0", "raise SystemExit", "raise KeyboardInterrupt"])
@@ -110,7 +113,7 @@ def test_a_run_that_fails_costs_no_other_and_is_all_that_resume_does(study, faul
     Path("fault").write_text(fault)
     status, out, _ = study("--seeds", 3)
     kept = ["0"] if "Keyboard" in fault else ["0", "2"]
-    assert [row["seed"] for row in table("results/runs.csv")] == kept
+    assert [row["seed"] for row in table("results/runs.csv") if row["diverged"] == "False"] == kept
     assert status == 130 if "Keyboard" in fault else status == 1 and "study.py, line 15" in out
     Path("fault").unlink()
     before = calls()
@@ -136,11 +139,11 @@ def run(config):
     Path("fault").touch()
     command = "reproduce", "long.py", "--seeds", "2"
     assert subprocess.run([sys.executable, "-m", "justenough_jax", *command]).returncode == -9
-    assert len(list(Path("results").glob("runs/*/sweeps/1/*.npz"))) == 1
+    assert len(list(Path("results").glob("runs/*/sweeps/*.npz"))) == 1
     Path("fault").unlink()
     assert "[1/2] long: already done" in cli(*command, "--resume")[2]
     cli(*command, "--out", "unbroken")
-    assert len(table("results/runs.csv")) == 16
+    assert (len(table("results/runs.csv")), list(Path("results").glob("runs/*/sweeps"))) == (16, [])
     assert Path("results/runs.csv").read_bytes() == Path("unbroken/runs.csv").read_bytes()
 
 
@@ -153,13 +156,13 @@ def test_a_users_compiled_code_is_not_cached(study, monkeypatch):
 def test_resume_may_add_runs_and_refuses_any_other_change(study, monkeypatch):
     study("--seeds", 2)
     assert (study("--seeds", 3, "--resume")[0], calls()) == (0, 3)
-    assert "run with shift=0.0" in study("--seeds", 3, "--set", "shift=1", "--resume")[2]
+    assert "run with shift=0" in study("--seeds", 3, "--set", "shift=1", "--resume")[2]
     Path("study.py").write_text(STUDY + "# edited")
-    assert "code of study has changed" in study("--seeds", 3, "--resume")[2]
+    assert "study.py has changed" in study("--seeds", 3, "--resume")[2]
     versions = provenance.versions()
     monkeypatch.setattr(provenance, "versions", lambda: versions | {"jax": "99"})
     status, _, err = study("--seeds", 3, "--resume")
-    assert (status, "versions changed" in err, calls()) == (2, True, 3)
+    assert (status, "version of jax has changed" in err, calls()) == (2, True, 3)
 
 
 def test_a_different_run_is_kept_and_a_repeated_one_is_not(study):
@@ -214,6 +217,10 @@ def run(config):
         (["--seed", 3, "--set", "seed=4"], "given twice"),
         (["--sweep", "shift=1,x"], "must be a number"),
         (["--seeds", 10**30], "limit is 10,000"),
+        (["--sweep", "shift=uniform(0,1)"], "needs both"),
+        (["--sweep", "shift=log_uniform(0,1)", "--draws", 4], "positive"),
+        (["--set", "sizes=(8,4),(16,32)"], "whole numbers"),
+        (["--settings", "absent.csv"], "no file"),
     ],
 )
 def test_a_bad_request_runs_nothing(study, arguments, message):
