@@ -38,7 +38,7 @@ gpu-compile: $(READY)  ## Compile the hot paths for an H100, and hold each to it
 floors: $(READY)  ## Test with the oldest version of each dependency that pyproject.toml allows
 	bash .ci/check-floors
 
-frameworks: $(READY)  ## Test with Equinox, Flax, PyTorch and Polars, and on the newest JAX
+frameworks: $(READY)  ## Test with Equinox, Flax, PyTorch, Polars and Optuna, and on the newest JAX
 	bash .ci/check-frameworks
 
 faults: $(READY)  ## Plant a fault in each formula, and see that a claim fails
