@@ -2,18 +2,22 @@
 
 `jax.random.randint` has modulo bias for large bounds, and `jax.random.choice` cannot tell apart
 more buckets than a float32 has digits. Nor can `jax.random.bernoulli` toss a coin whose chance is
-near 2⁻²³, the step of a float32 uniform. None of this shows in small examples.
+near 2⁻²³, the step of a float32 uniform, and `jax.random.normal` has no far tail. None of this
+shows in small examples.
 """
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.random import define_prng_impl, threefry_prng_impl
-from jaxtyping import Array, ArrayLike, Bool, Int, PRNGKeyArray, Real, UInt32
+from jax.scipy.special import ndtri
+from jax.typing import DTypeLike
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Real, UInt32
 
 from justenough_jax import devices
 from justenough_jax._support import checks
@@ -62,6 +66,23 @@ def bernoulli(key: PRNGKeyArray, p: ArrayLike, shape: Shape | None = None) -> Bo
     first = jnp.uint32(1), word < digits[0], word == digits[0]
     _, is_below, _ = jax.lax.while_loop(lambda x: x[2].any() & (x[0] < DIGITS), compared, first)
     return is_below | jnp.broadcast_to(is_certain, shape)
+
+
+def normal(key: PRNGKeyArray, shape: Shape = (), dtype: DTypeLike = float) -> Float[Array, "..."]:
+    """Returns standard normal draws ±Φ⁻¹(u / 2), whose tails are true out to 9 standard deviations.
+
+    They are drawn from the `key`, with this `shape` and `dtype`. Floats are dense near 0, so a
+    uniform u that is made of two words can be as small as 2⁻⁶⁴. `jax.random.normal` has 23 bits in
+    float32, and never exceeds 5.22.
+    """
+    return _normal(_words(key, (2, *shape)), jnp.result_type(dtype).name)
+
+
+@partial(jax.jit, static_argnums=1)  # so that a trial that is traced again need not trace this
+def _normal(words: UInt32[Array, "2 *shape"], dtype: str) -> Float[Array, "*shape"]:
+    (high, low), wide = words, jnp.promote_types(dtype, jnp.float32)
+    u = (high.astype(wide) + (low | 1).astype(wide) / float(WORD)) / float(WORD)
+    return (jnp.where(low % 2 == 1, 1, -1) * ndtri(u / 2)).astype(dtype)
 
 
 def integers(key: PRNGKeyArray, shape: Shape, bound: int) -> UInt32[Array, "..."]:
