@@ -29,6 +29,11 @@ class Computation:
     outputs: Any
     jaxpr: Any = field(compare=False)
 
+    @property
+    def shapes(self) -> Any:
+        """A tree like the result, of each array's shape and type."""
+        return jax.tree.unflatten(self.outputs, [each.aval for each in self.jaxpr.outvars])
+
     def __call__(self, constants: list, *args: Any) -> Any:
         """The function's result, given the arrays that it closed over and its arguments."""
         results = jax.core.eval_jaxpr(self.jaxpr, constants, *jax.tree.leaves(args))

@@ -41,7 +41,9 @@ def simulate_shell_share(
     valid = checks.within("ε", epsilon, 0, 1)
     d = checks.whole_number("The dimension", d, high=10**8)
     share = montecarlo.estimate(_in_shell, key, trials, as_real(epsilon), d=d)
-    return jax.tree.map(lambda each: valid * each, share)
+    return jax.tree.map(
+        lambda each: each & (valid == 1) if each.dtype == bool else valid * each, share
+    )
 
 
 def neighbourhood_side(share: ArrayLike, d: ArrayLike) -> Float[Array, "..."]:

@@ -1,7 +1,8 @@
 """The Monte Carlo engine: one trial, written for one key, is run many times with `vmap`.
 
-Trial i always gets the same key, which below 2³² is `fold_in(key, i)`. So its outcome does not
-depend on how the trials are cut into chunks, and a longer run begins as a shorter one does.
+Read `averaging` first. Trial i always gets the same key, which below 2³² is
+`fold_in(key, i)`. So its outcome does not depend on how the trials are cut into chunks, and a
+longer run begins as a shorter one does.
 
 >>> import jax
 >>> from justenough_jax import sampling
@@ -12,13 +13,28 @@ depend on how the trials are cut into chunks, and a longer run begins as a short
 True
 """
 
-from justenough_jax.montecarlo._trials import Trial
+from justenough_jax.montecarlo.averaging import Estimate, Trial, average, plain_estimate
 from justenough_jax.montecarlo.estimation import (
-    Estimate,
     Stopped,
     estimate,
+    estimate_function,
     estimate_until,
     outcomes,
 )
+from justenough_jax.montecarlo.order_statistics import Quantiles, quantiles
+from justenough_jax.montecarlo.subset import tail_probability
 
-__all__ = ["Estimate", "Stopped", "Trial", "estimate", "estimate_until", "outcomes"]
+__all__ = [
+    "Estimate",
+    "Quantiles",
+    "Stopped",
+    "Trial",
+    "average",
+    "estimate",
+    "estimate_function",
+    "estimate_until",
+    "outcomes",
+    "plain_estimate",
+    "quantiles",
+    "tail_probability",
+]

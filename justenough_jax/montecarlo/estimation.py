@@ -1,4 +1,4 @@
-"""The mean outcome of many trials, with its standard error."""
+"""The mean outcome of any number of trials, in constant memory. `averaging` has the plain form."""
 
 from collections.abc import Callable, Hashable
 from functools import partial, reduce
@@ -6,33 +6,17 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray
 
-from justenough_jax import devices, moments
+from justenough_jax import devices
 from justenough_jax._support import checks
+from justenough_jax._support.computation import Computation, traced
 from justenough_jax.devices import as_real
-from justenough_jax.montecarlo import _running
-from justenough_jax.montecarlo._trials import Simulation, Span, Trial, plan, run_chunk, shared
+from justenough_jax.montecarlo import _chunks, _cores, _dependence, _running
+from justenough_jax.montecarlo._chunks import Simulation, Span, plan, run_chunk
+from justenough_jax.montecarlo.averaging import Estimate, Trial
 
 FEWEST_TRIALS_TO_STOP = 1000  # with fewer, the standard error is itself too uncertain
-
-
-class Estimate(NamedTuple):
-    """The mean outcome, its standard error, and the variance of one trial's outcome.
-
-    Each is a pytree like the outcome. An event that was never seen in n trials, or always, has the
-    standard error 1.5 / n. Two of those reach 3 / n, which bounds its chance with 95% confidence.
-    """
-
-    mean: Any
-    standard_error: Any
-    variance: Any
-
-    @property
-    def upper_bound(self) -> Any:
-        """The mean plus two standard errors."""
-        return jax.tree.map(lambda mean, error: mean + 2 * error, self.mean, self.standard_error)
 
 
 class Stopped(NamedTuple):
@@ -63,11 +47,7 @@ def estimate(
         **sizes: Constants, such as the sizes of arrays.
     """
     simulation, data, whole = plan(trial, key, args, sizes, trials, chunk_size, fewest=2)
-    if devices.is_tracing():  # only a loop of known length can be differentiated
-        parts = [_sums_in_trace(simulation, key, data, whole)]
-    else:
-        spans = [Span(*np.array(span, np.uint32)) for span in shared(whole)]
-        parts = devices.map_on_cores(partial(_sums_alone, simulation, key, data), spans)
+    parts = _cores.over_spans(_sums_in_trace, _sums_alone, whole, simulation, key, data)
     return _estimate(parts, float(trials))
 
 
@@ -83,12 +63,40 @@ def estimate_until(
 ) -> Stopped:
     """Returns an `estimate` that is run until every standard error s / √trials is at most `error`.
 
-    With `relative`, that is a share of the mean. It stops at `most_trials` in any case. The
-    `trial`, `key`, `args`, `chunk_size` and `sizes` are as for `estimate`.
+    With `relative`, that is a share of the mean. Each estimate must also be `trusted`, so an
+    outcome that has not yet varied goes on, unless it is an event or cannot depend on the key. It
+    stops at `most_trials` in any case. The `trial`, `key`, `args`, `chunk_size` and `sizes` are as
+    for `estimate`.
     """
     error = checks.within("The error", error, 0) * as_real(error)
     simulation, data, whole = plan(trial, key, args, sizes, most_trials, chunk_size, fewest=2)
     return _estimate_until(simulation, key, data, whole, error, relative)
+
+
+def estimate_function(
+    f: Callable[[Any], Any],
+    trial: Trial,
+    key: PRNGKeyArray,
+    trials: int,
+    *args: Any,
+    chunk_size: int | None = None,
+    **sizes: Hashable,
+) -> Estimate:
+    """Returns an estimate of `f`(the mean outcome m), such as a ratio, by the delta method.
+
+    Near m, f is linear, so its error is that of the mean of f′(m) · (outcome − m) (Doob, 1935). The
+    same trials are run again to find that. f must be smooth over the range in which m is in doubt.
+    The `trial`, `key`, `trials`, `args`, `chunk_size` and `sizes` are as for `estimate`.
+    """
+
+    def linear_part(key: PRNGKeyArray, m: Any, *args: Any) -> Any:
+        change = jax.tree.map(lambda x, m: as_real(x) - m, trial(key, *args, **sizes), m)
+        return jax.jvp(f, (m,), (change,))[1]
+
+    means = estimate(trial, key, trials, *args, chunk_size=chunk_size, **sizes)
+    linear = estimate(linear_part, key, trials, means.mean, *args, chunk_size=chunk_size)
+    function, constants = traced(f, means.mean, has_rules=devices.is_tracing())
+    return _about_the_value(function, constants, means, linear)
 
 
 def outcomes(
@@ -104,19 +112,7 @@ def outcomes(
     The `trial`, `key`, `trials`, `args`, `chunk_size` and `sizes` are as they are there.
     """
     simulation, data, whole = plan(trial, key, args, sizes, trials, chunk_size, fewest=1)
-    spans = shared(whole)
-    run = _outcomes_in_trace if devices.is_tracing() else _outcomes_alone
-    parts = devices.map_on_cores(
-        partial(run, simulation, key, data, spans[0].stop), (span.first for span in spans)
-    )
-    return _in_one_array(parts, int(trials))
-
-
-def _outcomes(
-    simulation: Simulation, key: PRNGKeyArray, data: tuple, chunks: int, first: Any
-) -> Any:
-    numbers = jnp.uint32(first) + jnp.arange(chunks, dtype=jnp.uint32)
-    return jax.lax.map(partial(run_chunk, simulation, key, data), numbers)
+    return _cores.outcomes(simulation, key, data, whole, int(trials))
 
 
 def _sums(simulation: Simulation, key: PRNGKeyArray, data: tuple, span: Span) -> Any:
@@ -130,15 +126,8 @@ def _sums(simulation: Simulation, key: PRNGKeyArray, data: tuple, span: Span) ->
     return jax.lax.fori_loop(begin, span.stop, step, start)
 
 
-_outcomes_in_trace = jax.jit(_outcomes, static_argnums=(0, 3))
-_outcomes_alone = jax.jit(_outcomes, static_argnums=(0, 3), compiler_options=devices.WIDE_VECTORS)
 _sums_in_trace = jax.jit(_sums, static_argnums=(0, 3))
-_sums_alone = jax.jit(_sums, static_argnums=0, compiler_options=devices.WIDE_VECTORS)
-
-
-@partial(jax.jit, static_argnums=1)
-def _in_one_array(parts: list, trials: int) -> Any:
-    return jax.tree.map(lambda *each: jax.lax.collapse(jnp.concat(each), 0, 2)[:trials], *parts)
+_sums_alone = _cores.alone(_sums, 0)
 
 
 @jax.jit
@@ -146,8 +135,31 @@ def _estimate(parts: list, trials: Any) -> Estimate:
     """Each part is a tree like the outcome, with `_running.Sums` for leaves."""
     tree: Any = jax.tree.structure(parts[0], lambda node: isinstance(node, _running.Sums))
     leaves = zip(*map(tree.flatten_up_to, parts), strict=True)
-    each = [_concluded(reduce(_running.merged, sums), trials) for sums in leaves]
+    each = [_running.concluded(reduce(_running.merged, sums), trials) for sums in leaves]
     return Estimate(*(jax.tree.unflatten(tree, field) for field in zip(*each, strict=True)))
+
+
+@partial(jax.jit, static_argnums=0)
+def _about_the_value(
+    f: Computation, constants: list, means: Estimate, linear: Estimate
+) -> Estimate:
+    """If f rests on a mean whose outcome has never varied, its error is not known either."""
+
+    def never_varied(error: Array, variance: Array) -> Array:
+        """A variance may also be 0 because it underflows, but then its error is tiny."""
+        return ((variance == 0) & (error > jnp.finfo(error.dtype).tiny ** 0.5)).astype(error.dtype)
+
+    unseen = jax.tree.map(never_varied, means.standard_error, means.variance)
+    value, rests_on_unseen = jax.jvp(partial(f, constants), (means.mean,), (unseen,))
+
+    def of_one(value: Array, slope: Array, *linear: Array) -> Estimate:
+        _, error, variance, low, high, trusted = linear
+        doubt = jnp.where(slope == 0, 0, jnp.inf)
+        ends = value + low - doubt, value + high + doubt
+        return Estimate(value, error + doubt, variance, *ends, trusted & (slope == 0))
+
+    each = jax.tree.map(of_one, value, rests_on_unseen, *linear)
+    return jax.tree.transpose(jax.tree.structure(value), None, each)
 
 
 @partial(jax.jit, static_argnums=(0, 3, 5))
@@ -160,8 +172,11 @@ def _estimate_until(
     def stopped(chunks: Array, sums: Any) -> Stopped:
         trials = jnp.clip(chunks * size, 2, span.last * size + span.in_last)
         so_far = _estimate([sums], trials)
-        pairs = zip(*map(jax.tree.leaves, so_far[:2]), strict=True)
-        met = [(own <= error * (jnp.abs(mean) if relative else 1)).all() for mean, own in pairs]
+        fields = map(jax.tree.leaves, (so_far.mean, so_far.standard_error, so_far.trusted))
+        met = [
+            (is_trusted & (own <= error * (jnp.abs(mean) if relative else 1))).all()
+            for mean, own, is_trusted in zip(*fields, strict=True)
+        ]
         return Stopped(so_far, trials, jnp.stack(met).all() & (trials >= FEWEST_TRIALS_TO_STOP))
 
     def goes_on(state: tuple) -> Array:
@@ -180,17 +195,10 @@ def _accumulator(
     run = jax.jit(partial(run_chunk, simulation, key, data))  # so that it is traced once
 
     def absorb(chunk: Array, sums: Any, counts: Any = True) -> Any:
-        is_inside = (chunk < span.last) | (jnp.arange(simulation.chunk_size) < span.in_last)
-        add = partial(_running.absorbed, is_inside, counts, chunk == 0)
+        add = partial(
+            _running.absorbed, _chunks.is_inside(simulation, span, chunk), counts, chunk == 0
+        )
         return jax.tree.map(add, run(chunk), sums)
 
-    return jax.tree.map(_running.nothing, run.eval_shape(jnp.uint32(0))), absorb
-
-
-def _concluded(sums: _running.Sums, trials: Array) -> Estimate:
-    origin, unit, powers, is_event = sums
-    _, offset, m2 = moments.from_sums(0.0, trials.astype(origin.dtype), *powers.value)
-    variance = (m2 / (trials - 1)).astype(origin.dtype)  # in squared units
-    is_unseen = (powers.value[1] == 0) & (is_event | (origin == 0))
-    error = jnp.where(is_unseen, 1.5 / trials, unit * jnp.sqrt(variance / trials))
-    return Estimate(origin + unit * offset, error.astype(origin.dtype), unit * (unit * variance))
+    known = _dependence.of_outcome(simulation.trial, *data)
+    return jax.tree.map(_running.nothing, run.eval_shape(jnp.uint32(0)), known), absorb

@@ -69,15 +69,14 @@ def prepare(
         one = jax.tree.map(lambda column: column[0], inputs)
         trial, constants = traced(partial(_one_run, function, static), *given[everyone[0]], one)
         width = _width(trial) if at_once is None else checks.whole_number("at_once", at_once)
-        size = width * sum(x.aval.size * x.aval.dtype.itemsize for x in trial.jaxpr.outvars)
+        size = width * sum(x.size * x.dtype.itemsize for x in trial.shapes.values())
         steps = min(MOST_STEPS, max(1, RESULT_BYTES // max(size, 1)))
         shared = {x: ([placed(each, x) for each in constants], *given[x]) for x in everyone}
         lowered = {
             x: _many_runs.lower(trial, *shared[x], *_call(inputs, [0], steps, width, x))
             for x in everyone
         }
-        names = list(jax.tree.unflatten(trial.outputs, trial.jaxpr.outvars))
-        return Program(static, trial, constants, names, steps, width, lowered, shared)
+        return Program(static, trial, constants, list(trial.shapes), steps, width, lowered, shared)
 
     everyone = jax.local_devices(backend=devices.current().platform)
     copies: dict[tuple[int, jax.Device], Array] = {}

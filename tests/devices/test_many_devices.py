@@ -24,6 +24,7 @@ from justenough_jax.apps.playground import choices, points, session
 from justenough_jax.estimators import feeding
 from justenough_jax.estimators.kernels import chunks, nearest, screening
 from justenough_jax.geometry import neighbours
+from justenough_jax.montecarlo import order_statistics
 from justenough_jax.network import attribution, training
 
 EPOCH = training.epoch.__wrapped__
@@ -63,6 +64,13 @@ def the_rest():
         np.eye(2, dtype=np.float32)[[0, 1, 0, 1]],
     )
 
+    def monte_carlo():
+        montecarlo.estimate_function(abs, jax.random.normal, key, 9)
+        montecarlo.tail_probability(sum, key, 2.0, 2, chains=20)
+        montecarlo.quantiles(jax.random.normal, key, 9, 0.5)
+        with patch.object(order_statistics, "MOST_STORED", 0):
+            montecarlo.quantiles(jax.random.normal, key, 9, 0.5)
+
     def traced_only():
         params = network.init(key, (3, 4, 2))
         for function in (
@@ -86,6 +94,7 @@ def the_rest():
             montecarlo.estimate(jax.random.normal, key, 9),
             montecarlo.outcomes(jax.random.normal, key, 9),
         )
+        monte_carlo()
         anonymity.simulate_loners(key, 9, 2**40, 9), information.log_softmax(x)
         neighbours.search(x, x, 1)
         information.label_cross_entropy(x, np.arange(4) % 3), information.entropy(x)
@@ -110,7 +119,7 @@ def the_rest():
         estimators.MLPClassifier((), solver="lbfgs", max_iter=1),
     ):
         model.fit(on_device, y).predict(on_device)
-    chunks.take(on_device, y), montecarlo.outcomes(jax.random.normal, key, 9)
+    chunks.take(on_device, y), montecarlo.outcomes(jax.random.normal, key, 9), monte_carlo()
     crowds.laws(9, crowds.Buckets.of(9)), crowds.alone(9, np.ones(1))
 
 

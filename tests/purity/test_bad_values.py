@@ -96,6 +96,7 @@ def test_an_error_on_the_host_is_nan_in_a_trace(name):
     function, good, *bad = CASES[name]
     found = jax.jit(jax.vmap(function))(np.array([good, *bad]))
     for result in jax.tree.leaves(found):
+        result = np.where(result, 1, np.nan) if result.dtype == bool else result  # it is `trusted`
         assert np.isfinite(result[0]).all()
         assert np.isnan(result[1:]).all()
     for value in bad:

@@ -34,6 +34,7 @@ from justenough_jax.anonymity import simulation
 from justenough_jax.anonymity.tuned import chain, strata
 from justenough_jax.geometry import distance, neighbours
 from justenough_jax.geometry.tuned import shortlist
+from justenough_jax.montecarlo import averaging, bounds
 from justenough_jax.naive_bayes import (
     bernoulli,
     categorical,
@@ -203,6 +204,21 @@ def trials(function, key_data, *arrays):
 case(montecarlo.estimate, KEY, 2.0, via=trials, chunk_size=16)
 case(montecarlo.outcomes, KEY, 2.0, via=trials, chunk_size=16)
 case(montecarlo.estimate_until, KEY, via=lambda f, key: keyed(partial(f, noisy), key, 0.5, 2.0))
+case(montecarlo.plain_estimate, KEY, via=lambda f, key: keyed(partial(f, noisy), key, 9))
+case(montecarlo.estimate_function, KEY, 2.0, via=lambda f, *x: trials(partial(f, jnp.exp), *x))
+case(montecarlo.quantiles, KEY, via=lambda f, key: trials(f, key, 0.5))
+case(
+    montecarlo.tail_probability,
+    KEY,
+    via=lambda f, key: keyed(partial(f, jnp.sum, chains=20), key, 2.0, 2),
+)
+case(montecarlo.average, X)
+case(averaging.concluded, 9.0, 1.0, 2.0, 3.0, 4.0, is_event=False)
+case(bounds.margin, 9.0, 1.0, 2.0)
+case(bounds.is_spread_out, 9.0, 1.0, 2.0, 3.0)
+case(bounds.of_event, 10.0, via=lambda f, n: f(n, jnp.array(0.3), jnp.array(0.483)))
+case(bounds.binomial_chance, 90.0, 0.05, via=lambda f, *x: f(np.array([3, 40]), *x))
+case(sampling.normal, KEY, via=keyed)
 case(sampling.bernoulli, KEY, T, via=keyed)
 
 PARAMS = network.Layer(normal(2, 5), normal(5)), network.Layer(normal(5, 3), normal(3))

@@ -1,27 +1,25 @@
-"""Numbering the trials, giving each its key, and cutting them into chunks for the device."""
+"""Cutting a run into chunks of trials that suit the device, and running one chunk."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray, UInt32
+from jaxtyping import Array, Bool, PRNGKeyArray
 
 from justenough_jax import devices, sampling
 from justenough_jax._support import checks, jaxprs
 from justenough_jax._support.computation import Computation, traced
+from justenough_jax.montecarlo._long_runs import key_of_block, numbers
+from justenough_jax.montecarlo.averaging import Trial
 from justenough_jax.sampling import WORD
 
 TRIALS_AT_ONCE = 2**12
 TRIALS_AT_ONCE_ON_AN_ACCELERATOR = 2**19
 STAGGER = 64  # rows whose length is a power of two all compete for the same few lines of cache
 NUMBERS_AT_ONCE = 2**20  # in a chunk's largest array
-FEWEST_CHUNKS_FOR_A_CORE = 8
 _KEY = jax.dtypes.prng_key
-
-Trial = Callable[..., Any]  # which gives an array, or any pytree of them
 
 
 class Simulation(NamedTuple):
@@ -72,11 +70,9 @@ def plan(
     return simulation, (constants, args), Span(0, last + 1, last, before_end + 1)
 
 
-def shared(whole: Span) -> list[Span]:
-    """A span for each core, if there is enough to do."""
-    each = max(-(-whole.stop // devices.cores()), FEWEST_CHUNKS_FOR_A_CORE)
-    firsts = range(0, whole.stop, each)
-    return [whole._replace(first=first, stop=min(first + each, whole.stop)) for first in firsts]
+def is_inside(simulation: Simulation, span: Span, chunk: Array) -> Bool[Array, " size"]:
+    """Which of the chunk's trials belong to the run."""
+    return (chunk < span.last) | (jnp.arange(simulation.chunk_size) < span.in_last)
 
 
 def run_chunk(simulation: Simulation, key: PRNGKeyArray, data: tuple, chunk: Array) -> Any:
@@ -85,10 +81,10 @@ def run_chunk(simulation: Simulation, key: PRNGKeyArray, data: tuple, chunk: Arr
     constants, args = data
 
     def run(high: Array, low: Array) -> Any:
-        own_key = jax.random.fold_in(_key_of_block(key, high) if simulation.is_long else key, low)
+        own_key = jax.random.fold_in(key_of_block(key, high) if simulation.is_long else key, low)
         return jax.tree.map(jnp.asarray, simulation.trial(constants, own_key, *args))
 
-    return devices.joined(jax.vmap(run)(*devices.split(_numbers(chunk, simulation.chunk_size))))
+    return devices.joined(jax.vmap(run)(*devices.split(numbers(chunk, simulation.chunk_size))))
 
 
 def _traced(trial: Trial, key: PRNGKeyArray, args: tuple) -> tuple[Computation, list, bool]:
@@ -101,21 +97,7 @@ def _traced(trial: Trial, key: PRNGKeyArray, args: tuple) -> tuple[Computation, 
         with suppress(Exception):  # if the fault is the trial's own, it is raised again below
             computation, constants = trace(sampling.unrolled(key), *args)
             names = {step.primitive.name for step, _ in jaxprs.walk(computation.jaxpr)}
-            types = (variable.aval.dtype for variable in computation.jaxpr.outvars)
+            types = (each.dtype for each in jax.tree.leaves(computation.shapes))
             if "random_gamma" not in names and not any(jnp.issubdtype(x, _KEY) for x in types):
                 return computation, constants, True
     return *trace(key, *args), False
-
-
-def _numbers(chunk: Array, size: int) -> tuple[UInt32[Array, " size"], UInt32[Array, " size"]]:
-    """The high and low words of the chunk's trials' numbers, chunk × size + 0, 1, …"""
-    first = chunk * jnp.uint32(size)  # the low word, exactly; a float is exact enough for the high
-    high = jnp.round((chunk * float(size) - first) / float(WORD)).astype(jnp.uint32)
-    low = first + jnp.arange(size, dtype=jnp.uint32)
-    return high + (low < first), low
-
-
-def _key_of_block(key: PRNGKeyArray, block: Array) -> PRNGKeyArray:
-    """`fold_in` takes 32 bits, so each later block of 2³² trials starts from a key of its own."""
-    later = jax.random.fold_in(jax.random.fold_in(key, jnp.uint32(WORD - 1)), ~block)
-    return jax.lax.select(block == 0, key, later)

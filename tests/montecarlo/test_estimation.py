@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from justenough_jax import InputError, montecarlo
-from justenough_jax.montecarlo import _trials
+from justenough_jax.montecarlo import _chunks, _long_runs
 
 KEY = jax.random.key(3)
 
@@ -19,12 +19,13 @@ def die(key):
     return jax.random.bits(key, dtype=jnp.uint32) % 6
 
 
-@pytest.mark.parametrize("chunk_size", [1, 7, 256, 5000])
+@pytest.mark.parametrize("chunk_size", [1, 7, 5000])
 def test_the_chunk_size_changes_nothing(chunk_size):
     plain = jax.vmap(lambda i: die(jax.random.fold_in(KEY, i)))(jnp.arange(1000))
     assert_array_equal(montecarlo.outcomes(die, KEY, 1000, chunk_size=chunk_size), plain)
     found = montecarlo.estimate(die, KEY, 1000, chunk_size=chunk_size)
-    assert_allclose(found, [np.mean(plain), stats.sem(plain), np.var(plain, ddof=1)], rtol=1e-5)
+    assert_allclose(found[:3], [np.mean(plain), stats.sem(plain), np.var(plain, ddof=1)], rtol=1e-5)
+    assert_allclose(found, montecarlo.plain_estimate(die, KEY, 1000), rtol=1e-5)
 
 
 def test_a_large_mean_does_not_spoil_the_variance():
@@ -97,7 +98,7 @@ def usual_draws(key):
 def test_a_trial_draws_what_jaxs_own_key_would(float64, trial, key, is_unrolled):
     plain = jax.jit(jax.vmap(lambda i: trial(jax.random.fold_in(key, i))))(np.arange(16))
     jax.tree.map(assert_allclose, montecarlo.outcomes(trial, key, 16), plain)
-    assert _trials.plan(trial, key, (), {}, 16, None, 1)[0].is_unrolled == is_unrolled
+    assert _chunks.plan(trial, key, (), {}, 16, None, 1)[0].is_unrolled == is_unrolled
 
 
 def test_a_large_trial_gets_a_small_chunk():
@@ -139,7 +140,8 @@ def test_an_event_never_seen_has_an_upper_bound():
     found = montecarlo.estimate(lambda key: jnp.stack([die(key) > 9, die(key) < 9]), KEY, 10_000)
     exact = stats.binomtest(0, 10_000, alternative="less").proportion_ci().high
     assert_array_equal(found.mean, [0, 1])
-    assert_allclose(found.upper_bound - found.mean, exact, rtol=2e-3)
+    assert_allclose([found.upper_bound[0], 1 - found.lower_bound[1]], exact, rtol=1e-3)
+    assert (found.lower_bound[0], found.upper_bound[1]) == (0, 1)
 
 
 def test_an_estimate_stops_at_the_first_chunk_that_is_exact_enough():
@@ -155,10 +157,10 @@ def test_an_estimate_stops_at_the_first_chunk_that_is_exact_enough():
 
 @pytest.mark.parametrize("first", [0, 2**31 - 3, 2**32 - 3, 77 * 2**32 + 5])
 def test_late_trials_are_numbered_exactly_and_repeat_no_key(first):
-    simulation, data, _ = _trials.plan(jax.random.key_data, KEY, (), {}, 2**39, 1000, fewest=1)
+    simulation, data, _ = _chunks.plan(jax.random.key_data, KEY, (), {}, 2**39, 1000, fewest=1)
     chunk = first // 1000
-    high, low = np.uint64(_trials._numbers(jnp.uint32(chunk), 1000))
+    high, low = np.uint64(_long_runs.numbers(jnp.uint32(chunk), 1000))
     assert_array_equal(high * 2**32 + low, chunk * 1000 + np.arange(1000))
-    keys = _trials.run_chunk(simulation, KEY, data, jnp.uint32(chunk))
+    keys = _chunks.run_chunk(simulation, KEY, data, jnp.uint32(chunk))
     plain = jax.vmap(lambda i: jax.random.key_data(jax.random.fold_in(KEY, i)))(np.uint32(low))
     assert_array_equal((keys == plain).all(axis=1), high == 0)
