@@ -160,11 +160,15 @@ PLANTED = {
     ],
     "anonymity/pitman_yor": [("pitman_yor.fit", "gammaln(sizes - alpha)", "gammaln(sizes)")],
     "anonymity/population": [("population.uniqueness", "seen * survival.share\n", "seen\n")],
-    "sampling": [("bernoulli", "word < digits[0],", "word > digits[0],")],
-    "montecarlo/estimation": [
-        ("estimate", "Estimate(origin + unit * offset,", "Estimate(unit * offset,")
+    "sampling": [
+        ("bernoulli", "word < digits[0],", "word > digits[0],"),
+        ("normal", "ndtri(u / 2)", "ndtri(u / 2.1)"),
     ],
-    "montecarlo/_trials": [
+    "montecarlo/_running": [("estimate", "= sums.origin + offset,", "= sums.origin + 2 * offset,")],
+    "montecarlo/subset": [
+        ("tail_probability", "jnp.sqrt(1 - stride**2) * z", "(1 - stride**2) * z"),
+    ],
+    "montecarlo/_long_runs": [
         ("outcomes", "high + (low < first), low", "high + (low < first), low % 16"),
     ],
 }
