@@ -36,7 +36,7 @@ plugins:
 nav:
   - index.md
   - lessons.md
-  - Experiments: [experiments.md, studies.md, results.md]
+  - Experiments: [experiments.md, studies.md, results.md, monte-carlo.md]
   - Gradients: [gradcheck.md, backprop.md, network.md]
   - The mathematics: [formulas.md, numerics.md, naive-bayes.md, errata.md]
   - Speed: [benchmarks.md, devices.md]

@@ -77,6 +77,15 @@ def _simulations() -> Iterator[Race]:
     def walk(key: jax.Array) -> jax.Array:
         return abs(jax.random.normal(key, (1000,)).sum())
 
+    def by_cumsum(key: jax.Array) -> jax.Array:
+        return abs(jax.random.normal(key, (30,)).cumsum()).max()
+
+    def by_product(key: jax.Array) -> jax.Array:
+        return abs(jnp.tri(30) @ jax.random.normal(key, (30,))).max()
+
+    def short_walks(n: int) -> np.ndarray:
+        return abs(RNG.standard_normal((n, 30)).cumsum(axis=1)).max(axis=1)
+
     def circles(n: int) -> np.ndarray:
         return np.square(RNG.random((2, n))).sum(axis=0) < 1
 
@@ -97,6 +106,8 @@ def _simulations() -> Iterator[Race]:
         ("π", in_circle, circles, 10**7, 20_000, 1),
         ("birthdays by pairs", by_pairs, birthdays, 10**6, 2000, 2.5),
         ("birthdays by sorting", by_sorting, birthdays, 10**6, 2000, 2.5),
+        ("a walk of 30 steps by `cumsum`", by_cumsum, short_walks, 10**6, 2000, 1),
+        ("a walk of 30 steps by a product", by_product, short_walks, 10**6, 2000, 2),
         ("a walk of 1,000 steps", walk, walks, 20_000, 50, 1),
     ):
         ours = partial(montecarlo.estimate, trial, KEY, trials)
