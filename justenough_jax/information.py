@@ -179,7 +179,8 @@ def paired(
 ) -> tuple[Float[Array, "*batch n"], Float[Array, "*batch n"]]:
     """Returns targets `t` and outputs `y` over the same classes, with their batch axes broadcast.
 
-    One target may serve a whole batch, but not if it could be the batch's class numbers.
+    One target may serve a whole batch, but not if it could be the batch's class numbers. Under a
+    trace that cannot be asked, so there integers are refused, and floats that sum to 1 are shared.
     """
     given, t, y = t, as_real(t), as_real(y)
     message = (
@@ -190,7 +191,11 @@ def paired(
     if t.shape[-1:] != y.shape[-1:]:
         raise InputError(message)
     if t.shape == y.shape[:-1]:
-        t = checks.masked(checks.require((checks.array(given) % 1 != 0).any(), message), t)
+        values = checks.array(given)
+        is_shared = not checks.is_whole(values) and (values % 1 != 0).any()
+        if not checks.is_known(is_shared):
+            is_shared |= (values.sum(axis=-1) == 1).all()
+        t = checks.masked(checks.require(is_shared, message), t)
     if t.shape == y.shape:
         return t, y
     shape = jnp.broadcast_shapes(t.shape, y.shape)

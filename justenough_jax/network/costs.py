@@ -127,6 +127,11 @@ def checked(cost: str | Cost, n: Array, t: Array) -> Cost:
             f'{t.shape}. Class numbers must be integers, and for any cost but "xe" go through '
             "network.one_hot. Make real values a column: t[:, None]."
         )
+    if cost == COSTS["xe"] and n.shape[-1] == 1:
+        raise InputError(
+            'The softmax of one output is always 1, so "xe" could learn nothing. Give two classes '
+            'two outputs, or use the cost "tse" or "squared".'
+        )
     value, s = (jax.eval_shape(each, n, t).shape for each in (cost.value, cost.sensitivity))
     if s != n.shape or not value or value != n.shape[: len(value)]:
         raise InputError(
@@ -150,8 +155,9 @@ def averaged(cost: Cost, row_weights: RowWeights | None = None) -> Cost:
         given = jnp.ones(shape) if row_weights is None else jnp.asarray(row_weights)
         if given.shape not in (shape, shape[:1]):
             raise InputError(f"Give a weight for each of {shape[0]} rows, not {given.shape}.")
-        each = jnp.broadcast_to(by_row(given, len(shape)), shape).astype(n.dtype)
-        return each / jnp.where(each.sum() == 0, 1, each.sum())
+        each = jnp.broadcast_to(by_row(given, len(shape)), shape)
+        each = each.astype(jnp.promote_types(n.dtype, jnp.float32))  # float16 ends at 65,504
+        return (each / jnp.where(each.sum() == 0, 1, each.sum())).astype(n.dtype)
 
     return Cost(
         cost.output,

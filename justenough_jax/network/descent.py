@@ -10,14 +10,19 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
 
 from justenough_jax import devices
 from justenough_jax._support import checks
+from justenough_jax.network import _optimisers
 from justenough_jax.network.activations import Activations
 from justenough_jax.network.backprop import loss_and_gradient
-from justenough_jax.network.costs import Cost
+from justenough_jax.network.costs import COSTS, Cost, by_row
 from justenough_jax.network.dropout import Rates, dropout_masks
 from justenough_jax.network.forward import loss
 from justenough_jax.network.layers import Layers
 from justenough_jax.network.layers.convolution import Convolution
 from justenough_jax.network.layers.dense import Layer
+from justenough_jax.network.layers.flatten import Flatten
+from justenough_jax.network.layers.normalisation import LayerNorm
+from justenough_jax.network.layers.pooling import MaxPool
+from justenough_jax.network.layers.residual import Residual
 
 
 class State(NamedTuple):
@@ -37,7 +42,7 @@ class Data(NamedTuple):
     x: Real[Array, "rows ..."]
     t: Real[Array, "rows ..."]
     chosen: Int[Array, " chosen"]
-    importance: Float[Array, " rows"] | None
+    importance: Float[Array, "rows ..."] | None
     used: Int[Array, ""] | None = None
 
 
@@ -51,40 +56,64 @@ def in_batches(state: State, data: Data, recipe: "Recipe") -> tuple[State, Float
     places, all_wanted = batches(order_key, len(data.chosen), recipe, count)
     all_rows, keys = data.chosen[places], jax.random.split(step_key, len(places))
 
-    def step(i: Array, carry: tuple[Layers, Any, Array]) -> tuple[Layers, Any, Array]:
-        (params, optimiser_state, costs), rows, wanted = carry, all_rows[i], all_wanted[i]
-        prepare_key, dropout_key = jax.random.split(keys[i])
+    def step(i: Any, carry: tuple, size: Any = None) -> tuple[Layers, Any, Array]:
+        (params, optimiser_state, costs), rows = carry, all_rows[i, :size]
+        wanted, (prepare_key, dropout_key) = all_wanted[i, :size], jax.random.split(keys[i])
         x, t = shared(batch_of(prepare_key, data, shared(rows), recipe))
-        weights = wanted if data.importance is None else wanted * data.importance[rows]
+        weights, scale = _weights(data, rows, wanted)
         options: dict[str, Any] = {
             "activation": recipe.activation,
             "cost": recipe.cost,
             "row_weights": weights,
             "masks": dropout_masks(dropout_key, params, x, recipe.dropout),
         }
-        value, gradient = loss_and_gradient(
-            _in_bfloat16(params) if recipe.bfloat16 else params, x, t, **options
-        )
-        if data.importance is not None:  # undo the weighted mean's division by the weights
-            value, gradient = optax.tree.scale(weights.sum() / wanted.sum(), (value, gradient))
-        # Optimisers that search along a line, or watch the cost, need the three extra arguments.
-        extras = {"value": value, "grad": gradient, "value_fn": lambda p: loss(p, x, t, **options)}
+
+        def both(at: Layers) -> tuple[Array, Any]:
+            found = loss_and_gradient(_in_bfloat16(at) if recipe.bfloat16 else at, x, t, **options)
+            return found if data.importance is None else optax.tree.scale(scale, found)
+
+        value, gradient = both(params)
+        functions = lambda at: scale * loss(at, x, t, **options), lambda at: both(at)[1]
+        extras = _optimisers.extras(optimiser_state, value, gradient, *functions)
         updates, optimiser_state = optimiser.update(gradient, optimiser_state, params, **extras)
         costs = costs.at[i].set((value * wanted.sum()).astype(costs.dtype))
         return optax.apply_updates(params, updates), optimiser_state, costs
 
     dtype = jnp.result_type(jnp.float32, *jax.tree.leaves(state.params))
-    start = state.params, state.optimiser_state, jnp.zeros(len(places), dtype)
-    steps = steps_per_epoch(count, places.shape[1])
-    params, optimiser_state, costs = jax.lax.fori_loop(0, steps, step, start)
+    carry = state.params, state.optimiser_state, jnp.zeros(len(places), dtype)
+    size = places.shape[1]
+    if data.used is None and count % size and _may_mix_rows(state.params, recipe.cost):
+        carry = step(-1, jax.lax.fori_loop(0, count // size, step, carry), count % size)
+    else:  # the last batch is padded, which saves compiling a second step
+        carry = jax.lax.fori_loop(0, steps_per_epoch(count, size), step, carry)
+    params, optimiser_state, costs = carry
     return State(params, optimiser_state, key), costs.sum() / count
+
+
+def _weights(data: Data, rows: Array, wanted: Array) -> tuple[Array, Any]:
+    """The batch's `row_weights`, and the factor that undoes the mean's division by importance."""
+    if data.importance is None:
+        return wanted, 1
+    weights = by_row(wanted, data.importance.ndim) * data.importance[rows]
+    return weights, weights.sum() / (wanted.sum() * weights[0].size)
+
+
+def _may_mix_rows(layers: Layers, cost: str | Cost = "xe") -> bool:
+    """Whether a row of weight 0 could still change the others, as through a batch's statistics."""
+    is_apart = (
+        not _may_mix_rows(each.layers)
+        if type(each) is Residual
+        else type(each) in (Layer, Convolution, LayerNorm, MaxPool, Flatten)
+        for each in layers
+    )
+    return not all(is_apart) or not (isinstance(cost, str) or cost in COSTS.values())
 
 
 class Recipe(NamedTuple):
     """How to train. Make it once and reuse it: the epoch is compiled for each new recipe.
 
     Attributes:
-        optimiser: Any of optax's.
+        optimiser: Any of optax's but `lookahead` and `dpsgd`, which are refused with the reason.
         batch_size: The rows in a step.
         activation: As for `network.loss`.
         cost: As for `network.loss`.
@@ -112,6 +141,7 @@ class Recipe(NamedTuple):
 
 
 def _traced_and_static(recipe: Recipe) -> tuple[tuple, Any]:
+    recipe = Recipe._make(tuple(each) if isinstance(each, list) else each for each in recipe)
     if all(isinstance(rate, int | float) for rate in jax.tree.leaves(recipe.dropout)):
         return (), recipe
     return (recipe.dropout,), recipe._replace(dropout=0.0)

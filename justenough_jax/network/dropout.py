@@ -22,7 +22,7 @@ def dropout_masks(key: PRNGKeyArray, params: Layers, x: Inputs, rate: Rates) -> 
     and the batch `x`. There is one `rate`, or one for each layer but the last. 0 needs no mask.
     """
     hidden = jax.eval_shape(partial(forward_pass, activation="identity"), params, x).n[:-1]
-    rates = rate if isinstance(rate, tuple) else (rate,) * len(hidden)
+    rates = rate if isinstance(rate, tuple | list) else (rate,) * len(hidden)
     if len(rates) != len(hidden):
         raise InputError(
             f"Give one dropout rate, or one for each layer but the last: {len(hidden)}, not "

@@ -44,6 +44,7 @@ def per_example_norms(
 
     The sum is over the layers. `params`, `x`, `t`, `activation` and `cost` are as for `loss`.
     """
+    params, x, t = _widened((params, x, t))
     return unbatched(x, _norms(params, own_passes(params, x, t, activation, cost)))
 
 
@@ -75,6 +76,7 @@ def _clipped(
     activation: Activations,
     cost: str | Cost,
 ) -> Any:
+    given, (params, x, t) = params, _widened((params, x, t))
     backward = own_passes(params, x, t, activation, cost)
     norms = _norms(params, backward)
     is_short = norms <= max_norm
@@ -83,7 +85,16 @@ def _clipped(
         layer.backward(a, by_row(factors.astype(s.dtype), s.ndim) * s)[0]
         for layer, a, s in zip(checked(params), backward.a, backward.s, strict=True)
     ]
-    return in_tree_of(params, gradients)
+    return jax.tree.map(
+        lambda x, like: x.astype(like.dtype) if like.dtype == jnp.float16 else x,
+        in_tree_of(params, gradients),
+        given,
+    )
+
+
+def _widened(arrays: Any) -> Any:
+    """float16 can hold neither a long gradient's norm, nor the small factor that clips it."""
+    return jax.tree.map(lambda x: x.astype(jnp.float32) if x.dtype == jnp.float16 else x, arrays)
 
 
 def own_passes(

@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, Integer, PRNGKeyArray, Real, Shap
 
 from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
+from justenough_jax.network import _optimisers
 from justenough_jax.network.activations import Activations
 from justenough_jax.network.costs import Cost
 from justenough_jax.network.descent import Data, Recipe, State, steps_per_epoch
@@ -49,6 +50,7 @@ def start(key: PRNGKeyArray, params: Layers, recipe: Recipe) -> State:
         lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)),
         (params, recipe.optimiser.init(params)),
     )
+    _optimisers.check(optimiser_state)
     return State(params, optimiser_state, key)
 
 
@@ -70,7 +72,7 @@ def epoch(
     t: Shaped[ArrayLike, "rows ..."],
     recipe: Recipe,
     rows: Integer[ArrayLike, " chosen"] | None = None,
-    importance: Float[ArrayLike, " rows"] | None = None,
+    importance: Float[ArrayLike, "_rows ..."] | None = None,
 ) -> tuple[State, Float[Array, ""]]:
     """Returns the state after a step on each batch, and the mean cost met on the way.
 
@@ -80,8 +82,8 @@ def epoch(
         t: Their targets, as for `network.loss`.
         recipe: How to step: W ← W − α ∂W (Robbins and Monro, 1951), or any optimiser's rule.
         rows: The rows to use, which may repeat. By default, each once.
-        importance: A factor for each row's cost. Unlike `row_weights` it is not divided by its
-            sum, so doubling it doubles the gradient.
+        importance: A factor for each row's cost, or each position's in a sequence. Unlike
+            `row_weights` it is not divided by its sum, so doubling it doubles the gradient.
     """
     x, t = jnp.asarray(x), jnp.asarray(t)
     if len(x) != len(t) or (x.ndim == 1 and not recipe.prepare):
@@ -89,13 +91,16 @@ def epoch(
             f"Give a row of inputs for each target, not shapes {x.shape} and {t.shape}. A single "
             "input is a column: x[:, None]."
         )
+    factors = None if importance is None else jnp.asarray(importance)
+    if factors is not None and factors.shape[:1] != x.shape[:1]:
+        raise InputError(f"Give an importance for each of {len(x)} rows, not {factors.shape}.")
     if rows is not None:  # one that is out of range would be clamped
         valid = checks.labels(rows, len(x)).min()
         state = state._replace(
             params=jax.tree.map(lambda p: p * valid.astype(p.dtype), state.params)
         )
     chosen = jnp.arange(len(x)) if rows is None else jnp.asarray(rows)
-    data = Data(x, t, chosen, None if importance is None else jnp.asarray(importance))
+    data = Data(x, t, chosen, factors)
     return recipe.descent(state, data, recipe)
 
 
@@ -110,7 +115,7 @@ def train(
     """
     state = start(key, params, recipe)
     state, costs = jax.lax.scan(lambda now, _: epoch(now, x, t, recipe), state, length=epochs)
-    return state.params, costs
+    return _optimisers.settled(state.params, state.optimiser_state), costs
 
 
 def accuracy(

@@ -38,17 +38,20 @@ class LayerNorm:
 
     def forward(self, a: Units) -> Units:
         z, _ = self._standardised(a)
-        return jnp.broadcast_to(self.gain, z.shape) * z + jnp.broadcast_to(self.bias, z.shape)
+        n = jnp.broadcast_to(self.gain, z.shape) * z + jnp.broadcast_to(self.bias, z.shape)
+        return n.astype(jnp.result_type(a, self.gain))
 
     def backward(self, a: Units, s: Units) -> tuple["LayerNorm", Units]:
         z, r = self._standardised(a)
         g, rows = jnp.broadcast_to(self.gain, s.shape) * s, tuple(range(s.ndim - 1))
         gradient = replace(self, gain=(z * s).sum(axis=rows), bias=s.sum(axis=rows))
-        return gradient, (g - _mean(g) - z * _mean(g * z)) / r
+        back = (g - _mean(g) - z * _mean(g * z)) / r
+        return jax.tree.map(lambda x: x.astype(jnp.result_type(a, s, self.gain)), (gradient, back))
 
     def _standardised(self, a: Units) -> tuple[Units, Float[Array, "*batch 1"]]:
         if a.shape[-1:] != self.gain.shape:
             raise InputError(f"This LayerNorm has {len(self.gain)} units, but was given {a.shape}.")
+        a = a.astype(jnp.promote_types(a.dtype, jnp.float32))  # in float16, 256² overflows
         offsets = a - a[..., :1]  # exact, where a mean far from 0 would round the deviations away
         deviations = offsets - _mean(offsets)
         r = jnp.sqrt(_mean(deviations**2) + self.epsilon)

@@ -9,6 +9,7 @@ from functools import reduce
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array
 
 from justenough_jax.network.layers import windows
 from justenough_jax.network.layers.windows import Images, Pair, Tiles
@@ -26,10 +27,13 @@ class MaxPool:
     stride: int | Pair | None = None
 
     def forward(self, a: Images) -> Images:
-        return windows.tile(a, *self._window()).max(axis=(2, 4))
+        tiles = windows.tile(a, *self._window())
+        has_nan = _count(jnp.isnan(tiles))  # which XLA's maximum of a large array drops, on a CPU
+        return jnp.where(has_nan, jnp.nan, tiles.max(axis=(2, 4)))
 
     def backward(self, a: Images, s: Images) -> tuple["MaxPool", Images]:
-        wins = windows.tile(a, *self._window()) == _to_each_entry(self.forward(a))
+        tiles = windows.tile(a, *self._window())
+        wins = (tiles == _to_each_entry(self.forward(a))) | jnp.isnan(tiles)
         back = jnp.where(wins, _to_each_entry(s / _count(wins.astype(s.dtype))), 0)
         return self, windows.untile(back, *self._window(), a.shape[1:3])
 
@@ -42,6 +46,6 @@ def _to_each_entry(pooled: Images) -> Tiles:
     return pooled[:, :, None, :, None]
 
 
-def _count(wins: Tiles) -> Images:
+def _count(wins: Array) -> Array:
     """`wins.sum(axis=(2, 4))`, as additions that XLA fuses with their neighbours."""
     return reduce(jnp.add, jnp.unstack(reduce(jnp.add, jnp.unstack(wins, axis=4)), axis=2))

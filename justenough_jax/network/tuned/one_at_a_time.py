@@ -72,7 +72,8 @@ def _has_rank_one_updates(state: State, data: Data, recipe: Recipe) -> bool:
     is_dense = type(state.params) is tuple and all(type(each) is Layer for each in state.params)
     is_plain = isinstance(recipe.optimiser, PlainSGD) and not recipe.bfloat16
     has_dropout = not isinstance(recipe.dropout, int | float) or recipe.dropout != 0
-    return is_dense and x.ndim == 2 and is_plain and recipe.batch_size == 1 and not has_dropout
+    is_flat = x.ndim == 2 and (data.importance is None or data.importance.ndim == 1)
+    return is_dense and is_flat and is_plain and recipe.batch_size == 1 and not has_dropout
 
 
 def descend(
