@@ -95,6 +95,8 @@ def test_tied_differences_have_an_interval_with_some_width(x, y, verdict):
 
 def test_what_cannot_be_judged_says_why():
     assert statistics.difference(sample([1.0]), sample([2.0])).verdict == statistics.ONE_SEED
+    lone = statistics.difference(sample([50.0], [9]), sample([1, 2, 4, 3]))
+    assert (lone.interval.high < 0, lone.verdict) == (True, statistics.TOO_FEW)
     unshared = statistics.difference(sample([1, 2, 4]), sample([9, 10, 13, np.nan]))
     assert (unshared.verdict, np.isnan(unshared.second)) == (statistics.DIVERGED, True)
     assert np.isnan(statistics.mean(sample([0.975, 0.975])).low)

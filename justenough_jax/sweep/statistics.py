@@ -94,7 +94,7 @@ def difference(a: Sample, b: Sample, level: float = LEVEL) -> Difference:
     elif not freedom:
         verdict = ONE_SEED
     elif (np.abs(centre) > np.maximum(reach, slack)).any():
-        verdict = BEYOND
+        verdict = BEYOND if fewest > 1 else TOO_FEW  # a lone seed may be the tail of any noise
     elif freedom == 1 or ((are_successes or is_tied.all()) and fewest < FEWEST_FOR_SIGNS):
         verdict = TOO_FEW
     else:
