@@ -71,6 +71,7 @@ nav:
       - reference/report.md
       - reference/report.claims.md
       - reference/report.gradients.md
+      - reference/checkpoint.md
       - reference/devices.md
       - reference/data.examples.md
       - reference/data.toy.md

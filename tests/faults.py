@@ -77,7 +77,7 @@ PLANTED = {
         ),
     ],
     "network/training": [
-        ("training.train", "return state.params, costs", "return params, costs"),
+        ("training.train", "settled(state.params, state", "settled(params, state"),
         ("training.accuracy", "n.argmax(axis=-1)", "n.argmin(axis=-1)"),
     ],
     "naive_bayes/bernoulli": [

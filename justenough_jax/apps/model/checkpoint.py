@@ -1,17 +1,18 @@
 """Training's state after an epoch, so that a run that is cut short can carry on."""
 
 import hashlib
+import json
 import math
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
+from justenough_jax import checkpoint
 from justenough_jax._support.errors import InputError
-from justenough_jax.apps.model import storage
 from justenough_jax.estimators.fitting import Measures
 from justenough_jax.estimators.mlp import Progress
 
@@ -43,28 +44,23 @@ def saving(epochs: Iterable[Progress], path: Path, run: str) -> Iterator[Progres
 
 
 def save(path: Path, progress: Progress, run: str) -> None:
-    leaves = (jax.random.key_data(x) if _is_key(x) else x for x in jax.tree.leaves(progress[:2]))
-    arrays = {str(i): np.asarray(leaf) for i, leaf in enumerate(leaves)}
-    storage.write(path, storage.CHECKPOINT, {"run": run, "history": progress.history}, arrays)
+    checkpoint.save(path, _as_tree(progress, run))
 
 
 def load(path: Path, start: Progress, run: str) -> Progress:
     """The saved progress, in the form of `start`."""
-    content, arrays, _ = storage.read(path, storage.CHECKPOINT)
-    models, tree = jax.tree.flatten(start[:2])
-    if content["run"] != run or len(arrays) != len(models):
-        raise InputError(
-            f"{path} comes from other data or other options. Repeat the first command with "
-            "--resume added, or delete that file to start again."
-        )
-    saved = [jax.numpy.asarray(arrays[str(i)]) for i in range(len(models))]
-    leaves = [
-        jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(model)) if _is_key(model) else leaf
-        for leaf, model in zip(saved, models, strict=True)
-    ]
-    states, kept = jax.tree.unflatten(tree, leaves)
-    return Progress(states, kept, tuple(Measures(*x) for x in content["history"]))
+    with suppress(checkpoint.Differs):
+        saved = checkpoint.load(path, like=_as_tree(start, run))
+        if saved["run"] == run:
+            history = tuple(Measures(*each) for each in json.loads(saved["history"]))
+            return Progress(saved["states"], saved["kept"], history)
+    raise InputError(
+        f"{path} comes from other data or other options. Repeat the first command with "
+        "--resume added, or delete that file to start again."
+    )
 
 
-def _is_key(leaf: jax.Array) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+def _as_tree(progress: Progress, run: str) -> dict[str, Any]:
+    """The history is text, since its length is not known beforehand."""
+    states, kept, history = progress
+    return {"states": states, "kept": kept, "history": json.dumps(history), "run": run}

@@ -1,11 +1,14 @@
 import csv
+import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from justenough_jax import figures
+from justenough_jax._support import tensor_files
 from justenough_jax.apps.model import explanation, storage
+from justenough_jax.checkpoint import FORMAT
 from justenough_jax.estimators import fitting
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -105,7 +108,8 @@ def test_a_stopped_run_resumes_to_the_very_same_file(cli, monkeypatch, no_figure
     status, _, err = cli(*TRAIN, *more, "--out", "broken")
     assert (status, Path("broken").exists()) == (130, False)
     assert "--resume" in err
-    assert len(storage.read(Path("broken.checkpoint"), storage.CHECKPOINT)[0]["history"]) == 5
+    leaves = tensor_files.read(Path("broken.checkpoint"), FORMAT)[0]["leaves"]
+    assert len(json.loads(leaves["tree['history']"]["value"])) == 5
     assert "other options" in cli(*TRAIN, *more, "--out", "broken", "--resume", "--seed", 1)[2]
     assert cli(*TRAIN, *more, "--out", "broken", "--resume")[0] == 0
     assert Path("broken").read_bytes() == Path("whole").read_bytes()

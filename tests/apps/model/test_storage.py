@@ -12,13 +12,16 @@ import safetensors.numpy
 from numpy.testing import assert_allclose, assert_array_equal
 
 from justenough_jax import InputError
+from justenough_jax._support import tensor_files
 from justenough_jax.apps.model import storage
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 MLP = FIXTURES / "v1-mlp.safetensors"
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.safetensors")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("v*.safetensors")), ids=lambda path: path.stem
+)
 def test_a_stored_model_opens_and_predicts_as_it_did(cli, path):
     data = (
         FIXTURES / f"{next((x for x in ('images', 'constants') if x in path.name), 'plants')}.csv"
@@ -35,8 +38,8 @@ def test_a_stored_model_opens_and_predicts_as_it_did(cli, path):
 
 def test_a_transposed_array_survives(tmp_path):
     array = np.arange(6.0).reshape(2, 3).T
-    storage.write(tmp_path / "f", storage.MODEL, {}, {"a": array})
-    assert_array_equal(storage.read(tmp_path / "f", storage.MODEL)[1]["a"], array)
+    tensor_files.write(tmp_path / "f", storage.MODEL, {}, {"a": array})
+    assert_array_equal(tensor_files.read(tmp_path / "f", storage.MODEL)[1]["a"], array)
 
 
 @pytest.mark.parametrize(
