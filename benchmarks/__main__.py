@@ -39,7 +39,7 @@ TWINS = (
     "chain",
     "start_up",
 )
-GRID = "core", "functions", "tails", "estimators", "commands"
+GRID = "core", "functions", "tails", "logits", "estimators", "commands"
 
 
 def main() -> int:

@@ -81,6 +81,7 @@ def the_rest():
         ):
             function(params, x, t)
         network.clipped_gradient(params, x, t, 1.0)
+        network.custom_vjp.linear_cross_entropy(params[0], x, np.arange(4))
         images = network.Convolution.init(key, 2, 1, 2), network.MaxPool(), network.Flatten()
         network.backprop(images, np.ones((4, 3, 3, 1), np.float32), t)
         network.forward(params, x), training.accuracy(params, x, np.arange(4) % 2, "relu")

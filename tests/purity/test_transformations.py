@@ -60,7 +60,7 @@ from justenough_jax.network import (
 from justenough_jax.network.backprop import both_passes, pull_back, saws
 from justenough_jax.network.forward import as_batch, assemble, check_labels, propagate, unbatched
 from justenough_jax.network.layers import convolution, windows
-from justenough_jax.network.tuned import one_at_a_time, strips
+from justenough_jax.network.tuned import last_layer, one_at_a_time, strips
 from justenough_jax.tuned import blocks, softmax
 
 ON_THE_HOST = {"crowds", "partition", "pitman_yor", "population"}
@@ -251,6 +251,8 @@ for each in (network.loss, network.backprop, network.loss_and_gradient):
     )
 for each in (network.sensitivities, custom_vjp.loss, attribution.self_influence):
     case(each, PARAMS, X, T, activation="sigmoid", cost="tse")
+case(custom_vjp.linear_cross_entropy, PARAMS[1], normal(4, 5), LABELS, WEIGHTS)
+case(last_layer.both_passes, PARAMS[1], normal(4, 5), LABELS, WEIGHTS)
 case(network.dropout_masks, KEY, PARAMS, X, 0.3, via=keyed)
 case(network.per_example_norms, PARAMS, X, T, activation="tanh")
 case(
