@@ -69,7 +69,7 @@ def _by_name(tree: Any) -> dict[str, Any]:
 
 def _type_of(name: str, leaf: Any) -> str:
     """Such as float32[64,10] or int."""
-    if isinstance(leaf, _ARRAYS) and (_is_key(leaf) or leaf.dtype.kind not in "OUSMm"):
+    if isinstance(leaf, _ARRAYS) and (checks.is_key(leaf) or leaf.dtype.kind not in "OUSMm"):
         return f"{leaf.dtype.name}[{','.join(map(str, leaf.shape))}]"
     if type(leaf) in (bool, int, float, complex, str):
         return type(leaf).__name__
@@ -80,13 +80,9 @@ def _type_of(name: str, leaf: Any) -> str:
     )
 
 
-def _is_key(leaf: Any) -> bool:
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
 def _storable(leaf: Any) -> np.ndarray:
     """A type that NumPy's safetensors lacks, such as bfloat16, is stored as its bytes."""
-    array = np.asarray(jax.device_get(jax.random.key_data(leaf) if _is_key(leaf) else leaf))
+    array = np.asarray(jax.device_get(jax.random.key_data(leaf) if checks.is_key(leaf) else leaf))
     is_native = array.dtype.isbuiltin == 1 and array.dtype.kind in "biuf" and array.itemsize <= 8
     native_order = array.astype(array.dtype.newbyteorder("="), copy=False)
     return array if is_native else np.frombuffer(native_order.tobytes(), np.uint8)
@@ -97,7 +93,7 @@ def _restored(like: Any, entry: dict[str, str], array: np.ndarray | None) -> Any
         if callable(like):
             return like
         return entry["value"] == "True" if isinstance(like, bool) else type(like)(entry["value"])
-    if _is_key(like):
+    if checks.is_key(like):
         value: Any = jax.random.wrap_key_data(jax.device_put(array), dtype=like.dtype)
     else:
         value = array.view(like.dtype.newbyteorder("=")).reshape(like.shape).copy()

@@ -214,7 +214,7 @@ def put(arrays: Any, place: Any = None) -> Any:
     def from_each_host(x: Any) -> Array:  # `device_put` would gather every host's copy to compare
         if isinstance(x, jax.Array) and not x.is_fully_addressable:
             return jax.device_put(x, place)
-        if jax.dtypes.issubdtype(getattr(x, "dtype", float), jax.dtypes.prng_key):
+        if checks.is_key(x):
             words = from_each_host(jax.random.key_data(x))
             return jax.random.wrap_key_data(words, impl=jax.random.key_impl(x))
         return jax.make_array_from_callback(np.shape(x), place, np.asarray(x).__getitem__)

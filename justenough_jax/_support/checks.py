@@ -25,6 +25,11 @@ def is_known(*values: Any) -> bool:
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
 
+def is_key(x: Any) -> bool:
+    """Whether it is an array of random keys, or the type of one."""
+    return jax.dtypes.issubdtype(getattr(x, "dtype", float), jax.dtypes.prng_key)
+
+
 def before(check: Callable[..., Any]) -> Callable[[F], F]:
     """A decorator for a compiled function. `check` sees its arguments while they are known."""
 

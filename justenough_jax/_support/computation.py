@@ -15,6 +15,8 @@ import jax
 import numpy as np
 from jax.extend import core
 
+from justenough_jax._support.checks import is_key
+
 # The parameters in which `custom_jvp` and `custom_vjp` keep their rules, as new objects each time.
 RULES = frozenset({"jvp_jaxpr_fun", "fwd_jaxpr_thunk", "bwd", "out_trees"})
 _steps_of: WeakKeyDictionary = WeakKeyDictionary()  # so that a jitted function's are listed once
@@ -56,8 +58,7 @@ def fingerprint(arrays: Any, text: str = "") -> str:
     """A hash of the text, and of every array's type and bits."""
     digest = hashlib.sha256(text.encode())
     for leaf in jax.tree.leaves(arrays):
-        is_key = jax.dtypes.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key)
-        array = np.asarray(jax.device_get(jax.random.key_data(leaf) if is_key else leaf))
+        array = np.asarray(jax.device_get(jax.random.key_data(leaf) if is_key(leaf) else leaf))
         digest.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
     return digest.hexdigest()[:16]
 

@@ -19,7 +19,6 @@ TRIALS_AT_ONCE = 2**12
 TRIALS_AT_ONCE_ON_AN_ACCELERATOR = 2**19
 STAGGER = 64  # rows whose length is a power of two all compete for the same few lines of cache
 NUMBERS_AT_ONCE = 2**20  # in a chunk's largest array
-_KEY = jax.dtypes.prng_key
 
 
 class Simulation(NamedTuple):
@@ -97,7 +96,7 @@ def _traced(trial: Trial, key: PRNGKeyArray, args: tuple) -> tuple[Computation, 
         with suppress(Exception):  # if the fault is the trial's own, it is raised again below
             computation, constants = trace(sampling.unrolled(key), *args)
             names = {step.primitive.name for step, _ in jaxprs.walk(computation.jaxpr)}
-            types = (each.dtype for each in jax.tree.leaves(computation.shapes))
-            if "random_gamma" not in names and not any(jnp.issubdtype(x, _KEY) for x in types):
+            gives_a_key = any(map(checks.is_key, jax.tree.leaves(computation.shapes)))
+            if "random_gamma" not in names and not gives_a_key:
                 return computation, constants, True
     return *trace(key, *args), False

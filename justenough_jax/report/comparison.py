@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from justenough_jax.report.folder import source_copy
+from justenough_jax.report.settings import as_typed
 from justenough_jax.sweep import results, statistics
 from justenough_jax.sweep.columns import label, labelled
 from justenough_jax.sweep.results import Row, Stored
@@ -79,7 +80,7 @@ def _spelled(value: Any) -> Any:
     """A sweep's tuples were once stored as text."""
     if isinstance(value, list):
         return list(map(_spelled, value))
-    return ",".join(map(str, value)) if isinstance(value, tuple) else value
+    return as_typed(value) if isinstance(value, tuple) else value
 
 
 def _settings(kinds: dict[tuple[str, bool], list[Row]], experiment: str) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from justenough_jax.report import exports, folder, sections, summaries, usage
 from justenough_jax.report.folder import Job
 from justenough_jax.report.request import Plan, Request, planned
 from justenough_jax.report.scripts import Script
+from justenough_jax.report.summaries import Study
 from justenough_jax.sweep import journal, provenance, results
 from justenough_jax.sweep.columns import labelled
 from justenough_jax.sweep.results import Stored
@@ -27,8 +28,8 @@ ALWAYS_SUMMARISED = 100  # runs; after that, the summary is rewritten at every h
 
 def reproduce(
     scripts: Sequence[Script], request: Request, out: Path, resume: bool = False
-) -> Stored:
-    """Do each run that is asked for, fill the folder `out`, and return its `results.json`."""
+) -> tuple[Stored, dict[str, Study]]:
+    """Do each run that is asked for, and fill `out`. Returns `results.json`, and its studies."""
     configs = {each.experiment.name: each.experiment.config for each in scripts}
     by_name, plans = dict(zip(configs, scripts, strict=True)), planned(configs, request)
     if resume and jax.process_count() > 1:
@@ -41,7 +42,9 @@ def reproduce(
         return _fill(out, by_name, plans, resume)
 
 
-def _fill(out: Path, scripts: dict[str, Script], plans: dict[str, Plan], resume: bool) -> Stored:
+def _fill(
+    out: Path, scripts: dict[str, Script], plans: dict[str, Plan], resume: bool
+) -> tuple[Stored, dict[str, Study]]:
     jobs = [job for plan in plans.values() for job in plan.jobs]
     store, aside = folder.opened(out, resume)
     done = folder.finished(store, jobs)
@@ -56,15 +59,16 @@ def _fill(out: Path, scripts: dict[str, Script], plans: dict[str, Plan], resume:
             script, is_done = scripts[job.name], job.folder in done
             headline = "already done" if is_done else headline or script.experiment.question
             terminal.note(f"[{position}/{len(jobs)}] {job.name}: {headline}")
-            if len(scripts) > 1 and _needs_fresh_code(scripts, jobs, position - 1):
+            if _needs_fresh_code(scripts, jobs, position - 1):
                 jax.clear_caches()
             if not is_done:
                 _attempt(store, script, job, done, errors)
                 if position < ALWAYS_SUMMARISED or position % ALWAYS_SUMMARISED == 0:
                     summarised()
         summary = summarised()
+        studies = summaries.studies(summary)
         experiments = [script.experiment for script in scripts.values()]
-        store.write("report.html", sections.page_of(store, experiments, plans, summary))
+        store.write("report.html", sections.page_of(store, experiments, plans, summary, studies))
         aside = None if aside and folder.discard_if_repeated(aside, store) else aside
     except KeyboardInterrupt:
         terminal.note(
@@ -76,7 +80,7 @@ def _fill(out: Path, scripts: dict[str, Script], plans: dict[str, Plan], resume:
             terminal.note(f"What was in {out} before is now in {aside}.")
     if not done and isinstance(first := next(iter(errors.values())), InputError):
         raise first
-    return summary
+    return summary, studies
 
 
 def _used_now(store: Store, scripts: dict[str, Script]) -> Used:
@@ -94,7 +98,11 @@ def _used_now(store: Store, scripts: dict[str, Script]) -> Used:
 def _needs_fresh_code(scripts: dict[str, Script], jobs: Sequence[Job], i: int) -> bool:
     """Between experiments, for a user's script may have had a patch compiled into a library."""
     is_first = i == 0 or jobs[i - 1].name != jobs[i].name
-    return is_first and not all(each.experiment.is_ours for each in scripts.values())
+    return (
+        is_first
+        and len(scripts) > 1
+        and not all(each.experiment.is_ours for each in scripts.values())
+    )
 
 
 def _headlines(plans: dict[str, Plan]) -> list[str]:

@@ -22,7 +22,7 @@ import jax
 import matplotlib
 import numpy as np
 
-from justenough_jax.report.usage import users_modules
+from justenough_jax.report.usage import file_of, users_modules
 
 T = TypeVar("T")
 
@@ -52,8 +52,7 @@ class Sandbox(Generic[T]):
             importlib.import_module(f"justenough_jax.{name}")
         self._load = load
         self.is_marked: bool = False  # by its last use
-        self.was_used: bool = False  # before that use, since it was loaded
-        self._is_used: bool = False
+        self.uses: int = 0  # since it was loaded
         self._reload()
 
     @contextmanager
@@ -61,7 +60,7 @@ class Sandbox(Generic[T]):
         """As it was when loaded. If the last use left its mark, it is loaded again first."""
         if self.is_marked:
             self._reload()
-        self.was_used, self._is_used = self._is_used, True
+        self.uses += 1
         with _in_state(self._state, self._outer):
             if self._draws:
                 np.random.set_state(self._draws[0])  # noqa: NPY002
@@ -84,7 +83,7 @@ class Sandbox(Generic[T]):
             self._draws = _draws() if pickle.dumps(_draws()) != before else None
             self._state = _now()
             self._checksums = self._globals()
-        self.is_marked = self._is_used = False
+        self.is_marked, self.uses = False, 0
 
     def _globals(self) -> dict[Any, int]:
         """A checksum of each global of the user's modules, and each attribute of their classes."""
@@ -157,8 +156,7 @@ def _patches(namespaces: Mapping[Any, dict[str, Any]]) -> Iterator[tuple[Any, st
 def _own_modules() -> dict[str, Any]:
     """The user's, but for a package with native code, which cannot be imported twice."""
     modules = users_modules()
-    files = {name: str(getattr(module, "__file__", "")) for name, module in modules.items()}
-    native = (name for name, file in files.items() if file.endswith(tuple(EXTENSION_SUFFIXES)))
+    native = (name for name, x in modules.items() if file_of(x).endswith(tuple(EXTENSION_SUFFIXES)))
     kept = {*SHARED, *(name.partition(".")[0] for name in native)}
     return {name: x for name, x in modules.items() if name.partition(".")[0] not in kept}
 

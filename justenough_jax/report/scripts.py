@@ -52,7 +52,7 @@ class Script:
                 record = perform(experiment, config := experiment.config(**given))
             used = {**self.usage.used(), **self.usage.named(vars(config).values())}
             outcome = export(record), {**self.used_to_load, **used}
-        is_doubtful = self._sandbox.is_marked and self._sandbox.was_used
+        is_doubtful = self._sandbox.is_marked and self._sandbox.uses > 1
         return self.perform(given, export) if is_doubtful else outcome
 
     def _load(self, file: Path) -> Experiment:

@@ -23,9 +23,10 @@ def page_of(
     experiments: Sequence[Experiment],
     plans: dict[str, Plan],
     summary: Stored,
+    studies: dict[str, Study],
 ) -> str:
     """For an experiment with several runs, this also fills `summaries/`."""
-    studies, sections = summaries.studies(summary), []
+    sections = []
     for each in experiments:
         jobs, options = plans[each.name]
         settings = [job.settings for job in jobs]

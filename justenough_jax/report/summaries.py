@@ -58,6 +58,11 @@ def named_run(run: Stored) -> str:
     return labelled({x: y for x, y in run["settings"].items() if x != "full" or y})
 
 
+def failure(error: Stored) -> str:
+    """Which run raised, and what."""
+    return f"{error['experiment']} ({named_run(error)}) failed: {error['error']}"
+
+
 def numeric(runs: Runs) -> list[str]:
     """The results that are not text."""
     return [x for x in runs.results if not any(isinstance(y, str) for y in runs.table[x].tolist())]

@@ -265,11 +265,11 @@ def _listen() -> None:
 
 
 def _files_of_modules() -> dict[str, str]:
-    files = {name: _file(module) for name, module in users_modules().items()}
+    files = {name: file_of(module) for name, module in users_modules().items()}
     return {name: file for name, file in files.items() if file}
 
 
-def _file(module: Any) -> str:
+def file_of(module: Any) -> str:
     """Without asking the module, which a lazy one would take as a reason to import."""
     file = getattr(module, "__dict__", {}).get("__file__")
     return file if isinstance(file, str) and Path(file).is_absolute() else ""
@@ -277,7 +277,7 @@ def _file(module: Any) -> str:
 
 def _is_users_module(name: str, module: Any) -> bool:
     own = getattr(module, "__dict__", {})
-    if file := _file(module):
+    if file := file_of(module):
         return is_the_users(file) and not name.startswith("__")
     if "__path__" in own:  # a folder with no __init__.py
         return any(is_the_users(f"{x}{os.sep}") for x in getattr(own["__path__"], "_path", ()))

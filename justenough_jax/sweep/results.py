@@ -90,6 +90,8 @@ def rows_of(summary: Stored, folder: Path | None = None) -> list[Row]:
         metrics = run["metrics"] or claims.get((run["name"], run["folder"]), {})
         arrays = _arrays(folder / run["folder"], run) if folder and run["folder"] else {}
         rows += _finished(run, metrics, arrays)
+    if not summary["errors"]:
+        return rows
     like = {(row.experiment, *row.settings.items(), row.is_inner): row for row in rows}.values()
     return rows + [row for error in summary["errors"] for row in _raised(error, like)]
 
@@ -144,14 +146,21 @@ def _finished(run: Stored, metrics: Stored, arrays: Stored) -> Iterator[Row]:
     nulls = sweep.get("nulls", {})
     columns: Stored = {x: _restored(y, nulls.get(x)) for x, y in sweep["columns"].items()}
     columns |= _curves(arrays, len(columns["seed"]))
+    tuned, lost = sweep.get("tuned", ()), _lost(sweep)
     for i, values in enumerate(zip(*columns.values(), strict=True)):
         named = dict(zip(columns, values, strict=True))
         inner = _settings({name: named.pop(name) for name in sweep["settings"]})
         seeds, diverged = (seed, named.pop("seed")), named.pop("diverged")
-        has_null = any(column[i] is None for column in sweep["columns"].values())
-        lost = sweep["lost"][i] if "lost" in sweep else diverged and not has_null
-        tuned = sweep.get("tuned", ())
-        yield Row(*own[:2], seeds, settings | inner, tuned, named, diverged, lost)
+        yield Row(*own[:2], seeds, settings | inner, tuned, named, diverged, lost[i])
+
+
+def _lost(sweep: Stored) -> list[bool]:
+    """Where the file does not say, a run is lost if it diverged with no null to show for it."""
+    if "lost" in sweep:
+        return sweep["lost"]
+    columns = sweep["columns"]
+    rows = zip(*columns.values(), strict=True)
+    return [x and None not in row for x, row in zip(columns["diverged"], rows, strict=True)]
 
 
 def _raised(error: Stored, finished: Collection[Row]) -> list[Row]:

@@ -169,7 +169,7 @@ class Runs:
         return replace(self, table=table, settings=settings, lost=self.lost[rows], tuned=tuned)
 
     def _summarised(self, found: dict[tuple, tuple[int, int, Interval]], title: str) -> Columns:
-        groups = self.groups()
+        groups = self.groups() if self.tuned else {}
 
         def agreed(name: str, setting: tuple) -> Any:
             """Each experiment_seed may have tuned a setting to another value."""

@@ -23,10 +23,6 @@ LEDGER = "justenough-ledger.jsonl"
 Used = Mapping[tuple[str, ...], str | None]
 
 
-class Changed(InputError):
-    """Something that finished work used is not as it was."""
-
-
 class Store:
     """`advice` says what to do if the folder cannot be resumed."""
 
@@ -47,8 +43,8 @@ class Store:
             if value and self.used.get(key) not in (None, value):
                 raise self.refusal(f"{key[-1]} has changed")
 
-    def refusal(self, reason: str) -> Changed:
-        return Changed(
+    def refusal(self, reason: str) -> InputError:
+        return InputError(
             f"The runs in {self.shown} cannot be continued, because {reason}. {self.advice}"
         )
 
@@ -62,23 +58,18 @@ class Store:
         self, name: str, content: str | bytes, used: Used | None = None, private: bool = False
     ) -> None:
         """Write the whole file or nothing, and record what making it used."""
-        path, content = (
-            self.folder / name,
-            content.encode() if isinstance(content, str) else content,
-        )
-        if path.is_file() and self.read(name) is None and path.read_bytes() != content:
-            (self.earlier / name).parent.mkdir(parents=True, exist_ok=True)
-            copy = self.earlier / name
-            while copy.exists():  # it has been edited again
-                copy = copy.with_stem(copy.stem + "+")
-            shutil.copy2(path, copy)
-            terminal.note(f"{self.shown / name} had been edited. That version is now {copy}.")
+        path = self.folder / name
+        content = content.encode() if isinstance(content, str) else content
+        digest = hashed(content)
+        if path.is_file() and hashed(path.read_bytes()) not in (self.written.get(name), digest):
+            self._keep_a_copy(name)
         with files.replacing(path, private) as scratch:
             scratch.write_bytes(content)
         news = {key: x for key, x in (used or {}).items() if self.used.get(key) != x}
-        self.written[name], self.used = hashed(content), self.used | news if news else self.used
+        self.written[name] = digest
+        self.used.update(news)
         with (self.folder / LEDGER).open("a", encoding="utf-8") as ledger:
-            ledger.write("\n" + json.dumps([name, self.written[name], list(news.items())]))
+            ledger.write("\n" + json.dumps([name, digest, list(news.items())]))
 
     def names(self, pattern: str) -> list[str]:
         """The files that match."""
@@ -97,6 +88,14 @@ class Store:
         return next(
             x for x in (self.folder / "earlier" / str(i) for i in count(1)) if not x.exists()
         )
+
+    def _keep_a_copy(self, name: str) -> None:
+        copy = self.earlier / name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        while copy.exists():  # it has been edited again
+            copy = copy.with_stem(copy.stem + "+")
+        shutil.copy2(self.folder / name, copy)
+        terminal.note(f"{self.shown / name} had been edited. That version is now {copy}.")
 
 
 def hashed(content: bytes) -> str:

@@ -42,11 +42,14 @@ class Program(NamedTuple):
     static: dict[str, Any]
     trial: Computation
     constants: list
-    result_names: list[str]
     steps: int
     at_once: int
     lowered: dict[jax.Device, jax.stages.Lowered]
     shared: dict[jax.Device, tuple]
+
+    @property
+    def result_names(self) -> list[str]:
+        return list(self.trial.shapes)
 
 
 def prepare(
@@ -76,7 +79,7 @@ def prepare(
             x: _many_runs.lower(trial, *shared[x], *_call(inputs, [0], steps, width, x))
             for x in everyone
         }
-        return Program(static, trial, constants, list(trial.shapes), steps, width, lowered, shared)
+        return Program(static, trial, constants, steps, width, lowered, shared)
 
     everyone = jax.local_devices(backend=devices.current().platform)
     copies: dict[tuple[int, jax.Device], Array] = {}

@@ -34,8 +34,7 @@ def compare(
     results = differences["results"]
     _table("Results that differ: second − first, with intervals that hold together at 95%", results)
     for error in differences["errors"]:
-        which = f"{error['experiment']} ({summaries.named_run(error)})"
-        terminal.say(f"In {error['in']}, {which} failed: {error['error']}", style="red")
+        terminal.say(f"In {error['in']}, {summaries.failure(error)}", style="red")
     for folder in differences["unfinished"]:
         terminal.say(f"Not every run in {folder} finished.", style="red")
     beyond = sum(row["verdict"] == "beyond the noise" for row in results)

@@ -15,6 +15,7 @@ from justenough_jax.apps.cli.runtime import computing_on
 
 if TYPE_CHECKING:
     from justenough_jax.report.experiment import Experiment
+    from justenough_jax.report.summaries import Study
 
 
 def reproduce(
@@ -72,20 +73,19 @@ def reproduce(
             _list_settings([each.experiment for each in loaded], full, as_json)
             return 0
         request = Request(changes or (), sweeps or (), listed, draws, seed, seeds, full)
-        summary = runner.reproduce(loaded, request, out, resume)
+        summary, studies = runner.reproduce(loaded, request, out, resume)
     if as_json:
         print(terminal.to_json(summary))
     else:
-        _show(summary, out)
+        _show(summary, studies, out)
     return 0 if summary["holds"] else 1
 
 
-def _show(summary: dict[str, Any], out: Path) -> None:
+def _show(summary: dict[str, Any], studies: dict[str, "Study"], out: Path) -> None:
     """Print each experiment's claims and metrics, or their summary if it was run several times."""
     from justenough_jax.report import summaries
     from justenough_jax.report.claims import number
 
-    studies = summaries.studies(summary)
     for name, run in {run["name"]: run for run in summary["experiments"]}.items():
         title = f"{name}: {run['question']}"
         claims = [claim for claim in summary["claims"] if claim["experiment"] == name]
@@ -103,9 +103,8 @@ def _show(summary: dict[str, Any], out: Path) -> None:
             _show_claims(title, claims)
         if answer := "\n".join(study.sentences) if study else run["answer"]:
             terminal.say(answer + "\n")
-    for failure in summary["errors"]:
-        which = f"{failure['experiment']} ({summaries.named_run(failure)})"
-        terminal.say(f"{which} failed: {failure['error']}", style="bold red")
+    for error in summary["errors"]:
+        terminal.say(summaries.failure(error), style="bold red")
     if summary["claims"]:
         held = sum(claim["holds"] for claim in summary["claims"])
         terminal.say(f"{held} of {len(summary['claims'])} claims hold.", style="bold")
