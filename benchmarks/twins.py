@@ -28,7 +28,7 @@ from justenough_jax.estimators.kernels import screening as screen
 from justenough_jax.geometry import neighbours
 from justenough_jax.naive_bayes import gaussian
 from justenough_jax.network import descent, training
-from justenough_jax.network.tuned import strips
+from justenough_jax.network.tuned import in_parts, strips
 from justenough_jax.tuned import blocks
 
 TARGET = 1.3
@@ -51,16 +51,18 @@ def single_steps() -> Race:
     )
 
 
-def convolution_strips() -> Race:
+def convolution_twins() -> Iterator[Race]:
     def step() -> Runner:
-        """Compiled afresh, with the strips' length as it is now."""
+        """Compiled afresh, with the twins' settings as they are now."""
         compiled = jax.jit(layers.convolutional_gradient).lower(*arguments).compile()
         jax.clear_caches()
         return layers.repeated(compiled, *arguments)
 
-    arguments = layers.convolutional_problem(128)
+    arguments = layers.convolutional_problem(512)
     plain = patch.object(strips, "LONGEST", 1)(step)()
-    return Race("`strips`, a whole gradient", step(), {"whole windows": peer(plain, layers.alike)})
+    yield Race("`strips`, a whole gradient", step(), {"whole windows": peer(plain, layers.alike)})
+    plain = patch.object(in_parts, "ENTRIES_AT_ONCE", 10**12)(step)()
+    yield Race("`in_parts`, the same", step(), {"the batch at once": peer(plain, layers.alike)})
 
 
 def cross_entropy() -> Race:

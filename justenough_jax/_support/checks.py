@@ -30,14 +30,15 @@ def is_key(x: Any) -> bool:
     return jax.dtypes.issubdtype(getattr(x, "dtype", float), jax.dtypes.prng_key)
 
 
-def before(check: Callable[..., Any]) -> Callable[[F], F]:
-    """A decorator for a compiled function. `check` sees its arguments while they are known."""
+def before(check: Callable[..., Any], each: Callable = lambda given: given) -> Callable[[F], F]:
+    """A decorator for a compiled function. `check` sees its arguments while they are known, and
+    then `each` is applied to them."""
 
     def decorate(compiled: F) -> F:
         @wraps(compiled, updated=())
         def checked(*args: Any, **options: Any) -> Any:
             check(*args, **options)
-            return checked.__wrapped__(*args, **options)
+            return checked.__wrapped__(*map(each, args), **{k: each(v) for k, v in options.items()})
 
         return cast(F, checked)
 

@@ -104,7 +104,7 @@ def advance(
     for part in parts:
         states, sums = _learn(states, part, hyper, design)
         totals += jax.device_get(sums)  # waiting here keeps one part on the device at a time
-    return states, totals[0] / totals[1]
+    return states, float(totals[0] / totals[1])
 
 
 def measure(members: Params, parts: Iterable[Part], design: Design) -> tuple[float, ...]:

@@ -26,8 +26,7 @@ from justenough_jax.estimators.feeding import Feed
 from justenough_jax.estimators.fitting import Measures
 from justenough_jax.estimators.kernels import chunks
 from justenough_jax.estimators.kernels.chunks import Matrix, Scores
-from justenough_jax.network import training
-from justenough_jax.network.layers.dense import Params
+from justenough_jax.network import loop
 from justenough_jax.sampling import key_from_seed
 
 FEWEST_TO_CALIBRATE = 10
@@ -36,10 +35,9 @@ SLOWEST_RATE = 1e-6
 
 
 class Progress(NamedTuple):
-    """All that is needed to carry on after an epoch. `kept` is the best ensemble so far."""
+    """All that is needed to carry on after an epoch. The run's weights are an ensemble's."""
 
-    states: training.State
-    kept: Params
+    run: loop.Run
     history: tuple[Measures, ...]
 
 
@@ -162,19 +160,19 @@ class MLPClassifier(Classifier):
         self.plan_, self.advice_ = plan, ""
         first = self._start(seed, feed, goes_on, is_partial)
         if self.solver == "lbfgs":
-            limits = plan.epochs, plan.patience.tolerance  # type: ignore[union-attr]
+            limits = plan.epochs, max(plan.patience.tolerance, 0)
             hyper = feed.send(_in_float32(plan.hyper))
             kept, costs = fitting.by_lbfgs(
-                first.kept, list(feed.parts(None)), hyper, design, *limits
+                first.run.kept, list(feed.parts(None)), hyper, design, *limits
             )
-            last = Progress(first.states, kept, (*first.history, *map(Measures, costs)))
+            last = Progress(first.run._replace(kept=kept), (*first.history, *map(Measures, costs)))
         else:
             validation = None
             if plan.stopping and not is_partial:  # with no rows to spare, some do both jobs
                 validation = feed.of(held if len(held) else rows[: planning.MOST_VALIDATION_ROWS])
             last = restore(first) if restore else first
-            stop = len(first.history) + (1 if is_partial else plan.epochs)
-            for last in self._trained(first, last, stop, feed, validation, seed):  # noqa: B020
+            epochs = 1 if is_partial else plan.epochs
+            for last in self._trained(first, last, epochs, feed, validation, seed):  # noqa: B020
                 yield last
         self.classes_, self.n_iter_ = own_classes, len(last.history) - len(first.history)
         self._finish(last, chunks.take(x, held) if len(held) else None, labels[held])
@@ -189,70 +187,81 @@ class MLPClassifier(Classifier):
         else:
             states = fitting.first_states(*feed.send((key_from_seed(seed), members)), design)
             self.t_: int = self.t_ if goes_on else 0
-        return Progress(states, states.params, self.history_ if goes_on else ())
+        history = self.history_ if goes_on else ()
+        earlier = [] if self.plan_.stopping else [epoch.training_cost for epoch in history]
+        return Progress(
+            loop.Run(states, states.params, record=min(earlier, default=math.inf)), history
+        )
 
     def _trained(
         self,
         first: Progress,
         now: Progress,
-        stop: int,
+        epochs: int,
         feed: Feed,
         validation: Feed | None,
         seed: int,
     ) -> Iterator[Progress]:
-        """Each epoch, until there have been `stop`, or training stalls or diverges."""
-        plan, (states, kept, history), since = self.plan_, now, len(first.history)
-        rate, best = plan.hyper.rate, max(map(plan.score, history[since:]), default=-np.inf)
-        gains = [-np.inf if validation else -epoch.training_cost for epoch in history]
+        """Each epoch, until there have been so many, or training stalls or diverges."""
+        plan, (run, history), peak = self.plan_, now, self.plan_.hyper.rate
 
         @cache
         def limit() -> float:
             """At the start, Σ W² is less than twice the layers' sizes."""
-            cost, *_ = fitting.measure(first.kept, (validation or feed).parts(None), plan.design)
+            cost, *_ = fitting.measure(
+                first.run.kept, (validation or feed).parts(None), plan.design
+            )
             return EXPLODED * max(cost, 1) + plan.hyper.penalty * sum(plan.design.sizes)
 
-        with_rate = lru_cache(1)(
-            lambda rate: feed.send(_in_float32(plan.hyper._replace(rate=rate)))
-        )
-        while len(history) < stop:
-            if plan.policy == "invscaling":
-                rate = plan.hyper.rate / (self.t_ + 1) ** self.power_t
+        @lru_cache(1)
+        def with_rate(rate: float) -> fitting.Hyperparameters:
+            return feed.send(_in_float32(plan.hyper._replace(rate=rate)))
+
+        def advance(run: loop.Run) -> loop.Epoch:
+            rate = peak / (self.t_ + 1) ** self.power_t if plan.policy == "invscaling" else peak
             rng = np.random.default_rng([seed, len(history)]) if self.shuffle else None
-            states, cost = fitting.advance(states, feed.parts(rng), with_rate(rate), plan.design)
+            states, cost = fitting.advance(run.state, feed.parts(rng), with_rate(rate), plan.design)
             checked: tuple[float, ...] = ()
             if validation:
                 checked = fitting.measure(states.params, validation.parts(None), plan.design)
-            is_finite = all(map(math.isfinite, (cost, *checked)))
-            if not is_finite or (cost > EXPLODED and cost > limit()):
-                self._diverged(cost, history)
-                return
-            history, self.t_ = (*history, Measures(cost, *checked)), self.t_ + feed.bags.shape[1]
-            if not validation or plan.score(history[-1]) > best:
-                kept, best = states.params, plan.score(history[-1])
-            yield Progress(states, kept, history)
-            gains.append(history[-1].validation_accuracy if plan.stopping is True else -cost)
-            if plan.patience and plan.patience.has_run_out(gains, since):
-                if plan.policy != "adaptive" or rate <= SLOWEST_RATE:
-                    return
-                rate, since = rate / 5, len(history)
+            if not all(map(math.isfinite, (cost, *checked))) or (
+                cost > EXPLODED and cost > limit()
+            ):
+                raise Diverged(
+                    f"Training diverged in epoch {len(history) + 1}: the cost reached {cost:.3g}. "
+                    f"Try a learning rate below {plan.hyper.rate / 10:g}."
+                )
+            measures, self.t_ = Measures(cost, *checked), self.t_ + feed.bags.shape[1]
+            judged = -plan.score(measures) if validation else None
+            watched = -measures.validation_accuracy if plan.stopping is True else cost
+            return loop.Epoch(states, states.params, measures, judged, watched)
 
-    def _diverged(self, cost: float, history: Sequence[Measures]) -> None:
-        self.advice_ = (
-            f"Training diverged in epoch {len(history) + 1}: the cost reached {cost:.3g}. Try a "
-            f"learning rate below {self.plan_.hyper.rate / 10:g}."
-        )
-        if not history:
-            raise Diverged(f"{self.advice_} No epoch gave a model to keep.")
+        try:
+            while True:
+                left = epochs - run.epochs
+                for run, measures in loop.each_epoch(run, advance, left, *plan.patience):  # noqa: B020
+                    history = (*history, measures)
+                    yield Progress(run, history)
+                if run.epochs >= epochs or plan.policy != "adaptive" or peak <= SLOWEST_RATE:
+                    return
+                run, peak = run._replace(waited=0), peak / 5
+        except Diverged as error:
+            self.advice_ = str(error)
+            if not history:
+                raise Diverged(f"{error} No epoch gave a model to keep.") from None
 
     def _finish(self, last: Progress, held: Matrix, labels: Labels) -> None:
         design = self.plan_.design
         self._record(last.history)
-        self._states, self._design = last.states._replace(params=last.kept), design
+        self._states, self._design = last.run.state._replace(params=last.run.kept), design
         is_binary = design.sizes[-1] == 2
         self.n_layers_ = len(design.sizes)
         self.n_outputs_ = 1 if is_binary else design.sizes[-1]
         self.out_activation_ = "logistic" if is_binary else "softmax"
-        plain, members = calibration.Calibration.none(design.sizes[-1]), jax.device_get(last.kept)
+        plain, members = (
+            calibration.Calibration.none(design.sizes[-1]),
+            jax.device_get(last.run.kept),
+        )
         ensemble = Ensemble(members, design.activation, design.cost, design.input_scale, plain)
         self._resident = ensemble.resident()
         if self.plan_.stopping == planning.KEEP_BEST and len(labels) >= FEWEST_TO_CALIBRATE:

@@ -5,7 +5,6 @@ own recipe, unless the solver is one of scikit-learn's, or another parameter rul
 """
 
 import math
-from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -33,22 +32,10 @@ THEIR_SOLVERS = "sgd", "adam", "lbfgs"
 
 
 class Patience(NamedTuple):
-    """Training has stalled after more than `epochs` in a row that gain less than `tolerance`."""
+    """Training has stalled after so many `epochs` in a row that gain less than `tolerance`."""
 
+    epochs: float
     tolerance: float
-    epochs: int
-
-    def has_run_out(self, scores: Sequence[float], since: int) -> bool:
-        """Higher scores are better. Only the epochs after the first `since` count as stalled."""
-        start = len(scores) - self.epochs - 1
-        if start < max(since, 1):
-            return False
-        best = max(scores[:start])
-        for score in scores[start:]:
-            if score >= best + self.tolerance:
-                return False
-            best = max(best, score)
-        return True
 
 
 class Plan(NamedTuple):
@@ -58,7 +45,7 @@ class Plan(NamedTuple):
     hyper: Hyperparameters
     epochs: int
     stopping: bool | str
-    patience: Patience | None
+    patience: Patience
     policy: str
 
     def score(self, epoch: Measures) -> float:
@@ -97,11 +84,10 @@ def plan(asked: Any, rows: int, inputs: int, classes: int, is_partial: bool) -> 
     has_own_rate = (asked.learning_rate_init, asked.learning_rate) != (None, None)
     schedule = asked.schedule or ("constant" if has_own_rate or stops else "one-cycle")
     checks.choice("schedule", schedule, SCHEDULES)
-    patience = Patience(
-        _number("tol", asked.tol, 1e-4, 0, math.inf),
-        int(min(_number("n_iter_no_change", asked.n_iter_no_change, 10, 1, math.inf), 2**62)),
-    )
     stops |= stopping is False and (schedule == "constant" or asked.solver == "lbfgs")
+    allowed = _number("n_iter_no_change", asked.n_iter_no_change, 10, 1, math.inf)
+    tolerance = _number("tol", asked.tol, 1e-4, 0, math.inf) - 1e-15  # a gain of tol is enough
+    patience = Patience(np.floor(allowed) + 1 if stops else math.inf, tolerance)
 
     checks.choice("solver", asked.solver, dict.fromkeys([*OPTIMISERS, "lbfgs"]))
     optimiser, momentum = asked.solver, _number("momentum", asked.momentum, 0.9, 0, 1)
@@ -140,7 +126,7 @@ def plan(asked: Any, rows: int, inputs: int, classes: int, is_partial: bool) -> 
         decay=batch_size > 1 or hyper.weight_decay + hyper.penalty > 0,
     )
     policy = "constant" if asked.solver == "adam" else policy  # as in scikit-learn
-    return Plan(design, hyper, epochs, stopping, patience if stops else None, policy)
+    return Plan(design, hyper, epochs, stopping, patience, policy)
 
 
 def _network(asked: Any, inputs: int, classes: int) -> dict[str, Any]:

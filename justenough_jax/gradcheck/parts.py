@@ -6,18 +6,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
 from justenough_jax.devices import as_real
 from justenough_jax.gradcheck.calculus import random_like
 from justenough_jax.gradcheck.checker import check
 from justenough_jax.gradcheck.findings import Report
-from justenough_jax.network import Activation, Cost, costs, layers
+from justenough_jax.network import Activation, Cost, costs, layers, state
+from justenough_jax.network.forward import as_inputs
 
 
 def check_part(part: Any, *inputs: Any, seed: int = 0, rtol: float = 0) -> Report:
     """`check_part(layer, a)`, `check_part(activation, n)` or `check_part(cost, n, t)`.
 
-    Each input is a batch. An activation's may be left out, and is then spread from −6 to 6.
+    Each input is a batch. An activation's may be left out, and is then spread from −6 to 6. A
+    layer's may be whole numbers, such as tokens: then only its parameters are checked.
     """
     rng = np.random.default_rng(seed)
     if isinstance(part, Activation) and len(inputs) <= 1:
@@ -27,22 +30,33 @@ def check_part(part: Any, *inputs: Any, seed: int = 0, rtol: float = 0) -> Repor
     elif isinstance(part, Cost) and len(inputs) == 2:
         problem = _cost(part, as_real(inputs[0]), jnp.asarray(inputs[1]), rng)
     elif isinstance(part, layers.AnyLayer) and len(inputs) == 1:
-        problem = _layer(part, as_real(inputs[0]), rng)
+        problem = _layer(part, as_inputs(inputs[0]), rng)
     else:
         raise InputError("Give a layer and its input a, an Activation, or a Cost with n and t.")
     return check(*problem, seed=seed, rtol=rtol)
 
 
 def _layer(layer: layers.AnyLayer, a: jax.Array, rng: np.random.Generator) -> tuple:
-    def loss(at: dict, s: jax.Array) -> jax.Array:
+    """Frozen leaves and whole numbers are held fixed."""
+    n, given = layers.checked([layer])[0].forward(a), {"layer": layer, "a": a}
+    is_fixed = {"layer": state.frozen([layer], a)[0], "a": checks.is_whole(a)}
+
+    def part(tree: dict, fixed: bool) -> dict:
+        return jax.tree.map(lambda own, x: x if own == fixed else None, is_fixed, tree)
+
+    def whole(at: dict, rest: dict) -> dict:
+        return jax.tree.map(lambda fixed, x, y: y if fixed else x, is_fixed, at, rest)
+
+    def loss(at: dict, rest: dict, s: jax.Array) -> jax.Array:
+        at = whole(at, rest)
         return jnp.sum(s * at["layer"].forward(at["a"]))
 
-    def grad(at: dict, s: jax.Array) -> dict:
+    def grad(at: dict, rest: dict, s: jax.Array) -> dict:
+        at = whole(at, rest)
         gradient, back = layers.checked([at["layer"]])[0].backward(at["a"], s)
-        return {"layer": gradient, "a": back}
+        return part({"layer": gradient, "a": back}, fixed=False)
 
-    n = layers.checked([layer])[0].forward(a)
-    return loss, grad, {"layer": layer, "a": a}, jnp.asarray(random_like(n, rng))
+    return loss, grad, part(given, False), part(given, True), jnp.asarray(random_like(n, rng))
 
 
 def _activation(sigma: Activation, n: jax.Array, rng: np.random.Generator) -> tuple:

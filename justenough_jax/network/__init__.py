@@ -12,25 +12,35 @@ and "squared". A function that takes one of those names also takes your own `Act
 
 from justenough_jax.network import attribution, custom_vjp, training
 from justenough_jax.network.activations import ACTIVATIONS, Activation
-from justenough_jax.network.backprop import backprop, loss_and_gradient, sensitivities
 from justenough_jax.network.costs import COSTS, Cost, one_hot
 from justenough_jax.network.dropout import dropout_masks
 from justenough_jax.network.forward import Pass, forward, forward_pass, logits, loss
+from justenough_jax.network.gradient import backprop, loss_and_gradient
 from justenough_jax.network.layers import Layers
+from justenough_jax.network.layers.attention import Attention
+from justenough_jax.network.layers.by_autodiff import ByAutodiff
 from justenough_jax.network.layers.convolution import Convolution
 from justenough_jax.network.layers.dense import Layer, Params, init, lecture_init
+from justenough_jax.network.layers.embedding import Embedding, Positions
 from justenough_jax.network.layers.flatten import Flatten
-from justenough_jax.network.layers.normalisation import LayerNorm
+from justenough_jax.network.layers.normalisation import BatchNorm, LayerNorm
 from justenough_jax.network.layers.pooling import MaxPool
+from justenough_jax.network.layers.recurrent import GRU
 from justenough_jax.network.layers.residual import Residual
-from justenough_jax.network.per_example import clipped_gradient, per_example_norms
+from justenough_jax.network.per_example import clipped_gradient, per_example_norms, sensitivities
+from justenough_jax.network.state import in_training, updated
 
 __all__ = [
     "ACTIVATIONS",
     "COSTS",
+    "GRU",
     "Activation",
+    "Attention",
+    "BatchNorm",
+    "ByAutodiff",
     "Convolution",
     "Cost",
+    "Embedding",
     "Flatten",
     "Layer",
     "LayerNorm",
@@ -38,6 +48,7 @@ __all__ = [
     "MaxPool",
     "Params",
     "Pass",
+    "Positions",
     "Residual",
     "attribution",
     "backprop",
@@ -46,6 +57,7 @@ __all__ = [
     "dropout_masks",
     "forward",
     "forward_pass",
+    "in_training",
     "init",
     "lecture_init",
     "logits",
@@ -55,4 +67,5 @@ __all__ = [
     "per_example_norms",
     "sensitivities",
     "training",
+    "updated",
 ]

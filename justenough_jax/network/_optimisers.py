@@ -41,7 +41,7 @@ def extras(
 
 
 def settled(params: Any, state: Any) -> Any:
-    """The weights to keep. Some optimisers take their gradients at other ones."""
+    """The weights to keep, if the optimiser takes its gradients at other ones. Otherwise None."""
     tree: Any = jax.tree.structure(params)
     for sam in _parts(state, contrib.SAMState):
         if tree == jax.tree.structure(sam.cache):  # it may have stopped on its step uphill
@@ -49,7 +49,7 @@ def settled(params: Any, state: Any) -> Any:
     for averaging in _parts(state, contrib.ScheduleFreeState):
         if tree == jax.tree.structure(averaging.z):
             return contrib.schedule_free_eval_params(averaging, params)
-    return params
+    return None
 
 
 def _parts(state: Any, kind: type) -> list:

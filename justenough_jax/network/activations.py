@@ -8,7 +8,7 @@ of the derivatives written beside them and is therefore a fair check.
 import math
 from collections.abc import Callable
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -93,6 +93,14 @@ ACTIVATIONS = MappingProxyType(
     }
 )
 Activations = str | Activation | tuple[str | Activation, ...]
+
+
+def hashable(activation: Any) -> Any:
+    """A list of activations as a tuple, which `jit` can take as static. Anything else is left."""
+    is_list = isinstance(activation, list) and all(
+        isinstance(x, str | Activation) for x in activation
+    )
+    return tuple(activation) if is_list else activation
 
 
 def between(layers: int, activation: Activations) -> tuple[Activation, ...]:

@@ -9,23 +9,29 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
 from justenough_jax._support import checks
 from justenough_jax.devices import matmul
-from justenough_jax.network import per_example
-from justenough_jax.network.activations import Activations
+from justenough_jax.network import per_example, rows
+from justenough_jax.network.activations import Activations, hashable
 from justenough_jax.network.backprop import pull_back
 from justenough_jax.network.costs import Cost, by_row
-from justenough_jax.network.forward import Inputs, Targets, check_labels, unbatched
-from justenough_jax.network.layers import Layers
+from justenough_jax.network.forward import Inputs, Targets, check_tokens, compiled, unbatched
+from justenough_jax.network.layers import Layers, zero_filled
 
 Example = Float[Array, "*inputs"]
 Direction = Float[Array, "*outputs"]
 
 
-@partial(jax.jit, static_argnames=("activation", "steps"))
+def _check_line(
+    params: Layers, x: Any, baseline: Any, direction: Any, activation: Any = "relu", steps: Any = 0
+) -> None:
+    if not rows.are_plain(params) and checks.is_known(params, x, baseline):
+        rows.require_apart(params, jnp.stack([x, baseline]), hashable(activation))
+
+
+@compiled(_check_line, "activation", "steps")
 def integrated_gradients(
     params: Layers,
     x: Example,
@@ -43,10 +49,11 @@ def integrated_gradients(
     along = by_row((jnp.arange(steps, dtype=x.dtype) + 0.5) / steps, x.ndim + 1)
     line = baseline[None] + along * (x - baseline)[None]
     s_last = jnp.broadcast_to(direction, (steps, *direction.shape))
+    s_last *= rows.require_apart(params, line, activation)
     return (x - baseline) * pull_back(params, line, s_last, activation).input_gradient.mean(axis=0)
 
 
-@partial(jax.jit, static_argnames="activation")
+@compiled(check_tokens, "activation")
 def weight_contributions(
     params: Layers, x: Example, direction: Direction, activation: Activations = "relu"
 ) -> Any:
@@ -56,23 +63,22 @@ def weight_contributions(
     exact, and they sum to the margin. Row j of that layer's weights is hidden unit j's part.
     """
     gradient = pull_back(params, x[None], direction[None], activation).gradients
-    return jax.tree.map(jnp.multiply, params, gradient)
+    return jax.tree.map(jnp.multiply, params, zero_filled(params, gradient))
 
 
-def _check_training_labels(
+def _check_training_rows(
     params: Layers,
     x: Any,
     direction: Any,
     train_x: Any,
     train_t: Any,
-    activation: Any = None,
+    activation: Any = "relu",
     cost: Any = "xe",
 ) -> None:
-    check_labels(params, train_x, train_t, cost)
+    per_example.check_examples(params, train_x, train_t, activation, cost)
 
 
-@checks.before(_check_training_labels)
-@partial(jax.jit, static_argnames=("activation", "cost"))
+@compiled(_check_training_rows, "activation", "cost")
 def influence(
     params: Layers,
     x: Example,
@@ -95,7 +101,7 @@ def influence(
         a, s = train.a[i], train.s[i]
         if per_example.is_outer_product(params[i], a):
             return (matmul(a, query.a[i][0]) + 1) * matmul(s, query.s[i][0])
-        margins = partial(matmul, ravel_pytree(query.gradients[i])[0])
+        margins = partial(matmul, per_example.as_vector(query.gradients[i], s.dtype))
         return per_example.each_gradient(margins, params[i], a, s)
 
     return unbatched(train_x, -sum(map(dot_products, range(len(params)))))

@@ -13,33 +13,31 @@ No weight changes until every S is found. Multiplying by the diagonal A is an el
 """
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
-from justenough_jax._support import checks
 from justenough_jax.network import costs
 from justenough_jax.network.activations import Activation, Activations, identity
 from justenough_jax.network.costs import Cost, RowWeights
 from justenough_jax.network.forward import (
-    Inputs,
     Masks,
     Pass,
-    Targets,
-    as_batch,
     assemble,
-    check_labels,
     propagate,
-    unbatched,
 )
 from justenough_jax.network.layers import Batch, Layers, in_tree_of
 
+# The cost Σ S n, whose sensitivity is the S that it is given as a target.
+GIVEN = Cost(identity, lambda n, s: s * n, lambda n, s: jnp.broadcast_to(s, n.shape))
+
 
 class Backward(NamedTuple):
-    """Each layer's gradient, input and S, and ∂cost/∂x. Under jit, unused ones cost nothing."""
+    """Each layer's gradient, input and S, and ∂cost/∂x. Under jit, unused ones cost nothing.
+
+    A frozen leaf's gradient is None.
+    """
 
     gradients: Any
     a: tuple[Batch, ...]
@@ -85,69 +83,8 @@ def both_passes(
     return cost.value(seen.n[-1], t), backward._replace(gradients=gradients)
 
 
-def pull_back(params: Layers, x: Batch, s_last: Batch, activation: Activations) -> Backward:
-    """SAWS from a given last S, which is the sensitivity of the cost Σ S n."""
-    linear = Cost(identity, lambda n, s: s * n, lambda n, s: jnp.broadcast_to(s, n.shape))
-    return both_passes(params, x, s_last, activation, linear, mean=False)[1]
-
-
-def loss_and_gradient(
-    params: Layers,
-    x: Inputs,
-    t: Targets,
-    *,
-    activation: Activations = "relu",
-    cost: str | Cost = "xe",
-    row_weights: RowWeights | None = None,
-    masks: Masks = (),
-) -> tuple[Float[Array, ""], Any]:
-    """Returns the `loss` and its gradient, from one pass forward and one back.
-
-    The `params`, `x`, `t`, `activation`, `cost`, `row_weights` and `masks` are as for `loss`.
-    """
-    x, t, row_weights, masks = as_batch(x, jnp.asarray(t), row_weights, masks)
-    value, backward = both_passes(
-        params, x, t, activation, cost, row_weights=row_weights, masks=masks
-    )
-    return value, backward.gradients
-
-
-@checks.before(check_labels)
-@partial(jax.jit, static_argnames=("activation", "cost"))
-def backprop(
-    params: Layers,
-    x: Inputs,
-    t: Targets,
-    *,
-    activation: Activations = "relu",
-    cost: str | Cost = "xe",
-    row_weights: RowWeights | None = None,
-    masks: Masks = (),
-) -> Any:
-    """Returns the gradient of `loss`, ∂Wᵢ = aᵢ₋₁Sᵢᵀ and ∂bᵢ = Sᵢ, in the tree of `params` (Shaw).
-
-    `x`, `t`, `activation`, `cost`, `row_weights` and `masks` are as for `loss`.
-    """
-    return loss_and_gradient(
-        params, x, t, activation=activation, cost=cost, row_weights=row_weights, masks=masks
-    )[1]
-
-
-@checks.before(check_labels)
-@partial(jax.jit, static_argnames=("activation", "cost"))
-def sensitivities(
-    params: Layers,
-    x: Inputs,
-    t: Targets,
-    *,
-    activation: Activations = "relu",
-    cost: str | Cost = "xe",
-) -> tuple[Batch, ...]:
-    """Returns each layer's S = ∂cost/∂n, first to last, by Sᵢ₋₁ = Aᵢ₋₁WᵢSᵢ (Shaw).
-
-    A row holds the S of that example's own cost. The `params`, `x`, `t`, `activation` and `cost`
-    are as for `loss`.
-    """
-    batch, t = as_batch(x, jnp.asarray(t))
-    _, backward = both_passes(params, batch, t, activation, cost, mean=False)
-    return unbatched(x, backward.s)
+def pull_back(
+    params: Layers, x: Batch, s_last: Batch, activation: Activations, masks: Masks = ()
+) -> Backward:
+    """SAWS from a given last S."""
+    return both_passes(params, x, s_last, activation, GIVEN, masks=masks, mean=False)[1]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 from jaxtyping import Array, ArrayLike, Float, Shaped
 
 from justenough_jax._support import checks
@@ -151,19 +152,23 @@ def averaged(cost: Cost, row_weights: RowWeights | None = None) -> Cost:
     """The batch's mean cost. Each example's S is scaled by its weight in that mean."""
 
     def weights(n: Array, t: Array) -> Array:
-        shape = jax.eval_shape(cost.value, n, t).shape
-        given = jnp.ones(shape) if row_weights is None else jnp.asarray(row_weights)
-        if given.shape not in (shape, shape[:1]):
-            raise InputError(f"Give a weight for each of {shape[0]} rows, not {given.shape}.")
-        each = jnp.broadcast_to(by_row(given, len(shape)), shape)
-        each = each.astype(jnp.promote_types(n.dtype, jnp.float32))  # float16 ends at 65,504
-        return (each / jnp.where(each.sum() == 0, 1, each.sum())).astype(n.dtype)
+        return shares(row_weights, jax.eval_shape(cost.value, n, t).shape, n.dtype)
 
     return Cost(
         cost.output,
         lambda n, t: jnp.sum(weights(n, t) * cost.value(n, t)),
         lambda n, t: by_row(weights(n, t), n.ndim) * cost.sensitivity(n, t),
     )
+
+
+def shares(row_weights: RowWeights | None, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """w / Σ w, for costs of this shape."""
+    given = jnp.ones(shape) if row_weights is None else jnp.asarray(row_weights)
+    if given.shape not in (shape, shape[:1]):
+        raise InputError(f"Give a weight for each of {shape[0]} rows, not {given.shape}.")
+    each = jnp.broadcast_to(by_row(given, len(shape)), shape)
+    each = each.astype(jnp.promote_types(dtype, jnp.float32))  # float16 ends at 65,504
+    return (each / jnp.where(each.sum() == 0, 1, each.sum())).astype(dtype)
 
 
 def by_row(factors: Array, ndim: int) -> Array:

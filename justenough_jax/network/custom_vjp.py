@@ -80,9 +80,7 @@ def linear_cross_entropy(
 
 @jax.jit
 def _linear_mean(layer: Layer, a: Array, labels: Array, given: Array, valid: Any) -> Array:
-    dtype = jnp.result_type(jnp.float32, a, *layer)
-    weights = (valid * by_row(given, labels.ndim)).astype(dtype).ravel()
-    weights /= jnp.where(weights.sum() == 0, 1, weights.sum())
+    weights = last_layer.row_shares(layer, a, given, valid)
     return _linear_sum(layer, a.reshape(-1, a.shape[-1]), labels.astype(int).ravel(), weights)
 
 
@@ -133,9 +131,13 @@ def _cost_backward(cost: Cost, inputs: tuple[Batch, Array], weight: Array) -> An
 
 
 def _typed_like(inputs: Any, gradients: Any) -> Any:
-    return jax.tree.map(
-        lambda like, gradient: gradient.astype(jnp.result_type(like)), inputs, gradients
-    )
+    """None stands for zeros: at a frozen leaf, and at whole numbers, which have no gradient."""
+
+    def typed(like: Array, gradient: Array | None) -> Array | None:
+        is_real = jnp.issubdtype(jnp.result_type(like), jnp.inexact)
+        return gradient.astype(jnp.result_type(like)) if is_real and gradient is not None else None
+
+    return jax.tree.map(typed, inputs, gradients)
 
 
 _logits.defvjp(lambda activation, *inputs: (_logits(activation, *inputs), inputs), _logits_backward)

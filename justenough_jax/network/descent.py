@@ -5,24 +5,15 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
 
 from justenough_jax import devices
 from justenough_jax._support import checks
-from justenough_jax.network import _optimisers
+from justenough_jax.network import _step
 from justenough_jax.network.activations import Activations
-from justenough_jax.network.backprop import loss_and_gradient
-from justenough_jax.network.costs import COSTS, Cost, by_row
-from justenough_jax.network.dropout import Rates, dropout_masks
-from justenough_jax.network.forward import loss
-from justenough_jax.network.layers import Layers
-from justenough_jax.network.layers.convolution import Convolution
-from justenough_jax.network.layers.dense import Layer
-from justenough_jax.network.layers.flatten import Flatten
-from justenough_jax.network.layers.normalisation import LayerNorm
-from justenough_jax.network.layers.pooling import MaxPool
-from justenough_jax.network.layers.residual import Residual
+from justenough_jax.network.costs import Cost, by_row
+from justenough_jax.network.dropout import Rates
+from justenough_jax.network.rows import are_plain
 
 
 class State(NamedTuple):
@@ -48,44 +39,27 @@ class Data(NamedTuple):
 
 def in_batches(state: State, data: Data, recipe: "Recipe") -> tuple[State, Float[Array, ""]]:
     """One step of the optimiser for each batch. Also gives the mean cost met on the way."""
-    optimiser = optax.with_extra_args_support(recipe.optimiser)
     shared = devices.split if recipe.split else lambda arrays: arrays
-
     key, order_key, step_key = jax.random.split(state.key, 3)
     count = len(data.chosen) if data.used is None else data.used
     places, all_wanted = batches(order_key, len(data.chosen), recipe, count)
     all_rows, keys = data.chosen[places], jax.random.split(step_key, len(places))
 
-    def step(i: Any, carry: tuple, size: Any = None) -> tuple[Layers, Any, Array]:
+    def one(i: Any, carry: tuple, size: Any = None) -> tuple[Any, Any, Array]:
         (params, optimiser_state, costs), rows = carry, all_rows[i, :size]
         wanted, (prepare_key, dropout_key) = all_wanted[i, :size], jax.random.split(keys[i])
         x, t = shared(batch_of(prepare_key, data, shared(rows), recipe))
-        weights, scale = _weights(data, rows, wanted)
-        options: dict[str, Any] = {
-            "activation": recipe.activation,
-            "cost": recipe.cost,
-            "row_weights": weights,
-            "masks": dropout_masks(dropout_key, params, x, recipe.dropout),
-        }
+        batch = _step.Rows(dropout_key, x, t, *_weights(data, rows, wanted))
+        params, optimiser_state, value = _step.take(params, optimiser_state, batch, recipe)
+        return params, optimiser_state, costs.at[i].set((value * wanted.sum()).astype(costs.dtype))
 
-        def both(at: Layers) -> tuple[Array, Any]:
-            found = loss_and_gradient(_in_bfloat16(at) if recipe.bfloat16 else at, x, t, **options)
-            return found if data.importance is None else optax.tree.scale(scale, found)
-
-        value, gradient = both(params)
-        functions = lambda at: scale * loss(at, x, t, **options), lambda at: both(at)[1]
-        extras = _optimisers.extras(optimiser_state, value, gradient, *functions)
-        updates, optimiser_state = optimiser.update(gradient, optimiser_state, params, **extras)
-        costs = costs.at[i].set((value * wanted.sum()).astype(costs.dtype))
-        return optax.apply_updates(params, updates), optimiser_state, costs
-
-    dtype = jnp.result_type(jnp.float32, *jax.tree.leaves(state.params))
+    dtype = jnp.result_type(jnp.float32, *jax.tree.leaves(_step.as_floats(state.params)))
     carry = state.params, state.optimiser_state, jnp.zeros(len(places), dtype)
-    size = places.shape[1]
-    if data.used is None and count % size and _may_mix_rows(state.params, recipe.cost):
-        carry = step(-1, jax.lax.fori_loop(0, count // size, step, carry), count % size)
-    else:  # the last batch is padded, which saves compiling a second step
-        carry = jax.lax.fori_loop(0, steps_per_epoch(count, size), step, carry)
+    size, may_pad = places.shape[1], are_plain(state.params, recipe.cost) and not recipe.gradient
+    if data.used is None and count % size and not may_pad:
+        carry = one(-1, jax.lax.fori_loop(0, count // size, one, carry), count % size)
+    else:  # the last batch is padded with rows of weight 0, which saves compiling a second step
+        carry = jax.lax.fori_loop(0, steps_per_epoch(count, size), one, carry)
     params, optimiser_state, costs = carry
     return State(params, optimiser_state, key), costs.sum() / count
 
@@ -93,20 +67,9 @@ def in_batches(state: State, data: Data, recipe: "Recipe") -> tuple[State, Float
 def _weights(data: Data, rows: Array, wanted: Array) -> tuple[Array, Any]:
     """The batch's `row_weights`, and the factor that undoes the mean's division by importance."""
     if data.importance is None:
-        return wanted, 1
+        return wanted, None
     weights = by_row(wanted, data.importance.ndim) * data.importance[rows]
     return weights, weights.sum() / (wanted.sum() * weights[0].size)
-
-
-def _may_mix_rows(layers: Layers, cost: str | Cost = "xe") -> bool:
-    """Whether a row of weight 0 could still change the others, as through a batch's statistics."""
-    is_apart = (
-        not _may_mix_rows(each.layers)
-        if type(each) is Residual
-        else type(each) in (Layer, Convolution, LayerNorm, MaxPool, Flatten)
-        for each in layers
-    )
-    return not all(is_apart) or not (isinstance(cost, str) or cost in COSTS.values())
 
 
 class Recipe(NamedTuple):
@@ -118,14 +81,15 @@ class Recipe(NamedTuple):
         activation: As for `network.loss`.
         cost: As for `network.loss`.
         shuffle: Whether each epoch takes the rows in a new order.
-        dropout: One rate, or one for each layer but the last. An array is traced, and so can be
-            swept by `vmap`.
+        dropout: As for `network.dropout_masks`. An array is traced, and so can be swept by `vmap`.
         prepare: `prepare(key, x, t)` is given a batch of the stored rows and a fresh key, and
             returns the inputs and targets to learn from. So images can be stored as bytes, or
             distorted anew at each step.
         bfloat16: Whether dense and convolutional layers round their products' inputs to that.
         split: Whether each batch is shared among the devices of `devices.spread()`.
         descent: The algorithm that takes an epoch's steps.
+        gradient: `gradient(key, params, x, t)` returns a batch's mean cost and its gradient, in
+            place of `network.loss_and_gradient`. The parameters may then be any tree.
     """
 
     optimiser: Any
@@ -138,10 +102,15 @@ class Recipe(NamedTuple):
     bfloat16: bool = False
     split: bool = False
     descent: Callable[[State, Data, Any], tuple[State, Array]] = in_batches
+    gradient: Callable[[Array, Any, Array, Array], tuple[Array, Any]] | None = None
+
+
+def _with_tuples(given: Any) -> Any:
+    return tuple(map(_with_tuples, given)) if type(given) in (list, tuple) else given
 
 
 def _traced_and_static(recipe: Recipe) -> tuple[tuple, Any]:
-    recipe = Recipe._make(tuple(each) if isinstance(each, list) else each for each in recipe)
+    recipe = Recipe._make(map(_with_tuples, recipe))
     if all(isinstance(rate, int | float) for rate in jax.tree.leaves(recipe.dropout)):
         return (), recipe
     return (recipe.dropout,), recipe._replace(dropout=0.0)
@@ -175,17 +144,3 @@ def batch_of(
     """The inputs and targets that these stored rows give."""
     x, t = data.x[rows], data.t[rows]
     return recipe.prepare(key, x, t) if recipe.prepare else (x, t)
-
-
-def _in_bfloat16(params: Layers) -> Layers:
-    def has_products(node: Any) -> bool:
-        return isinstance(node, Layer | Convolution)
-
-    def rounded(leaf: Array) -> Array:
-        return leaf.astype(jnp.bfloat16) if leaf.ndim > 1 else leaf
-
-    return jax.tree.map(
-        lambda node: jax.tree.map(rounded, node) if has_products(node) else node,
-        params,
-        is_leaf=has_products,
-    )

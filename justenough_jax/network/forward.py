@@ -3,8 +3,8 @@
 `x` is a batch, with one example in each row. A vector is taken as a single example.
 """
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import jax
@@ -13,15 +13,17 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Real, Shaped
 
 from justenough_jax._support import checks
+from justenough_jax._support.errors import InputError
 from justenough_jax.devices import as_real
 from justenough_jax.network import activations, costs
 from justenough_jax.network.activations import Activation, Activations
 from justenough_jax.network.costs import Cost, RowWeights
 from justenough_jax.network.layers import Batch, Layers, checked
+from justenough_jax.network.layers.embedding import Embedding
 
 Inputs = Real[ArrayLike, "_batch ..."]
 Targets = Shaped[ArrayLike, "..."]
-Masks = tuple[Batch | None, ...]
+Masks = tuple[Any, ...]  # for each layer an array, or None; and for a residual block, its own Masks
 
 
 class Pass(NamedTuple):
@@ -44,12 +46,24 @@ def assemble(
     params: Layers, activation: Activations, masks: Masks = ()
 ) -> tuple[Layers, tuple[Activation, ...]]:
     """The layers and the activations between them, as `propagate` and `saws` take them."""
-    layers = checked(params)
+    if masks and len(params) - len(masks) not in (0, 1):
+        raise InputError(f"These {len(masks)} masks are not for a network of {len(params)} layers.")
+    layers = checked(params, masks)
     sigmas = activations.between(len(layers), activation)
-    masked = zip(sigmas, masks or [None] * len(sigmas), strict=True)
-    return layers, tuple(
-        sigma if mask is None else _dropping(sigma, mask) for sigma, mask in masked
-    )
+    return layers, tuple(_dropping(*each) for each in zip_longest(sigmas, masks[: len(sigmas)]))
+
+
+def compiled(check: Callable[..., Any], *static: str) -> Callable[[Callable], Any]:
+    """`jax.jit`, after a `check` on the host. A list of activations serves as a tuple."""
+    on_host = checks.before(check, activations.hashable)
+    return lambda function: on_host(jax.jit(function, static_argnames=static))
+
+
+def check_tokens(params: Layers, x: Inputs, *_: Any, **__: Any) -> None:
+    """Refuse token numbers that are out of range, which compiled code could only make NaN."""
+    first = params[0] if isinstance(params, tuple | list) and params else None
+    if isinstance(first, Embedding) and checks.is_known(x):
+        first.check(x)  # type: ignore[arg-type]
 
 
 def forward_pass(
@@ -63,13 +77,13 @@ def forward_pass(
     return unbatched(x, propagate(*assemble(params, activation, masks), batch))
 
 
-@partial(jax.jit, static_argnames="activation")
+@compiled(check_tokens, "activation")
 def logits(params: Layers, x: Inputs, *, activation: Activations = "relu") -> Batch:
     """Returns the last n of the `forward_pass`, for `params`, `x` and the `activation`."""
     return forward_pass(params, x, activation=activation).n[-1]
 
 
-@partial(jax.jit, static_argnames=("activation", "cost"))
+@compiled(check_tokens, "activation", "cost")
 def forward(
     params: Layers, x: Inputs, *, activation: Activations = "relu", cost: str | Cost = "xe"
 ) -> Array:
@@ -82,15 +96,15 @@ def forward(
 
 
 def check_labels(params: Layers, x: Inputs, t: Targets, cost: str | Cost = "xe", **_: Any) -> None:
-    """Refuse class numbers that are out of range, which compiled code could only make NaN."""
+    """The same for class numbers too."""
+    check_tokens(params, x)
     if cost in ("xe", costs.COSTS["xe"]) and checks.is_known(t) and checks.is_whole(t):
-        *batch, classes = logits.eval_shape(params, x, activation="identity").shape
+        *batch, classes = logits.__wrapped__.eval_shape(params, x, activation="identity").shape
         if list(np.shape(t)) == batch:
             checks.labels(t, classes)
 
 
-@checks.before(check_labels)
-@partial(jax.jit, static_argnames=("activation", "cost"))
+@compiled(check_labels, "activation", "cost")
 def loss(
     params: Layers,
     x: Inputs,
@@ -121,14 +135,25 @@ def loss(
     return costs.averaged(costs.checked(cost, n, t), row_weights).value(n, t)
 
 
-def _dropping(sigma: Activation, mask: Batch) -> Activation:
+def _dropping(sigma: Activation, mask: Any) -> Activation:
     """Dropout is a change of activation: the mask multiplies σ, and so it multiplies σ′."""
+    if mask is None or isinstance(mask, tuple):
+        return sigma
     return Activation(lambda n: mask * sigma.function(n), lambda n: mask * sigma.derivative(n))
+
+
+def as_inputs(x: Inputs) -> Batch:
+    """An array. Whole numbers stay so, for a layer that looks them up, and bytes are widened."""
+    x = checks.in_place(x)
+    if x.dtype.kind not in "iu":
+        return as_real(x)
+    is_huge = isinstance(x, np.ndarray) and max(map(abs, map(int, checks.extremes(x)))) >= 2**31
+    return as_real(x) if is_huge else jnp.asarray(x, jnp.int32 if x.itemsize < 4 else None)
 
 
 def as_batch(x: Inputs, *others: Any) -> tuple[Any, ...]:
     """x, and what goes with it, given a batch axis if x is a single example."""
-    x = as_real(x)
+    x = as_inputs(x)
     return (
         jax.tree.map(lambda each: jnp.asarray(each)[None], (x, *others))
         if x.ndim == 1
@@ -138,4 +163,4 @@ def as_batch(x: Inputs, *others: Any) -> tuple[Any, ...]:
 
 def unbatched(x: Inputs, results: Any) -> Any:
     """What was found from `as_batch(x)`, without the batch axis if x had none."""
-    return jax.tree.map(lambda each: each[0], results) if as_real(x).ndim == 1 else results
+    return jax.tree.map(lambda each: each[0], results) if as_inputs(x).ndim == 1 else results

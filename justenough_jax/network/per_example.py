@@ -20,18 +20,66 @@ from jaxtyping import Array, ArrayLike, Float
 
 from justenough_jax._support import checks
 from justenough_jax.geometry.distance import norm
-from justenough_jax.network.activations import Activations
+from justenough_jax.network import rows
+from justenough_jax.network.activations import Activations, hashable
 from justenough_jax.network.backprop import Backward, both_passes
 from justenough_jax.network.costs import Cost, by_row
-from justenough_jax.network.forward import Inputs, Targets, as_batch, check_labels, unbatched
-from justenough_jax.network.layers import AnyLayer, Batch, Layers, checked, in_tree_of
+from justenough_jax.network.forward import (
+    Inputs,
+    Targets,
+    as_batch,
+    check_labels,
+    compiled,
+    unbatched,
+)
+from justenough_jax.network.layers import AnyLayer, Batch, Layers, checked, in_tree_of, zero_filled
 from justenough_jax.network.layers.dense import Layer
+from justenough_jax.network.layers.residual import Residual
 
 MOST_ENTRIES = 2**22  # of examples' gradients, held at one time
 
 
-@checks.before(check_labels)
-@partial(jax.jit, static_argnames=("activation", "cost"))
+@compiled(check_labels, "activation", "cost")
+def sensitivities(
+    params: Layers,
+    x: Inputs,
+    t: Targets,
+    *,
+    activation: Activations = "relu",
+    cost: str | Cost = "xe",
+) -> tuple[Any, ...]:
+    """Returns each layer's S = ∂cost/∂n, first to last, by Sᵢ₋₁ = Aᵢ₋₁WᵢSᵢ (Shaw).
+
+    A row holds the S of that example's own cost. A residual block has a tuple, for its own layers,
+    which ends in the block's S. The `params`, `x`, `t`, `activation` and `cost` are as for `loss`.
+    """
+    batch, t = as_batch(x, jnp.asarray(t))
+    _, backward = both_passes(params, batch, t, activation, cost, mean=False)
+    return unbatched(x, each_layer(lambda layer, a, s: s, params, backward))
+
+
+def each_layer(
+    rule: Callable[[Any, Batch, Batch], Any], layers: Layers, backward: Backward
+) -> tuple:
+    """`rule(layer, a, s)` for each layer. A residual block gives a tuple, for the layers inside."""
+    return tuple(
+        each_layer(rule, layer.layers, layer.backward_inside(a, s))
+        if type(layer) is Residual
+        else rule(layer, a, s)
+        for layer, a, s in zip(layers, backward.a, backward.s, strict=True)
+    )
+
+
+def check_examples(
+    params: Layers, x: Inputs, t: Targets, activation: Activations = "relu", cost: str | Cost = "xe"
+) -> None:
+    """Refuse what gives the examples no gradients of their own, while the values are known."""
+    check_labels(params, x, t, cost)
+    if checks.is_known(params, x):
+        rows.require_apart(params, x, hashable(activation))
+
+
+@compiled(check_examples, "activation", "cost")
 def per_example_norms(
     params: Layers,
     x: Inputs,
@@ -62,9 +110,9 @@ def clipped_gradient(
     That is the clipping of Abadi and others (2016), with no noise. The `params`, `x`, `t`,
     `activation` and `cost` are as for `loss`.
     """
-    check_labels(params, x, t, cost)
+    check_examples(params, x, t, activation, cost)
     valid = checks.within("The largest norm", max_norm, 0)
-    return _clipped(params, x, t, valid * max_norm, activation, cost)
+    return _clipped(params, x, t, valid * max_norm, hashable(activation), cost)
 
 
 @partial(jax.jit, static_argnames=("activation", "cost"))
@@ -87,7 +135,7 @@ def _clipped(
     ]
     return jax.tree.map(
         lambda x, like: x.astype(like.dtype) if like.dtype == jnp.float16 else x,
-        in_tree_of(params, gradients),
+        zero_filled(params, in_tree_of(params, tuple(gradients))),
         given,
     )
 
@@ -103,12 +151,18 @@ def own_passes(
     """Both passes, with each row's S that of the `loss` of that example alone."""
     x, t = as_batch(x, jnp.asarray(t))
     _, backward = both_passes(params, x, t, activation, cost)
-    return backward._replace(s=tuple(len(x) * s for s in backward.s))
+    factor = len(x) * rows.require_apart(params, x, activation)
+    return backward._replace(s=tuple((factor * s).astype(s.dtype) for s in backward.s))
 
 
 def is_outer_product(layer: AnyLayer, a: Batch) -> bool:
     """Whether one example's gradient is (a Sᵀ, S). Along a sequence it is a sum of those."""
     return type(layer) is Layer and a.ndim == 2
+
+
+def as_vector(gradient: Any, dtype: Any) -> Float[Array, " parameters"]:
+    """All its entries, but for the frozen ones. A zero leads, so that it is never empty."""
+    return ravel_pytree((jnp.zeros(1, dtype), gradient))[0]
 
 
 def each_gradient(
@@ -120,16 +174,16 @@ def each_gradient(
         return jnp.zeros(len(a), s.dtype)
 
     def one(example: tuple[Array, Array]) -> Array:
-        return measure(ravel_pytree(layer.backward(example[0][None], example[1][None])[0])[0])
+        gradient, _ = checked([layer])[0].backward(example[0][None], example[1][None])
+        return measure(as_vector(gradient, s.dtype))
 
     return jax.lax.map(one, (a, s), batch_size=min(len(a), max(1, MOST_ENTRIES // size)))
 
 
 def _norms(params: Layers, backward: Backward) -> Float[Array, " batch"]:
-    by_layer = [
-        jnp.hypot(norm(a), 1) * norm(s)
-        if is_outer_product(layer, a)
-        else each_gradient(norm, layer, a, s)
-        for layer, a, s in zip(params, backward.a, backward.s, strict=True)
-    ]
-    return norm(jnp.stack(by_layer, axis=-1))
+    def in_layer(layer: AnyLayer, a: Batch, s: Batch) -> Float[Array, " batch"]:
+        if is_outer_product(layer, a):
+            return jnp.hypot(norm(a), 1) * norm(s)
+        return each_gradient(norm, layer, a, s)
+
+    return norm(jnp.stack(jax.tree.leaves(each_layer(in_layer, params, backward)), axis=-1))

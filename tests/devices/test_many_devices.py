@@ -87,6 +87,11 @@ def the_rest():
         network.forward(params, x), training.accuracy(params, x, np.arange(4) % 2, "relu")
         training.train(key, params, x, t, training.lecture_recipe(), 1)
         training.train(key, params, x, t, training.Recipe(optax.adam(1), bfloat16=True), 1)
+        sequences = network.Embedding.init(key, 4, 2), network.Attention.init(key, 2, 1)
+        sequences += network.GRU.init(key, 2, 2), network.BatchNorm.init(2)
+        rows, recipe = [np.ones((4, 3), int)] * 2, training.Recipe(optax.sgd(1))
+        training.fit(key, sequences, *rows, recipe, 1, validation=rows)
+        network.per_example_norms(sequences, *rows)
         attribution.integrated_gradients(params, x[0], x[1], t[0])
         attribution.weight_contributions(params, x[0], t[0])
         attribution.influence(params, x[0], t[0], x, t)
@@ -142,6 +147,7 @@ def one_device():
             call.trace, call.lower = (
                 recording(function, x) for x in (function.trace, function.lower)
             )
+            call.eval_shape = function.eval_shape
         return call
 
     jax.clear_caches()  # or functions called inside others would not be called again

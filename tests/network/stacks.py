@@ -7,7 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from justenough_jax import network
-from justenough_jax.network import Convolution, Flatten, Layer, LayerNorm, MaxPool, Residual
+from justenough_jax.network import (
+    BatchNorm,
+    Convolution,
+    Flatten,
+    Layer,
+    LayerNorm,
+    MaxPool,
+    Residual,
+    state,
+)
 
 SINE = network.Activation(jnp.sin, jnp.cos)
 LOG_COSH = network.Cost(
@@ -38,6 +47,36 @@ def convolution(rng, size, channels, filters, **options):
 
 def normalisation(rng, units):
     return LayerNorm(rng.uniform(0.5, 2, units), rng.normal(size=units))
+
+
+def jittered(rng, layer):
+    """With no bias of 0 and no gain of 1, behind which a slip could hide."""
+    fixed = state.frozen([layer], np.zeros((2, 1, 4))) if isinstance(layer, BatchNorm) else None
+    moved = jax.tree.map(lambda x: np.asarray(x, float) + rng.normal(0, 0.2, x.shape), layer)
+    return jax.tree.map(np.where, fixed[0], layer, moved) if fixed else moved
+
+
+def sequence_layers(rng):
+    """One of each kind, for sequences of up to 6 vectors of 4 units."""
+    key = jax.random.key(0)
+    layers = (
+        network.Positions.init(key, 6, 4),
+        network.Attention.init(key, 4, 2),
+        network.Attention.init(key, 4, 1, causal=False),
+        network.GRU.init(key, 4, 4),
+        BatchNorm.init(4),
+        LayerNorm.init(4),
+    )
+    return [jittered(rng, layer) for layer in layers]
+
+
+def random_language_model(seed):
+    """Parameters, their activation, and a batch of tokens. There are 7 kinds of them."""
+    rng = np.random.default_rng(seed)
+    first, second, third, *rest = (sequence_layers(rng)[i] for i in rng.permutation(6))
+    blocks = Residual((first, Residual((second, dense(rng, 4, 4)), "tanh")), "gelu"), third
+    layers = network.Embedding(rng.normal(size=(7, 4))), *blocks, *rest, dense(rng, 4, 7)
+    return layers, "gelu", rng.integers(7, size=(3, 5))
 
 
 def every_kind(rng):

@@ -107,7 +107,11 @@ def test_no_layer_calls_autodiff(monkeypatch):
     for name in ("grad", "value_and_grad", "vjp", "jvp", "linearize", "linear_transpose", "jacrev"):
         monkeypatch.delattr(jax, name)
     x, t = IMAGES[:, :6, :6], np.eye(3)[:2]
-    found = jax.make_jaxpr(network.clipped_gradient)(stacks.every_kind(RNG), x, t, 1.0)
+    model, _, tokens = stacks.random_language_model(0)
+    problems = (stacks.every_kind(RNG), x, t), (model, tokens, tokens)
+    found = jax.make_jaxpr(
+        lambda: [network.clipped_gradient(*each, 1.0) for each in jax.tree.map(jnp.array, problems)]
+    )()
     stacks_of_names = {str(step.source_info.name_stack) for step in _steps(found.jaxpr)}
     assert any("vmap" in names for names in stacks_of_names)
     assert not [names for names in stacks_of_names if "jvp" in names or "transpose" in names]

@@ -54,13 +54,25 @@ from justenough_jax.network import (
     custom_vjp,
     descent,
     layers,
+    loop,
     per_example,
+    rows,
+    state,
     training,
 )
 from justenough_jax.network.backprop import both_passes, pull_back, saws
-from justenough_jax.network.forward import as_batch, assemble, check_labels, propagate, unbatched
-from justenough_jax.network.layers import convolution, windows
-from justenough_jax.network.tuned import last_layer, one_at_a_time, strips
+from justenough_jax.network.forward import (
+    as_batch,
+    as_inputs,
+    assemble,
+    check_labels,
+    check_tokens,
+    compiled,
+    propagate,
+    unbatched,
+)
+from justenough_jax.network.layers import convolution, embedding, windows
+from justenough_jax.network.tuned import in_parts, last_layer, one_at_a_time, strips
 from justenough_jax.tuned import blocks, softmax
 
 ON_THE_HOST = {"crowds", "partition", "pitman_yor", "population"}
@@ -278,6 +290,85 @@ TANH = [network.ACTIVATIONS["tanh"]]
 case(propagate, PARAMS, X, via=lambda f, params, x: f(params, TANH, x))
 case(assemble, PARAMS, normal(4, 5), via=lambda f, p, mask: propagate(*f(p, "tanh", (mask,)), X))
 case(saws, PARAMS, T, via=lambda f, p, t: f(p, TANH, costs.COSTS["xe"], propagate(p, TANH, X), t))
+
+TOKENS, SEQUENCES = LABELS.reshape(2, 2), normal(2, 2, 2)
+EMBEDDING, BATCH_NORM = network.Embedding(normal(3, 2)), network.BatchNorm.init(3)
+BLOCK = network.Residual((network.Layer(normal(3, 3), normal(3)),))
+GATES = network.Layer(normal(2, 6), normal(6))
+ATTENTION = network.Attention(GATES, network.Layer(normal(2, 2), normal(2)), 2)
+for layer, a, s in (
+    (EMBEDDING, TOKENS, SEQUENCES),
+    (network.Positions(normal(3, 2)), SEQUENCES, normal(2, 2, 2)),
+    (ATTENTION, SEQUENCES, normal(2, 2, 2)),
+    (network.GRU(GATES, GATES), SEQUENCES, normal(2, 2, 2)),
+    (network.ByAutodiff(jnp.multiply, Y), N, T),
+):
+    case(type(layer).forward, layer, a)
+    case(type(layer).backward, layer, a, s)
+for kind, sizes in (
+    (network.Embedding, (2, 2)),
+    (network.Positions, (2, 2)),
+    (network.Attention, (2, 1)),
+    (network.GRU, (2, 2)),
+):
+    case(kind.init, KEY, via=lambda f, key, sizes=sizes: keyed(f, key, *sizes))
+case(network.Attention.weights, ATTENTION, SEQUENCES)
+case(network.Residual.forward_inside, BLOCK, N)
+case(network.Residual.backward_inside, BLOCK, N, T)
+case(network.BatchNorm.init, N, via=lambda f, n: f(3).forward(n))
+for each in (network.BatchNorm.forward, network.BatchNorm.updated):  # its statistics are frozen
+    case(each, N, via=lambda f, n: f(optax.tree.cast(BATCH_NORM, float), n))
+case(network.BatchNorm.backward, N, T, via=lambda f, *a: f(BATCH_NORM, *a))
+case(network.BatchNorm.in_training, N, via=lambda f, n: f(BATCH_NORM).forward(n))
+case(network.in_training, N, via=lambda f, n: f([BATCH_NORM])[0].forward(n))
+case(network.updated, N, via=lambda f, n: f([optax.tree.cast(BATCH_NORM, float)], n))
+case(as_inputs, X)
+case(layers.zero_filled, X, via=lambda f, x: f([x, x], [x, None]))
+case(costs.shares, WEIGHTS, shape=(4,), dtype=np.float64)
+case(compiled, X, via=lambda f, x: f(lambda x: None)(jnp.sin)(x))
+case(last_layer.row_shares, PARAMS[0], X, WEIGHTS, valid=1)
+case(
+    last_layer.loss_and_gradient, PARAMS, X, LABELS, via=lambda f, p, *a: f(p, "tanh", *a, None, ())
+)
+case(in_parts.summed, X, T, via=lambda f, x, t: f(lambda x, *_: x.mean(), 2, x, t, None, ()))
+case(
+    per_example.each_layer,
+    BLOCK,
+    N,
+    via=lambda f, block, n: f(lambda _, a, s: a * s, [block], pull_back([block], n, n, "tanh")),
+)
+case(per_example.as_vector, PARAMS, dtype=float)
+for each, arguments in (  # these only check, or tell something of shapes and types
+    (check_tokens, ([EMBEDDING], TOKENS)),
+    (network.Embedding.check, (EMBEDDING, TOKENS)),
+    (embedding.check_sequences, (2, SEQUENCES, 2)),
+    (per_example.check_examples, (PARAMS, X, T)),
+    (state.frozen, (PARAMS, X)),
+    (rows.are_plain, (PARAMS,)),
+    (rows.require_apart, ([BLOCK], N, "tanh")),
+    (layers.is_network, (PARAMS,)),
+    (activations.hashable, (2,)),
+    (in_parts.count, (PARAMS, X, "xe")),
+    (last_layer.pays, (PARAMS, X, T, "xe")),
+):
+    case(each, arguments[0], X, via=lambda f, first, x, rest=arguments[1:]: (f(first, *rest), x)[1])
+
+
+def shrinking(run):
+    params = run.state / 2
+    return loop.Epoch(params, params, params, params.sum(), params.sum())
+
+
+case(loop.after, T, via=lambda f, t: f(run := loop.Run(t, t), shrinking(run)).kept)
+case(loop.scanned, T, via=lambda f, t: f(loop.Run(t, t), shrinking, 2, 1)[1])
+case(loop.each_epoch, T, via=lambda f, t: next(f(loop.Run(t, t), shrinking, 1))[1])
+case(
+    training.fit,
+    PARAMS,
+    X,
+    T,
+    via=lambda f, p, *a: f(jax.random.key(0), p, *a, RECIPE, 2, validation=a, patience=1).params,
+)
 
 IMAGES, FILTERS, BIAS, STRIDE = normal(2, 4, 5, 2), normal(2, 3, 2, 3), normal(3), (1, 1)
 for layer, a, s in (

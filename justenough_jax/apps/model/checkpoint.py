@@ -53,7 +53,7 @@ def load(path: Path, start: Progress, run: str) -> Progress:
         saved = checkpoint.load(path, like=_as_tree(start, run))
         if saved["run"] == run:
             history = tuple(Measures(*each) for each in json.loads(saved["history"]))
-            return Progress(saved["states"], saved["kept"], history)
+            return Progress(saved["progress"], history)
     raise InputError(
         f"{path} comes from other data or other options. Repeat the first command with "
         "--resume added, or delete that file to start again."
@@ -62,5 +62,4 @@ def load(path: Path, start: Progress, run: str) -> Progress:
 
 def _as_tree(progress: Progress, run: str) -> dict[str, Any]:
     """The history is text, since its length is not known beforehand."""
-    states, kept, history = progress
-    return {"states": states, "kept": kept, "history": json.dumps(history), "run": run}
+    return {"progress": progress.run, "history": json.dumps(progress.history), "run": run}

@@ -38,8 +38,8 @@ def begin(seed: int, sizes: tuple[int, ...]) -> training.State:
     return training.State(params, (), jax.random.key(seed % 2**31))
 
 
-@partial(jax.jit, static_argnames=("activation", "cost", "batch"))
-def epoch(
+@partial(jax.jit, static_argnames=("activation", "cost", "batch", "epochs"))
+def trained(
     state: training.State,
     x: Array | np.ndarray,
     t: Array | np.ndarray,
@@ -47,8 +47,9 @@ def epoch(
     activation: tuple[str, ...],
     cost: str,
     batch: int,
+    epochs: int = 1,
 ) -> training.State:
-    """One pass over the points. The rates are traced, so changing one compiles nothing."""
+    """After more passes over the points. The rates are traced, so changing one compiles nothing."""
     rate, l1, l2, dropout = rates
 
     def change(gradient: Array, value: Array) -> Array:
@@ -59,4 +60,4 @@ def epoch(
         lambda _: (), lambda gradient, _, params: (jax.tree.map(change, gradient, params), ())
     )
     recipe = training.Recipe(descent, batch, activation, cost, dropout=dropout)
-    return training.epoch(state, x, t, recipe)[0]
+    return training.fit(state.key, state.params, x, t, recipe, epochs).run.state

@@ -68,7 +68,7 @@ class Session:
             "batch": setup.batch,
             "rates": (setup.rate, l1, l2, setup.dropout),
         }
-        self.state = learning.epoch(self.state, self.x[: self.cut], self.t[: self.cut], **options)
+        self.state = learning.trained(self.state, self.x[: self.cut], self.t[: self.cut], **options)
         if not self._spells or self._spells[-1][1] != options:
             self._spells.append([0, options])
         self._spells[-1][0] += 1
@@ -104,9 +104,7 @@ class Session:
         )
         targets = f"np.eye({len(data.names)})[labels]" if data.names else "labels[:, None]"
         training = "".join(
-            f"for _ in range({count}):\n"
-            f"    state = epoch(state, x[:cut], t[:cut], "
-            f"{_arguments(options)})\n"
+            f"state = trained(state, x[:cut], t[:cut], {_arguments(options)}, epochs={count})\n"
             for count, options in self._spells
         )
         return (

@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
-from justenough_jax.devices import matmul
+from justenough_jax.devices import as_real, matmul
 
 
 class Layer(NamedTuple):
@@ -42,7 +42,7 @@ class Layer(NamedTuple):
             raise InputError(
                 f"A dense layer with {len(self.weights):,} inputs was given shape {a.shape}."
             )
-        rows = a.reshape(-1, len(self.weights))
+        rows = as_real(a).reshape(-1, len(self.weights))
         return rows.astype(jnp.bfloat16) if self.weights.dtype == jnp.bfloat16 else rows
 
 

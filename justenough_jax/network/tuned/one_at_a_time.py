@@ -70,7 +70,7 @@ def in_blocks(state: State, data: Data, recipe: Recipe) -> tuple[State, Float[Ar
 def _has_rank_one_updates(state: State, data: Data, recipe: Recipe) -> bool:
     x, _ = jax.eval_shape(descent.batch_of, state.key, data, data.chosen[:1], recipe)
     is_dense = type(state.params) is tuple and all(type(each) is Layer for each in state.params)
-    is_plain = isinstance(recipe.optimiser, PlainSGD) and not recipe.bfloat16
+    is_plain = isinstance(recipe.optimiser, PlainSGD) and not (recipe.bfloat16 or recipe.gradient)
     has_dropout = not isinstance(recipe.dropout, int | float) or recipe.dropout != 0
     is_flat = x.ndim == 2 and (data.importance is None or data.importance.ndim == 1)
     return is_dense and is_flat and is_plain and recipe.batch_size == 1 and not has_dropout
