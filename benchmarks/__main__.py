@@ -26,7 +26,7 @@ RACES: dict[str, tuple] = {
 }
 TWINS = (
     "single_steps",
-    "convolution_strips",
+    "convolution_twins",
     "cross_entropy",
     "softmax",
     "shortlist",
@@ -39,7 +39,7 @@ TWINS = (
     "chain",
     "start_up",
 )
-GRID = "core", "functions", "tails", "logits", "estimators", "commands"
+GRID = "core", "functions", "tails", "logits", "sequences", "estimators", "commands"
 
 
 def main() -> int:

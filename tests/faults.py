@@ -69,15 +69,12 @@ PLANTED = {
         ("attribution.integrated_gradients", "input_gradient.mean(axis=0)", "input_gradient[0]"),
         ("attribution.influence", "query.a[i][0]) + 1)", "query.a[i][0]))"),
     ],
-    "network/descent": [
-        (
-            "training.epoch",
-            "optimiser.update(gradient,",
-            "optimiser.update(optax.tree.scale(-1, gradient),",
-        ),
-    ],
+    "network/layers/embedding": [("Embedding", ".at[a].get(", ".at[a // 16].get(")],
+    "network/layers/attention": [("Attention", "if self.causal:", "if not self.causal:")],
+    "network/layers/recurrent": [("GRU", "h = z * h + (1 - z) * c", "h = jnp.tanh(x_c)")],
+    "network/_step": [("training.epoch", "(params), updates)", "(params), gradient)")],
     "network/training": [
-        ("training.train", "settled(state.params, state", "settled(params, state"),
+        ("training.train", "return fitted.params,", "return params,"),
         ("training.accuracy", "n.argmax(axis=-1)", "n.argmin(axis=-1)"),
     ],
     "naive_bayes/bernoulli": [

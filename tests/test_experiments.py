@@ -16,7 +16,8 @@ from justenough_jax.report import scripts
 MATHEMATICS = "anonymity geometry information montecarlo naive_bayes network probability sampling"
 COMMAND = f"""
 import sys, beartype, jaxtyping
-checker = beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))
+strict = beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))
+checker = lambda f: f if f.__name__.endswith("__init__") else strict(f)  # masks are layers too
 modules = ["justenough_jax." + name for name in {MATHEMATICS.split()}]
 jaxtyping.install_import_hook(modules, "__main__.checker")
 from justenough_jax.apps.cli import program

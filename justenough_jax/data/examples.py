@@ -55,6 +55,22 @@ def wine(seed: int) -> Dataset:
     return Dataset(credit, *_split(wines.data, wines.target, seed), classes, wines.feature_names)
 
 
+def english(full: bool) -> tuple[str, str]:
+    """A text and its credit: Tiny Shakespeare if `full`, and otherwise the prose of Python's help.
+
+    Python's topics repeat one another, so each paragraph is kept once.
+    """
+    if full:
+        text = (download.folder("shakespeare") / "input.txt").read_text(encoding="ascii")
+        return text, "Tiny Shakespeare (in the public domain; gathered by Andrej Karpathy)"
+    from pydoc_data.topics import topics
+
+    paragraphs = (" ".join(each.split()) for each in "\n\n".join(topics.values()).split("\n\n"))
+    prose = dict.fromkeys(each for each in paragraphs if each.count(" ") > 12 and each[-1] == ".")
+    text = "\n".join(prose).replace("’", "'").encode("ascii", "ignore").decode()
+    return text, "The language reference that Python ships (Python Software Foundation)"
+
+
 def _split(x: np.ndarray, labels: np.ndarray, seed: int) -> tuple[Examples, Examples]:
     """Hold out three rows in ten of each class, and shuffle."""
     everything, rng = (
