@@ -54,9 +54,17 @@ def assemble(
 
 
 def compiled(check: Callable[..., Any], *static: str) -> Callable[[Callable], Any]:
-    """`jax.jit`, after a `check` on the host. A list of activations serves as a tuple."""
-    on_host = checks.before(check, activations.hashable)
+    """`jax.jit`, after a `check` on the host."""
+    on_host = checks.before(check, for_jit)
     return lambda function: on_host(jax.jit(function, static_argnames=static))
+
+
+def for_jit(given: Any) -> Any:
+    """An argument as `jit` can take it. It would wrap integers past 2³¹, so those become floats."""
+    is_wide = isinstance(given, np.ndarray) and given.dtype.kind in "iu" and given.itemsize >= 4
+    if is_wide and max(map(abs, map(int, checks.extremes(given)))) >= 2**31:
+        return given.astype(float)
+    return activations.hashable(given)
 
 
 def check_tokens(params: Layers, x: Inputs, *_: Any, **__: Any) -> None:
@@ -144,11 +152,10 @@ def _dropping(sigma: Activation, mask: Any) -> Activation:
 
 def as_inputs(x: Inputs) -> Batch:
     """An array. Whole numbers stay so, for a layer that looks them up, and bytes are widened."""
-    x = checks.in_place(x)
-    if x.dtype.kind not in "iu":
-        return as_real(x)
-    is_huge = isinstance(x, np.ndarray) and max(map(abs, map(int, checks.extremes(x)))) >= 2**31
-    return as_real(x) if is_huge else jnp.asarray(x, jnp.int32 if x.itemsize < 4 else None)
+    array = for_jit(checks.in_place(x))
+    if array.dtype.kind not in "iu":
+        return as_real(array)
+    return jnp.asarray(array, jnp.int32 if array.itemsize < 4 else None)
 
 
 def as_batch(x: Inputs, *others: Any) -> tuple[Any, ...]:

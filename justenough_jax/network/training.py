@@ -19,7 +19,7 @@ from justenough_jax.network import _optimisers, _step, _validation, loop
 from justenough_jax.network.activations import Activations
 from justenough_jax.network.costs import Cost
 from justenough_jax.network.descent import Data, Recipe, State, steps_per_epoch
-from justenough_jax.network.forward import Inputs, Targets, check_labels, logits
+from justenough_jax.network.forward import Inputs, Targets, check_labels, for_jit, logits
 from justenough_jax.network.layers import Layers
 from justenough_jax.network.loop import Run
 from justenough_jax.network.tuned import one_at_a_time
@@ -72,7 +72,8 @@ def _check_labels(params: Layers, x: Any, t: Any, recipe: Recipe, rows: Any = No
 @checks.before(
     lambda state, x, t, recipe, rows=None, importance=None: _check_labels(
         state.params, x, t, recipe, rows
-    )
+    ),
+    for_jit,
 )
 @jax.jit
 def epoch(
@@ -117,7 +118,9 @@ def epoch(
     return recipe.descent(state, data, recipe)
 
 
-@checks.before(lambda key, params, x, t, recipe, epochs: _check_labels(params, x, t, recipe))
+@checks.before(
+    lambda key, params, x, t, recipe, epochs: _check_labels(params, x, t, recipe), for_jit
+)
 @partial(jax.jit, static_argnames="epochs")
 def train(
     key: PRNGKeyArray, params: Layers, x: Inputs, t: Targets, recipe: Recipe, epochs: int
@@ -213,7 +216,7 @@ def fit(
 def _stored(params: Any, x: Any, t: Any, recipe: Recipe) -> tuple[Array, Array]:
     """The rows, checked and sent to the device once for all the epochs."""
     _check_labels(params, x, t, recipe)
-    x, t = jnp.asarray(x), jnp.asarray(t)
+    x, t = jnp.asarray(for_jit(x)), jnp.asarray(for_jit(t))
     if (
         not x.ndim
         or not len(x)

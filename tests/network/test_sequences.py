@@ -144,6 +144,11 @@ def test_custom_vjp_takes_tokens(float64):
     assert_same(ours, autodiff)
 
 
+def test_huge_whole_numbers_are_not_wrapped():
+    layer = network.Layer(np.float32([[1, 2]]), np.zeros(2, np.float32))
+    assert_allclose(network.logits((layer,), np.array([[10**12]])), [[1e12, 2e12]], rtol=1e-6)
+
+
 @pytest.mark.parametrize("token", [-1, 7])
 def test_a_token_out_of_range_is_refused_or_nan(token):
     with pytest.raises(InputError, match="With 7 tokens"):

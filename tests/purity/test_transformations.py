@@ -68,6 +68,7 @@ from justenough_jax.network.forward import (
     check_labels,
     check_tokens,
     compiled,
+    for_jit,
     propagate,
     unbatched,
 )
@@ -323,6 +324,7 @@ case(network.BatchNorm.in_training, N, via=lambda f, n: f(BATCH_NORM).forward(n)
 case(network.in_training, N, via=lambda f, n: f([BATCH_NORM])[0].forward(n))
 case(network.updated, N, via=lambda f, n: f([optax.tree.cast(BATCH_NORM, float)], n))
 case(as_inputs, X)
+case(for_jit, X)
 case(layers.zero_filled, X, via=lambda f, x: f([x, x], [x, None]))
 case(costs.shares, WEIGHTS, shape=(4,), dtype=np.float64)
 case(compiled, X, via=lambda f, x: f(lambda x: None)(jnp.sin)(x))
