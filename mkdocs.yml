@@ -37,7 +37,7 @@ nav:
   - index.md
   - lessons.md
   - Experiments: [experiments.md, studies.md, results.md, monte-carlo.md]
-  - Gradients: [gradcheck.md, backprop.md, network.md]
+  - Gradients: [gradcheck.md, backprop.md, network.md, curvature.md]
   - The mathematics: [formulas.md, numerics.md, naive-bayes.md, errata.md]
   - Speed: [benchmarks.md, devices.md]
   - Applications: [training.md, estimators.md, audit.md, data.md, model-files.md]
@@ -51,6 +51,7 @@ nav:
       - reference/network.md
       - reference/network.training.md
       - reference/network.attribution.md
+      - reference/network.curvature.md
       - reference/network.custom_vjp.md
       - reference/network.augment.md
       - reference/naive_bayes.md

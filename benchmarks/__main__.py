@@ -39,7 +39,7 @@ TWINS = (
     "chain",
     "start_up",
 )
-GRID = "core", "functions", "tails", "logits", "sequences", "estimators", "commands"
+GRID = "core", "functions", "tails", "logits", "sequences", "curvature", "estimators", "commands"
 
 
 def main() -> int:

@@ -33,6 +33,13 @@ def _of(layer: Any) -> nn.Module:
     match layer:
         case network.Layer(weights, bias):
             return _filled(nn.Linear(*weights.shape), weights.T, bias)
+        case network.Convolution(weights, bias, stride, padding):  # its images are channels first
+            made = nn.Conv2d(*weights.shape[2:], weights.shape[:2], stride, padding)
+            return _filled(made, weights.transpose(3, 2, 0, 1), bias)
+        case network.MaxPool(size, stride):
+            return nn.MaxPool2d(size, stride)
+        case network.Flatten():  # so the next layer's rows must be put in that order
+            return nn.Flatten()
         case network.Embedding(table):
             return _filled(nn.Embedding(*table.shape), table)
         case network.Positions(table):

@@ -10,7 +10,7 @@ and "squared". A function that takes one of those names also takes your own `Act
 [(4, 8), (8, 3)]
 """
 
-from justenough_jax.network import attribution, custom_vjp, training
+from justenough_jax.network import attribution, curvature, custom_vjp, training
 from justenough_jax.network.activations import ACTIVATIONS, Activation
 from justenough_jax.network.costs import COSTS, Cost, one_hot
 from justenough_jax.network.dropout import dropout_masks
@@ -27,7 +27,12 @@ from justenough_jax.network.layers.normalisation import BatchNorm, LayerNorm
 from justenough_jax.network.layers.pooling import MaxPool
 from justenough_jax.network.layers.recurrent import GRU
 from justenough_jax.network.layers.residual import Residual
-from justenough_jax.network.per_example import clipped_gradient, per_example_norms, sensitivities
+from justenough_jax.network.per_example import (
+    clipped_gradient,
+    per_example_norms,
+    pull_back,
+    sensitivities,
+)
 from justenough_jax.network.state import in_training, updated
 
 __all__ = [
@@ -53,6 +58,7 @@ __all__ = [
     "attribution",
     "backprop",
     "clipped_gradient",
+    "curvature",
     "custom_vjp",
     "dropout_masks",
     "forward",
@@ -65,6 +71,7 @@ __all__ = [
     "loss_and_gradient",
     "one_hot",
     "per_example_norms",
+    "pull_back",
     "sensitivities",
     "training",
     "updated",

@@ -15,7 +15,7 @@ from justenough_jax._support import checks
 from justenough_jax.devices import matmul
 from justenough_jax.network import per_example, rows
 from justenough_jax.network.activations import Activations, hashable
-from justenough_jax.network.backprop import pull_back
+from justenough_jax.network.backprop import saws_from
 from justenough_jax.network.costs import Cost, by_row
 from justenough_jax.network.forward import Inputs, Targets, check_tokens, compiled, unbatched
 from justenough_jax.network.layers import Layers, zero_filled
@@ -50,7 +50,7 @@ def integrated_gradients(
     line = baseline[None] + along * (x - baseline)[None]
     s_last = jnp.broadcast_to(direction, (steps, *direction.shape))
     s_last *= rows.require_apart(params, line, activation)
-    return (x - baseline) * pull_back(params, line, s_last, activation).input_gradient.mean(axis=0)
+    return (x - baseline) * saws_from(params, line, s_last, activation).input_gradient.mean(axis=0)
 
 
 @compiled(check_tokens, "activation")
@@ -62,7 +62,7 @@ def weight_contributions(
     The margin is `direction` · logits at `x`, with this `activation`. In a dense last layer this is
     exact, and they sum to the margin. Row j of that layer's weights is hidden unit j's part.
     """
-    gradient = pull_back(params, x[None], direction[None], activation).gradients
+    gradient = saws_from(params, x[None], direction[None], activation).gradients
     return jax.tree.map(jnp.multiply, params, zero_filled(params, gradient))
 
 
@@ -94,7 +94,7 @@ def influence(
     dense layer's gradient is (a Sᵀ, S), so the dot product of two is (a·a′ + 1)(S·S′), and neither
     need be formed. The `params`, `activation` and `cost` are as for `network.loss`.
     """
-    query = pull_back(params, x[None], direction[None], activation)
+    query = saws_from(params, x[None], direction[None], activation)
     train = per_example.own_passes(params, train_x, train_t, activation, cost)
 
     def dot_products(i: int) -> Float[Array, " batch"]:

@@ -15,9 +15,9 @@ No weight changes until every S is found. Multiplying by the diagonal A is an el
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 from jaxtyping import Array
 
+from justenough_jax._support.errors import InputError
 from justenough_jax.network import costs
 from justenough_jax.network.activations import Activation, Activations, identity
 from justenough_jax.network.costs import Cost, RowWeights
@@ -30,18 +30,15 @@ from justenough_jax.network.forward import (
 from justenough_jax.network.layers import Batch, Layers, in_tree_of
 
 # The cost Σ S n, whose sensitivity is the S that it is given as a target.
-GIVEN = Cost(identity, lambda n, s: s * n, lambda n, s: jnp.broadcast_to(s, n.shape))
+GIVEN = Cost(identity, lambda n, s: s * n, lambda n, s: s)
 
 
 class Backward(NamedTuple):
-    """Each layer's gradient, input and S, and ∂cost/∂x. Under jit, unused ones cost nothing.
-
-    A frozen leaf's gradient is None.
-    """
+    """Each layer's gradient, input and S, and ∂cost/∂x. Under jit, unused ones cost nothing."""
 
     gradients: Any
-    a: tuple[Batch, ...]
-    s: tuple[Batch, ...]
+    a: tuple[Any, ...]
+    s: tuple[Any, ...]
     input_gradient: Batch
 
 
@@ -83,8 +80,15 @@ def both_passes(
     return cost.value(seen.n[-1], t), backward._replace(gradients=gradients)
 
 
-def pull_back(
+def saws_from(
     params: Layers, x: Batch, s_last: Batch, activation: Activations, masks: Masks = ()
 ) -> Backward:
-    """SAWS from a given last S."""
-    return both_passes(params, x, s_last, activation, GIVEN, masks=masks, mean=False)[1]
+    """SAWS from a given last S. A frozen leaf's gradient is None."""
+    layers, sigmas = assemble(params, activation, masks)
+    seen = propagate(layers, sigmas, x)
+    if s_last.shape != seen.n[-1].shape:
+        raise InputError(
+            f"The last S needs the logits' shape, {seen.n[-1].shape}, not {s_last.shape}."
+        )
+    backward = saws(layers, sigmas, GIVEN, seen, s_last)
+    return backward._replace(gradients=in_tree_of(params, backward.gradients))

@@ -18,7 +18,7 @@ from justenough_jax._support.errors import InputError
 from justenough_jax.devices import as_real
 from justenough_jax.network import costs
 from justenough_jax.network.activations import Activations
-from justenough_jax.network.backprop import pull_back
+from justenough_jax.network.backprop import saws_from
 from justenough_jax.network.costs import Cost, RowWeights, by_row
 from justenough_jax.network.forward import Inputs, Targets, as_batch, forward_pass, unbatched
 from justenough_jax.network.layers import Batch, Layers
@@ -107,7 +107,7 @@ def _logits(activation: Activations, params: Layers, x: Batch) -> Batch:
 
 def _logits_backward(activation: Activations, inputs: tuple[Layers, Batch], s_last: Batch) -> Any:
     """Whatever comes back to the logits is the last S. One step past the first layer gives ∂x."""
-    backward = pull_back(*inputs, s_last, activation)
+    backward = saws_from(*inputs, s_last, activation)
     return _typed_like(inputs, (backward.gradients, backward.input_gradient))
 
 

@@ -1,6 +1,5 @@
 """The cost's gradient, as users call it: by `backprop.both_passes`, or a twin where that pays."""
 
-from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -10,7 +9,7 @@ from justenough_jax.network.activations import Activations
 from justenough_jax.network.backprop import both_passes
 from justenough_jax.network.costs import Cost, RowWeights
 from justenough_jax.network.forward import Inputs, Masks, Targets, as_batch, check_labels, compiled
-from justenough_jax.network.layers import Batch, Layers, zero_filled
+from justenough_jax.network.layers import Layers, zero_filled
 from justenough_jax.network.tuned import in_parts, last_layer
 
 
@@ -28,12 +27,18 @@ def loss_and_gradient(
 
     The `params`, `x`, `t`, `activation`, `cost`, `row_weights` and `masks` are as for `loss`.
     """
-    batch = as_batch(x, jnp.asarray(t), row_weights, masks)
-    if last_layer.pays(params, batch[0], batch[1], cost):
-        value, gradient = last_layer.loss_and_gradient(params, activation, *batch)
+    a, t, row_weights, masks = as_batch(x, jnp.asarray(t), row_weights, masks)
+
+    def at_once(rows: tuple, weights: RowWeights | None) -> tuple[Array, Any]:
+        a, t, masks = rows
+        value, found = both_passes(params, a, t, activation, cost, row_weights=weights, masks=masks)
+        return value, found.gradients
+
+    if last_layer.pays(params, a, t, cost):
+        value, gradient = last_layer.loss_and_gradient(params, activation, a, t, row_weights, masks)
     else:
-        at_once = partial(_at_once, params, activation, cost)
-        value, gradient = in_parts.summed(at_once, in_parts.count(params, batch[0], cost), *batch)
+        parts = in_parts.count(params, a, cost)
+        value, gradient = in_parts.mean(at_once, parts, (a, t, masks), row_weights)
     return value, zero_filled(params, gradient)
 
 
@@ -56,18 +61,3 @@ def backprop(
     return loss_and_gradient(
         params, x, t, activation=activation, cost=cost, row_weights=row_weights, masks=masks
     )[1]
-
-
-def _at_once(
-    params: Layers,
-    activation: Activations,
-    cost: str | Cost,
-    x: Batch,
-    t: Array,
-    row_weights: RowWeights | None,
-    masks: Masks,
-) -> tuple[Array, Any]:
-    value, backward = both_passes(
-        params, x, t, activation, cost, row_weights=row_weights, masks=masks
-    )
-    return value, backward.gradients

@@ -19,16 +19,18 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Float
 
 from justenough_jax._support import checks
+from justenough_jax.devices import as_real
 from justenough_jax.geometry.distance import norm
 from justenough_jax.network import rows
 from justenough_jax.network.activations import Activations, hashable
-from justenough_jax.network.backprop import Backward, both_passes
+from justenough_jax.network.backprop import Backward, both_passes, saws_from
 from justenough_jax.network.costs import Cost, by_row
 from justenough_jax.network.forward import (
     Inputs,
     Targets,
     as_batch,
     check_labels,
+    check_tokens,
     compiled,
     unbatched,
 )
@@ -58,6 +60,24 @@ def sensitivities(
     return unbatched(x, each_layer(lambda layer, a, s: s, params, backward))
 
 
+@compiled(check_tokens, "activation")
+def pull_back(
+    params: Layers, x: Inputs, s: Inputs, *, activation: Activations = "relu"
+) -> Backward:
+    """Returns the backward pass from a last S of your choosing: that of the cost Σ `s` · logits.
+
+    It holds the `gradients` of the `params`, each layer's input `a` and its `s`, and the
+    `input_gradient`. A residual block's a and s are tuples. `x` and the `activation` are as for
+    `loss`.
+    """
+    batch, last = as_batch(x, as_real(s))
+    backward = saws_from(params, batch, last, activation)
+    inputs = each_layer(lambda layer, a, s: a, params, backward)
+    each_s = each_layer(lambda layer, a, s: s, params, backward)
+    rest = unbatched(x, (inputs, each_s, backward.input_gradient))
+    return Backward(zero_filled(params, backward.gradients), *rest)
+
+
 def each_layer(
     rule: Callable[[Any, Batch, Batch], Any], layers: Layers, backward: Backward
 ) -> tuple:
@@ -71,7 +91,12 @@ def each_layer(
 
 
 def check_examples(
-    params: Layers, x: Inputs, t: Targets, activation: Activations = "relu", cost: str | Cost = "xe"
+    params: Layers,
+    x: Inputs,
+    t: Targets,
+    activation: Activations = "relu",
+    cost: str | Cost = "xe",
+    **_: Any,
 ) -> None:
     """Refuse what gives the examples no gradients of their own, while the values are known."""
     check_labels(params, x, t, cost)

@@ -14,7 +14,7 @@ from typing import Any
 import jax
 
 from justenough_jax.network.activations import Activations
-from justenough_jax.network.backprop import pull_back
+from justenough_jax.network.backprop import saws_from
 from justenough_jax.network.forward import Inputs, Masks, as_batch, forward_pass
 from justenough_jax.network.layers import Batch, Layers, in_tree_of
 from justenough_jax.network.layers.residual import Residual
@@ -54,7 +54,7 @@ def frozen(params: Layers, x: Batch) -> Any:
 
     def gradients(params: Layers, x: Batch) -> Any:
         n = forward_pass(params, x, activation="identity").n[-1]
-        return pull_back(params, x, n, "identity").gradients
+        return saws_from(params, x, n, "identity").gradients
 
     return jax.tree.map(
         lambda _, given: given is None, params, jax.eval_shape(gradients, params, x)

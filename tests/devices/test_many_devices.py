@@ -25,7 +25,7 @@ from justenough_jax.estimators import feeding
 from justenough_jax.estimators.kernels import chunks, nearest, screening
 from justenough_jax.geometry import neighbours
 from justenough_jax.montecarlo import order_statistics
-from justenough_jax.network import attribution, training
+from justenough_jax.network import attribution, curvature, training
 
 EPOCH = training.epoch.__wrapped__
 WORKLOAD = Path(__file__).with_name("workload.py")
@@ -95,6 +95,11 @@ def the_rest():
         attribution.integrated_gradients(params, x[0], x[1], t[0])
         attribution.weight_contributions(params, x[0], t[0])
         attribution.influence(params, x[0], t[0], x, t)
+        network.pull_back(params, x, t), curvature.ntk(params, x, x)
+        curvature.gauss_newton_diagonal(params, x, t), curvature.gradient_variance(params, x, t)
+        curvature.gauss_newton_product(params, x, t, params)
+        curvature.top_eigenvalues(key, params, x, t), curvature.solve(params, x, t, params, 1.0)
+        curvature.influence(params, x[0], t[0], x, t, 1.0), curvature.laplace(params, x, x, t)
         montecarlo.estimate_until(jax.random.normal, key, 0.1)
         (
             montecarlo.estimate(jax.random.normal, key, 9),

@@ -51,6 +51,7 @@ from justenough_jax.network import (
     attribution,
     augment,
     costs,
+    curvature,
     custom_vjp,
     descent,
     layers,
@@ -60,7 +61,7 @@ from justenough_jax.network import (
     state,
     training,
 )
-from justenough_jax.network.backprop import both_passes, pull_back, saws
+from justenough_jax.network.backprop import both_passes, saws, saws_from
 from justenough_jax.network.forward import (
     as_batch,
     as_inputs,
@@ -275,7 +276,7 @@ case(per_example.own_passes, PARAMS, X, T, activation="tanh", cost="xe")
 case(per_example.is_outer_product, PARAMS[0], X, via=lambda f, layer, a: a * f(layer, a))
 case(per_example.each_gradient, PARAMS[1], normal(4, 5), N, via=lambda f, *a: f(jnp.sum, *a))
 case(both_passes, PARAMS, X, T, activation="tanh", cost="xe")
-case(pull_back, PARAMS, X, N, activation="tanh")
+case(saws_from, PARAMS, X, N, activation="tanh")
 case(as_batch, X[0], T[0])
 case(unbatched, X[0], T[:1])
 case(costs.by_row, WEIGHTS, ndim=3)
@@ -332,13 +333,33 @@ case(last_layer.row_shares, PARAMS[0], X, WEIGHTS, valid=1)
 case(
     last_layer.loss_and_gradient, PARAMS, X, LABELS, via=lambda f, p, *a: f(p, "tanh", *a, None, ())
 )
-case(in_parts.summed, X, T, via=lambda f, x, t: f(lambda x, *_: x.mean(), 2, x, t, None, ()))
+case(in_parts.mean, X, via=lambda f, x: f(lambda x, _: x.mean(), 2, x))
+case(network.pull_back, PARAMS, X, N, activation="tanh")
+case(
+    network.Convolution.windows,
+    normal(1, 3, 3, 1),
+    via=lambda f, a: f(network.Convolution(np.ones((2, 2, 1, 1)), np.ones(1)), a),
+)
 case(
     per_example.each_layer,
     BLOCK,
     N,
-    via=lambda f, block, n: f(lambda _, a, s: a * s, [block], pull_back([block], n, n, "tanh")),
+    via=lambda f, block, n: f(lambda _, a, s: a * s, [block], saws_from([block], n, n, "tanh")),
 )
+FACTORS = curvature.Factors(np.eye(X.shape[1] + 1) + 1, np.eye(5) + 1)
+SMALL = network.Layer(normal(2, 2), normal(2)), network.Layer(normal(2, 3), normal(3))
+for each in (curvature.gauss_newton_diagonal, curvature.gradient_variance):
+    case(each, SMALL, X, LABELS, activation="tanh")
+for each in (curvature.hessian_product, curvature.gauss_newton_product):
+    case(each, SMALL, X, LABELS, SMALL, activation="tanh")
+case(curvature.ntk, SMALL, X, X[:2], activation="tanh")
+case(curvature.kronecker_factors, PARAMS[:1], X, normal(4, 5), cost="squared")
+case(curvature.kronecker_solve, PARAMS[:1], 0.1, via=lambda f, *a: f([FACTORS], *a))
+case(curvature.top_eigenvalues, KEY, PARAMS[:1], X, LABELS, via=keyed)
+case(curvature.kfac, KEY, PARAMS[:1], X, LABELS, via=keyed, activation="tanh", cost="xe")
+case(curvature.solve, PARAMS[:1], 0.1, via=lambda f, p, damping: f(p, X, LABELS, p, damping))
+case(curvature.influence, PARAMS[:1], via=lambda f, p: f(p, X[0], np.eye(5)[0], X, LABELS, 0.1))
+case(curvature.laplace, PARAMS[:1], via=lambda f, p: f(p, X[0], X, LABELS))
 case(per_example.as_vector, PARAMS, dtype=float)
 for each, arguments in (  # these only check, or tell something of shapes and types
     (check_tokens, ([EMBEDDING], TOKENS)),
@@ -350,6 +371,7 @@ for each, arguments in (  # these only check, or tell something of shapes and ty
     (rows.require_apart, ([BLOCK], N, "tanh")),
     (layers.is_network, (PARAMS,)),
     (activations.hashable, (2,)),
+    (in_parts.entries, (PARAMS, X)),
     (in_parts.count, (PARAMS, X, "xe")),
     (last_layer.pays, (PARAMS, X, T, "xe")),
 ):

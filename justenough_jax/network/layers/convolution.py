@@ -61,6 +61,11 @@ class Convolution:
         without_padding = back[:, top : top + a.shape[1], left : left + a.shape[2]]
         return replace(self, weights=weights, bias=bias), without_padding
 
+    def windows(self, a: Images) -> Images:
+        """What the dense layer reads at each of the output's positions."""
+        padded, _, stride = self._padded(a)
+        return windows.unfold(padded, self.weights.shape[:2], stride)  # type: ignore[arg-type]
+
     def _padded(self, a: Images) -> tuple[Images, Pair, Pair]:
         """The images with their border of zeros, where they start in it, and the stride."""
         if a.ndim != 4 or a.shape[3] != self.weights.shape[2]:

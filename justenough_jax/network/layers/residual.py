@@ -9,7 +9,7 @@ import jax
 
 from justenough_jax._support.errors import InputError
 from justenough_jax.network.activations import Activations, hashable
-from justenough_jax.network.backprop import Backward, pull_back
+from justenough_jax.network.backprop import Backward, saws_from
 from justenough_jax.network.forward import Masks, Pass, forward_pass
 from justenough_jax.network.layers import Batch, Layers
 
@@ -43,7 +43,7 @@ class Residual:
 
     def backward_inside(self, a: Batch, s: Batch, masks: Masks = ()) -> Backward:
         """F's own backward pass, whose last S is the block's."""
-        return pull_back(self.layers, a, _dropped(s, masks), self.activation, masks)
+        return saws_from(self.layers, a, _dropped(s, masks), self.activation, masks)
 
 
 def _dropped(last: Batch, masks: Masks) -> Batch:

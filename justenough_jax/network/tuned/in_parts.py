@@ -16,7 +16,7 @@ from jaxtyping import Array
 from justenough_jax import devices
 from justenough_jax.network import rows
 from justenough_jax.network.costs import Cost, RowWeights
-from justenough_jax.network.forward import Masks, forward_pass
+from justenough_jax.network.forward import forward_pass
 from justenough_jax.network.layers import Batch, Layers
 from justenough_jax.network.layers.residual import Residual
 
@@ -29,40 +29,39 @@ def count(params: Layers, x: Batch, cost: str | Cost) -> int:
     if not devices.is_lone_cpu() or not params or not rows.are_plain(params, cost):
         return 1
     most = max(ENTRIES_AT_ONCE, TIMES_THE_WEIGHTS * optax.tree.size(params))
-    return max(1, min(len(x), -(-(x.size + _entries(params, x)) // most)))
+    return max(1, min(len(x), -(-(x.size + entries(params, x)) // most)))
 
 
-def summed(
-    at_once: Callable, parts: int, x: Batch, t: Array, row_weights: RowWeights | None, masks: Masks
-) -> tuple[Array, Any]:
-    """`at_once(x, t, row_weights, masks)`, a mean cost and its gradient, from so many parts."""
-    weights = jnp.ones(len(x)) if row_weights is None else jnp.asarray(row_weights)
-    if parts == 1 or not x.shape[:1] == t.shape[:1] == weights.shape[:1]:
-        return at_once(x, t, row_weights, masks)
-    size = -(-len(x) // parts)
-    places = jnp.arange(-(-len(x) // size) * size).reshape(-1, size)
+def mean(of: Callable, parts: int, arrays: Any, row_weights: RowWeights | None = None) -> Any:
+    """`of(arrays, row_weights)`, which is a weighted mean over their rows, from so many parts."""
+    lengths = {jnp.shape(each)[:1] for each in jax.tree.leaves((arrays, row_weights))}
+    if parts == 1 or len(lengths) > 1:  # and then `of` names the slip
+        return of(arrays, row_weights)
+    ((length,),) = lengths
+    size = -(-length // parts)
+    places = jnp.arange(-(-length // size) * size).reshape(-1, size)
+    weights = jnp.ones(length) if row_weights is None else jnp.asarray(row_weights)
     weights = weights.astype(jnp.promote_types(weights.dtype, jnp.float32))
     total = jnp.where(weights.sum() == 0, 1, weights.sum())
 
     @jax.jit
     def share(places: Array) -> Any:
         """Places past the end repeat the last row, with a weight of 0."""
-        own_x, own_t, own_masks = jax.tree.map(
-            lambda each: jnp.asarray(each)[places], (x, t, masks)
-        )
         own = weights.at[places].get(mode="fill", fill_value=0)
-        found = at_once(own_x, own_t, own, own_masks)
+        found = of(jax.tree.map(lambda each: jnp.asarray(each)[places], arrays), own)
         return jax.tree.map(lambda each: (own.sum() / total).astype(each.dtype) * each, found)
 
     nothing = optax.tree.zeros_like(share.eval_shape(places[0]))
-    return jax.lax.scan(lambda sums, at: (optax.tree.add(sums, share(at)), None), nothing, places)[
-        0
-    ]
+    sums, _ = jax.lax.scan(
+        lambda sums, at: (optax.tree.add(sums, share(at)), None), nothing, places
+    )
+    return sums
 
 
-def _entries(layers: Layers, x: Any) -> int:
+def entries(layers: Layers, x: Any) -> int:
+    """Of all the layers' n, those inside blocks included."""
     seen = jax.eval_shape(partial(forward_pass, activation="identity"), layers, x)
     return sum(
-        n.size + (_entries(layer.layers, a) if type(layer) is Residual else 0)
+        n.size + (entries(layer.layers, a) if type(layer) is Residual else 0)
         for layer, a, n in zip(layers, *seen, strict=True)
     )
