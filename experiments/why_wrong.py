@@ -3,9 +3,10 @@
 The network's own backward pass can answer. Start it, not from the cost, but from the margin by
 which the wrong class won. Integrated along the way from a blank image, it shares the margin among
 the pixels. Multiplied by the weights, it shares it among the weights and units. And the weights are
-what training made them, so we can ask which training images pushed them that way: those whose
-gradients line up with the margin's. The same dot product, taken of an image with itself, exposes
-wrong labels, which is tested here on labels that were spoilt on purpose.
+what training made them, so we can ask which training images pushed them that way. Each pulls along
+its own gradient, and the weights give way by the inverse of the cost's curvature. That is tested by
+training again without those images. An image that still pulls hard at the end often has a wrong
+label, which is tested on labels that were spoilt on purpose.
 """
 
 import math
@@ -26,7 +27,7 @@ from justenough_jax import figures, information, network, report
 from justenough_jax.data import examples
 from justenough_jax.data.examples import Examples
 from justenough_jax.devices import matmul
-from justenough_jax.network import Params, attribution, training
+from justenough_jax.network import Params, attribution, curvature, training
 from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
 from justenough_jax.sampling import key_from_seed
 
@@ -41,6 +42,11 @@ LESSON = Lesson(
             attribution.integrated_gradients,
         ),
         (
+            r"\mathrm{push}_k = -\nabla \mathrm{margin}^{\mathsf{T}} (G + \delta I)^{-1}\, "
+            r"\nabla F_k / N",
+            curvature.influence,
+        ),
+        (
             r"\nabla F \cdot \nabla F^{\prime} = \sum_i (a_{i-1} \cdot a^{\prime}_{i-1} + 1)(S_i "
             r"\cdot S^{\prime}_i)",
             attribution.influence,
@@ -50,6 +56,8 @@ LESSON = Lesson(
 HIDDEN = 500, 200
 BATCH = 128
 SHOWN = 8
+DAMPING = 0.01
+SOLVER_STEPS = 20
 
 
 @dataclass(frozen=True)
@@ -99,7 +107,7 @@ def explain(params: Params, x: Array, label: Array, train: Examples) -> Explanat
         margin_of_a_blank=n_blank[read] - n_blank[rival],
         pixels=attribution.integrated_gradients(params, x, blank, direction),
         weights=attribution.weight_contributions(params, x, direction),
-        pushes=attribution.influence(params, x, direction, *train),
+        pushes=curvature.influence(params, x, direction, *train, DAMPING, steps=SOLVER_STEPS),
         pulls=attribution.self_influence(params, *train),
     )
 
@@ -167,12 +175,16 @@ def run(config: Config) -> Result:
     wrong = (truth + rng.integers(1, 10, len(x), np.int32)) % 10
     train = Examples(x, np.where(is_spoilt, wrong, truth))
 
-    params, losses = jax.device_get(
-        learn(key_from_seed(config.seed), train, data.test, config.epochs)
-    )
+    key = key_from_seed(config.seed)
+    params, losses = jax.device_get(learn(key, train, data.test, config.epochs))
     row = np.argsort(-losses)[config.mistake % len(losses)]
     image, label = data.test.x[row], data.test.labels[row]
     why = jax.device_get(explain(params, image, label, train))
+
+    rest, blamed = np.arange(len(x)), largest(why.pushes, len(x) // 100)
+    rest[blamed] = np.argsort(np.abs(why.pushes))[: len(blamed)]  # in their places, idle ones
+    again = network.logits(learn(key, train.take(rest), data.test, config.epochs)[0], image)
+    margin_without = float(again[why.read] - again[why.rival])
 
     suspects = largest(why.pulls, 2 * is_spoilt.sum())
     caught = is_spoilt[suspects].sum() / is_spoilt.sum()
@@ -182,6 +194,11 @@ def run(config: Config) -> Result:
             why.pixels.sum(),
             why.margin - why.margin_of_a_blank,
             tolerance=0.01,
+        ),
+        claims.between(
+            "Trained again without the 1% of images that pushed most, the margin falls by",
+            why.margin - margin_without,
+            1,
         ),
         claims.between(
             "The dot products equal those of vmap(grad): relative gap",
@@ -201,8 +218,9 @@ def run(config: Config) -> Result:
     answer = (
         f"The network took the digit {label} for {why.read}, which beat {why.rival} by "
         f"{why.margin:.1f} in log odds. The weight that did most, from {rows[0][0]} to "
-        f"{rows[0][1]}, gave {rows[0][3]:.2f} of that. Looking for training images at odds with "
-        f"the rest found {caught:.0%} of the spoilt labels."
+        f"{rows[0][1]}, gave {rows[0][3]:.2f} of that. Trained without the {len(blamed)} images "
+        f"most to blame, the margin is {margin_without:.1f}. Looking for training images at "
+        f"odds with the rest found {caught:.0%} of the spoilt labels."
     )
     return Result(
         checked, [draw(image, why, train, is_spoilt)], [table], data.credit, answer=answer

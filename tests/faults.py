@@ -69,6 +69,26 @@ PLANTED = {
         ("attribution.integrated_gradients", "input_gradient.mean(axis=0)", "input_gradient[0]"),
         ("attribution.influence", "query.a[i][0]) + 1)", "query.a[i][0]))"),
     ],
+    "network/curvature/products": [
+        ("curvature.hessian_product", "free.along(gradient, v)[1]", "free.along(gradient, v)[0]"),
+        ("curvature.top_eigenvalues", "vectors * times(vectors)", "first * times(vectors)"),
+    ],
+    "network/curvature/kronecker": [
+        (
+            "curvature.kronecker_factors",
+            "Factors(_outer(a, row_shares),",
+            "Factors(-_outer(a, row_shares),",
+        ),
+        (
+            "curvature.kronecker_solve",
+            "return cho_solve(cho_factor(damped), right)",
+            "return damped @ right",
+        ),
+        ("curvature.kfac", "kronecker_solve(factors, gradient, damping)", "gradient"),
+    ],
+    "network/curvature/inverse": [
+        ("curvature.influence", "return -(s * change)", "return (s * change)")
+    ],
     "network/layers/embedding": [("Embedding", ".at[a].get(", ".at[a // 16].get(")],
     "network/layers/attention": [("Attention", "if self.causal:", "if not self.causal:")],
     "network/layers/recurrent": [("GRU", "h = z * h + (1 - z) * c", "h = jnp.tanh(x_c)")],
