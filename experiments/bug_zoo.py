@@ -9,7 +9,6 @@ whenever its verdict is right. So does a plain comparison with jax.grad in float
 beat wherever it applies: it misses only a bug that autodiff shares.
 """
 
-import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,21 +82,17 @@ def examine(specimen: zoo.Specimen, kind: str, seed: int) -> tuple[list[bool], g
     return [ours, *(each != bool(specimen.faulty) for each in peers)], check
 
 
-def lecture_network(seed: int) -> list[Claim]:
+def lecture_network(seed: int) -> Claim:
     rng, options = np.random.default_rng(seed), {"activation": "sigmoid", "cost": "tse"}
     params = network.lecture_init(key_from_seed(seed), (784, 500, 200, 10))
     x, t = rng.random((128, 784), np.float32), network.one_hot(rng.integers(0, 10, 128), 10)
-    start = time.perf_counter()
     check = gradcheck.check(
         lambda *args: network.loss(*args, **options),
         lambda *args: network.backprop(*args, **options),
         *(params, x, t),
     )
-    seconds, name = time.perf_counter() - start, "the lecture's 494,710 parameters"
-    return [
-        claims.equal(f"Our backward pass passes on {name}", bool(check), 1, tolerance=0),
-        claims.between("Timed: seconds for that check, on 128 images", seconds, high=10),
-    ]
+    name = "Our backward pass passes on the lecture's 494,710 parameters"
+    return claims.equal(name, bool(check), 1, tolerance=0)
 
 
 def draw(reports: dict[str, gradcheck.Report]) -> Plot:
@@ -141,7 +136,7 @@ def run(config: Config) -> Result:
     ):
         (ours, _, peer), total = part.sum(axis=(0, 1)), part[..., 0].size * len(seeds)
         checked.append(claims.equal(f"{name} (check_grads got {peer})", ours, total, tolerance=0))
-    checked += lecture_network(config.seed) if config.full else []
+    checked += [lecture_network(config.seed)] if config.full else []
     caught, passed = (part.sum(axis=(0, 1)) for part in np.split(scores, [len(zoo.BUGS)]))
     bugs, sound = (
         len(each) * len(config.networks) * len(seeds) for each in (zoo.BUGS, zoo.CORRECT)

@@ -2,7 +2,7 @@
 
 docs/formulas.md names the experiment that checks each formula. For each function in such a row, a
 fault is planted in a copy of the package, and a claim of that experiment must then fail. A crash
-does not count, and nor does a timed claim.
+does not count.
 """
 
 import json
@@ -229,7 +229,7 @@ def failing_claims(experiment, fault=None):
     claims = json.loads(done.stdout or "{}").get("claims")
     if claims is None:
         return None
-    return [c["name"] for c in claims if not c["holds"] and not c["name"].startswith("Timed")]
+    return [c["name"] for c in claims if not c["holds"]]
 
 
 def main(names):

@@ -48,7 +48,7 @@ def claims(folder):
 
 @pytest.mark.parametrize("name", scripts.ours())
 def test_every_claim_holds(claims, name):
-    own = [c for c in claims if c["experiment"] == name and not c["name"].startswith("Timed")]
+    own = [c for c in claims if c["experiment"] == name]
     assert own
     assert [claim for claim in own if not claim["holds"]] == []
 
