@@ -15,6 +15,7 @@ from justenough_jax.anonymity import partition, population
 from justenough_jax.anonymity.partition import Codes
 from justenough_jax.audit import causes, measures, planning
 from justenough_jax.audit.attributes import FREE_TEXT, Attribute, Secret
+from justenough_jax.audit.search import variety
 from justenough_jax.data import kinds, sources
 from justenough_jax.data.layout import Hints
 from justenough_jax.data.table import Column, DataTable, listing
@@ -29,7 +30,8 @@ _SHARED_BY_MANY = re.compile(
 class Audit(NamedTuple):
     """`summary` can be shown to anyone. The rest is about single rows, and cannot.
 
-    `released` are the columns to publish, and `kept` the rows.
+    `released` are the columns to publish, and `kept` the rows. With a sensitive column, `disclosed`
+    says of each row whether its group gives that away.
     """
 
     summary: dict[str, Any]
@@ -37,6 +39,7 @@ class Audit(NamedTuple):
     group_sizes: Codes
     released: list[Attribute]
     kept: np.ndarray
+    disclosed: np.ndarray | None = None
 
     @property
     def risks(self) -> np.ndarray:
@@ -138,7 +141,9 @@ def audit(
         *table.notes,
         *dict.fromkeys(x for each in attributes.values() for x in each.notes),
     ]
-    return Audit(summary, table, measures.group_sizes(group, people)[group], released, kept)
+    disclosed = None if secrets is None else variety(group, secrets.meant)[group] <= 1
+    sizes = measures.group_sizes(group, people)[group]
+    return Audit(summary, table, sizes, released, kept, disclosed)
 
 
 def _people(

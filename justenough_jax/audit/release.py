@@ -15,15 +15,17 @@ from justenough_jax.audit.examination import Audit
 
 
 def write_risks(audited: Audit, path: Path | str) -> None:
-    """Each row's number from 0, the size of its group, and its risk."""
-    rows = zip(
-        audited.table.origins.tolist(),
-        audited.group_sizes.tolist(),
-        audited.risks.tolist(),
-        strict=True,
-    )
+    """Each row's number from 0, its group's size, its risk, and if its secret is given away."""
+    columns = {
+        "row": audited.table.origins,
+        "group size": audited.group_sizes,
+        "risk": audited.risks,
+    }
+    if audited.disclosed is not None:
+        columns["given away"] = np.where(audited.disclosed, "yes", "no")
+    rows = zip(*(each.tolist() for each in columns.values()), strict=True)
     files.check_outputs([Path(path)], [audited.table.source])
-    files.write_csv(Path(path), ["row", "group size", "risk"], rows, private=True)
+    files.write_csv(Path(path), list(columns), rows, private=True)
 
 
 def write_table(audited: Audit, path: Path | str) -> int:

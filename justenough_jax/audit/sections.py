@@ -8,6 +8,12 @@ from justenough_jax.report.experiment import Table
 
 MOST_NOTES = 10  # before k; the command prints the rest elsewhere
 BANDS = {"1": 1, "2": 2, "3–4": 4, "5–9": 9, "10–19": 19, "20–99": 99, "100+": np.inf}
+L_AND_T = (
+    "l is the fewest different values of that column in any group, so at 1 a group gives its value "
+    "away.",
+    "t is how far any group's mix of those values is from the whole table's: at 0 a person's group "
+    "tells nothing of their value, and near 1 it tells a great deal.",
+)
 
 
 class Section(NamedTuple):
@@ -62,9 +68,11 @@ def _headline(summary: dict[str, Any]) -> list[str]:
 
 def _risk(summary: dict[str, Any]) -> Section:
     said = [
-        f"Quasi-identifiers: {', '.join(summary['quasi'])}.",
+        f"Quasi-identifiers: {', '.join(summary['quasi'])}. These are what an outsider could know, "
+        "and rows that agree on them all form a group.",
         *left_out(summary),
         *_headline(summary),
+        *(L_AND_T if summary["sensitive"] else ()),
     ]
     if world := summary["population_uniqueness"]:
         estimate, low, high = (f"{100 * world[x]:.3g}%" for x in ("estimate", "low", "high"))

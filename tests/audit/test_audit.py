@@ -1,7 +1,9 @@
 import csv
+import shlex
 from collections import Counter
 from pathlib import Path
 
+import lxml.html
 import numpy as np
 import pandas as pd
 import pytest
@@ -224,3 +226,28 @@ def test_real_tables(real_data):
         ]
         == 6812
     )
+
+
+def test_the_page_leads_with_the_worst_and_its_commands_do_what_it_says(cli, tmp_path, monkeypatch):
+    def top(*arguments):
+        assert cli(*arguments, "--out", "report")[0] == 0
+        page = lxml.html.fromstring(Path("report/audit.html").read_text(encoding="utf-8"))
+        commands = [shlex.split(each.text)[1:] for each in page.iter("pre")]
+        return [each.text for each in page.find_class("verdict")[0]], commands, page
+
+    monkeypatch.chdir(tmp_path)
+    rows = [f"Ann Lee{chr(97 + i)};{min(i // 5, 2)},500;{30 + i * (i > 4)}" for i in range(16)]
+    Path("my staff.csv").write_text("\n".join(["full name;grade, now;pay", *rows]))
+    options = "--sensitive", "pay", "--decimal-comma", '"grade, now"'
+    said, (mend, listing), _ = top("audit", "my staff.csv", *options)
+    assert "outright, in 'full name'" in said[0]
+    assert "gives away 'pay' for 5 of 16 rows" in said[1]
+    cli(*listing)
+    risks = Path("my staff-risks.csv").read_text().splitlines()[1:]
+    assert [row.endswith("yes") for row in risks] == [True] * 5 + [False] * 11
+    said, _, page = top(*mend)
+    assert said[0].startswith("After the changes, everyone is in a group of at least")
+    assert ["rows that give away pay", "5", "0"] in [
+        [x.text for x in row] for row in page.iter("tr")
+    ]
+    assert "Lee" not in Path("my staff-safe.csv").read_text()

@@ -74,7 +74,7 @@ def audit(
 ) -> None:
     """Measure how easily a table's rows could be re-identified, and what to do about it."""
     from justenough_jax import audit as auditing
-    from justenough_jax.audit import sections
+    from justenough_jax.audit import findings, sections
     from justenough_jax.data import sources
 
     pages = [out / "audit.html", out / "audit.json"] if out else []
@@ -121,15 +121,28 @@ def audit(
         summary["release"]["k_as_written"] = auditing.write_table(audited, write_table)
     if write_risks:
         auditing.write_risks(audited, write_risks)
+    how = {"sheet": hints.sheet, "person": person, "identifiers": findings.joined(outright)}
+    how |= {name: findings.joined(columns) for name, columns in hints.answers.items()}
+    header = {None: [], True: ["--header"], False: ["--no-header"]}[hints.header]
+    changes: dict = {
+        "coarsen": findings.joined(common.split_names(coarsen)),
+        "k": k,
+        "l": diversity,
+    }
+    changes |= {"keep": findings.joined(kept), "max-suppression": max_suppression}
+    asked = findings.Asked([table, *header, *_words(how)], _words(changes))
+    lead = findings.lead(summary, asked)
     if out:
         from justenough_jax.audit import page
 
-        files.write(pages[0], page.render(summary))
+        files.write(pages[0], page.render(summary, lead))
         files.write(pages[1], terminal.to_json(summary, indent=1))
     if as_json:
         print(terminal.to_json(summary))
         return
-    for section in sections.sections(summary):
+    advice = [f"{purpose}:\n  {command}" for purpose, command in lead.commands.items()]
+    in_short = sections.Section("In short", [*lead.findings, *advice], lead.tables)
+    for section in (*sections.sections(summary), in_short):
         terminal.say(section.title.upper(), "bold")
         terminal.say("\n".join(section.sentences) + "\n")
         for shown in section.tables:
@@ -140,3 +153,8 @@ def audit(
         )
     if written := [*pages, *filter(None, [write_risks])]:
         terminal.say(f"Wrote {', '.join(map(str, written))}.")
+
+
+def _words(options: dict[str, Any]) -> list[str]:
+    given = {name: value for name, value in options.items() if value not in (None, "")}
+    return [word for name, value in given.items() for word in (f"--{name}", str(value))]
