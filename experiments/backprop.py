@@ -20,7 +20,7 @@ from justenough_jax import figures, network, report
 from justenough_jax.network import ACTIVATIONS, Layer, Params
 from justenough_jax.network.activations import sigmoid_derivative
 from justenough_jax.network.backprop import saws
-from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
+from justenough_jax.report import Formula, Lesson, Plot, Result, claims, setting
 from justenough_jax.report.worked import Worked, worked, written
 
 LESSON = Lesson(
@@ -28,10 +28,27 @@ LESSON = Lesson(
     "Backpropagation by hand",
     "Shaw",
     [
-        (r"S_{i-1} = A_{i-1} W_i S_i", saws),
-        (r"\partial W_i = a_{i-1} S_i^{\mathsf{T}}", Layer.backward),
-        (r"\partial b_i = S_i", Layer.backward),
-        (r"A_i = \mathrm{diag}\ \sigma^{\prime}(n_i)", sigmoid_derivative),
+        Formula(
+            r"S_{i-1} = A_{i-1} W_i S_i",
+            saws,
+            ["s[i - 1] =", "layers[i].backward"],
+            "S is ∂cost/∂n, W the weights, and A the diagonal matrix of the slopes σ′(n). In "
+            "the code, back is W S.",
+        ),
+        Formula(
+            r"\partial W_i = a_{i-1} S_i^{\mathsf{T}}, \quad \partial b_i = S_i",
+            Layer.backward,
+            ["gradient = "],
+            "a is the layer's input, and b its biases. The code holds each example as a row, "
+            "and adds over them.",
+        ),
+        Formula(
+            r"\sigma^{\prime}(n) = \dfrac{e^{-n}}{(1 + e^{-n})^2}",
+            sigmoid_derivative,
+            ["decay / "],
+            "That is the sigmoid's slope. It is the same at n and −n, so decay is exp(−|n|), "
+            "which cannot overflow.",
+        ),
     ],
 )
 CASES = (*product(("sigmoid", "tanh", "relu", "gelu"), ("xe", "tse")), ("identity", "squared"))
@@ -84,42 +101,35 @@ def compare(params: Params, x: Array, t: Array, activation: str, cost: str) -> t
 
 
 def diagram(one: Worked) -> Plot:
-    """The tiny network twice: with its n and a, and with its S and ΔW."""
+    """The tiny network twice: with all that goes forwards, and with all that comes back."""
     figure, panels = report.panels(2, height=3.2)
-    values = {step.symbol: step.values for step in one.steps}
-    forwards = "Forwards", ["a₀", "n₁ a₁", "n₂ y"], [layer.weights for layer in TINY], figures.BLUE
-    backwards = "Back", ["a₀", "S₁", "e S₂"], [values["ΔW₁"], values["ΔW₂"]], figures.RED
-    for axes, (title, units, edges, colour) in zip(panels, (forwards, backwards), strict=True):
-        arrow = {
-            "arrowstyle": "->" if title == "Forwards" else "<-",
-            "shrinkA": 29,
-            "shrinkB": 29,
-            "color": colour,
-        }
+    terms = (each for step in one.steps for each in step.terms if not isinstance(each, str))
+    values = {each.symbol: each.values for each in terms}
+    values["A₁"] = values["A₁"].diagonal()
+    forwards = "Forwards, along W", ["a₀", "b₁ n₁ a₁", "b₂ n₂ y"], "->", figures.BLUE
+    backwards = "Back, along the same W", ["a₀", "W₂S₂ A₁ S₁", "t e S₂"], "<-", figures.RED
+    for axes, (title, units, style, colour) in zip(panels, (forwards, backwards), strict=True):
+        box = {"boxstyle": "round,pad=0.45", "fc": "#F5F7F9", "ec": figures.GREY}
+        label = partial(axes.text, ha="center", va="center", size=8.5)
+        nodes = {}
+        for layer, unit in np.ndindex(3, 2):
+            lines = [f"{x} {written(values[x][unit])}" for x in units[layer].split()]
+            nodes[layer, unit] = label(layer, -unit, "\n".join(lines), bbox=box)
         for layer, source, target in np.ndindex(2, 2, 2):
+            ends = nodes[layer, source].get_bbox_patch(), nodes[layer + 1, target].get_bbox_patch()
+            arrow = {"arrowstyle": style, "patchA": ends[0], "patchB": ends[1], "color": colour}
             axes.annotate("", (layer + 1, -target), (layer, -source), arrowprops=arrow)
             along = 0.5 if source == target else 0.33
             place = layer + along, -source - along * (target - source)
-            box = {"fc": "w", "ec": "w", "pad": 1}
-            axes.text(
-                *place,
-                written(edges[layer][source, target])[1:-1],
-                ha="center",
-                va="center",
-                color=colour,
-                size=8.5,
-                bbox=box,
-            )
-        for layer, unit in np.ndindex(3, 2):
-            lines = [f"{x} {written(values[x][unit])[1:-1]}" for x in units[layer].split()]
-            axes.plot(layer, -unit, "o", ms=56, mfc="#F5F7F9", mec=figures.GREY)
-            axes.text(layer, -unit, "\n".join(lines), ha="center", va="center", size=8.5)
+            weight = f"{TINY[layer].weights[source, target]:.1f}".replace("-", "−")
+            label(*place, weight, color=colour, bbox={"fc": "w", "ec": "w", "pad": 1})
         axes.set(title=title, xlim=(-0.3, 2.3), ylim=(-1.3, 0.3))
         axes.set_axis_off()
     return Plot(
         figure,
-        "One example goes forwards along the weights W. Its sensitivity S comes back along the "
-        "same ones, and each arrow then shows that weight's change ΔW. The table has every line.",
+        "A unit's n is its bias b, plus each input times the weight on its arrow. Going back, W₂S₂ "
+        "is each later S times that weight, and the slope A₁ scales it to give S₁. Every step is "
+        "worked out below.",
     )
 
 
@@ -171,9 +181,7 @@ def run(config: Config) -> Result:
     ]
     worst = np.max([forwards for _, forwards, _ in comparisons.values()])
     name = "The outputs and costs are the textbook's: worst relative error"
-    one = worked(TINY, np.array([1, -0.5]), np.array([1.0, 0]), RATE, "sigmoid", "xe")
-    rows = [[step.line, written(step.values), step.meaning] for step in one.steps]
-    table = Table(f"One pass, with t = (1, 0) and α = {RATE}", ["line", "value", "meaning"], rows)
+    one = worked(TINY, np.array([1, -0.5]), np.array([1.0, 0]), RATE, ("sigmoid",), "xe")
     checked.append(
         claims.between("The worked pass equals jax.grad, in float32", one.gap, high=1e-5)
     )
@@ -186,9 +194,9 @@ def run(config: Config) -> Result:
     )
     return Result(
         [claims.between(name, worst, high=1e-10), *checked],
-        [diagram(one), draw(comparisons)],
-        [table],
+        [draw(comparisons), diagram(one)],
         answer=answer,
+        steps=[step.as_text() for step in one.steps],
     )
 
 

@@ -16,7 +16,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from justenough_jax import network, report, sampling, sweep
 from justenough_jax.network import training
-from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
+from justenough_jax.report import Formula, Lesson, Plot, Result, Table, claims, setting
 
 MEASUREMENTS = 6
 TESTED = 2000  # of each group
@@ -52,7 +52,15 @@ LESSON = Lesson(
     74,
     "Data-set bias",
     "Shaw",
-    [(r"\mathrm{error} = (1 - p)\, e_{\mathrm{common}} + p\, e_{\mathrm{rare}}", trial)],
+    [
+        Formula(
+            r"\mathrm{error} = (1 - p)\, e_{\mathrm{common}} + p\, e_{\mathrm{rare}}",
+            trial,
+            ["(1 - share) * common"],
+            "p is the rare group's share of the people, and each e is the share of one group "
+            "that the network gets wrong.",
+        ),
+    ],
 )
 
 

@@ -18,7 +18,7 @@ from jax.test_util import check_grads
 
 from justenough_jax import gradcheck, network, report
 from justenough_jax.gradcheck.differences import Differences
-from justenough_jax.report import Claim, Lesson, Plot, Result, Table, claims, setting
+from justenough_jax.report import Claim, Formula, Lesson, Plot, Result, Table, claims, setting
 from justenough_jax.report.gradients import draw_taylor
 from justenough_jax.sampling import key_from_seed
 
@@ -29,8 +29,18 @@ LESSON = Lesson(
     "Finding bugs in gradients",
     "Beyond the lectures",
     [
-        (r"g \cdot v \approx \dfrac{f(p + hv) - f(p - hv)}{2h}", Differences._at),
-        r"f(p + hv) - f(p) - h\, g \cdot v = O(h^2)",
+        Formula(
+            r"g \cdot v \approx \dfrac{f(p + hv) - f(p - hv)}{2h}",
+            Differences._at,
+            ["right, far_right =", "near, far ="],
+            "f is the loss, p its parameters, g the gradient that is claimed, v a direction "
+            "and h a small step. In the code f takes the step along v, and near is this "
+            "quotient.",
+        ),
+        Formula(
+            r"f(p + hv) - f(p) - h\, g \cdot v = O(h^2)",
+            where="If g is right, what it fails to predict shrinks like h².",
+        ),
     ],
 )
 SIZES = {"small": (6, 8, 8, 4), "wide": (784, 100, 100, 10)}

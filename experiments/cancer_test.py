@@ -1,8 +1,8 @@
-"""A test that is right nine times in ten says that you have cancer. How likely is it?
+"""A test says that you have cancer. How likely is it?
 
-Much less than nine in ten, if the disease is rare. A positive result has two causes, illness and
-error, and the healthy are so many that their errors outnumber the true cases. Bayes' rule weighs
-the two. It is easiest to believe as natural frequencies: picture a thousand patients, and count.
+That depends on how common the disease is. A positive result has two causes, illness and error. If
+the disease is rare, the healthy are so many that their errors outnumber the true cases. Bayes' rule
+weighs the two. It is easiest to believe as frequencies: picture a thousand patients, and count.
 """
 
 from dataclasses import dataclass
@@ -16,8 +16,8 @@ from matplotlib.colors import ListedColormap
 from matplotlib.patches import Patch
 
 from justenough_jax import figures, montecarlo, report
-from justenough_jax.probability import Diagnosis, bayes, diagnostic_test
-from justenough_jax.report import Lesson, Plot, Result, claims, setting
+from justenough_jax.probability import Diagnosis, bayes, diagnostic_test, total_probability
+from justenough_jax.report import Formula, Lesson, Plot, Result, claims, setting
 from justenough_jax.sampling import bernoulli, key_from_seed
 
 LESSON = Lesson(
@@ -25,10 +25,18 @@ LESSON = Lesson(
     "The cancer test",
     "Pearson",
     [
-        (
-            r"P(C \mid T) = \dfrac{P(T \mid C)\,P(C)}"
-            r"{P(T \mid C)\,P(C) + P(T \mid \bar{C})\,P(\bar{C})}",
+        Formula(
+            r"P(C \mid T) = \dfrac{P(T \mid C)\,P(C)}{P(T)}",
             bayes,
+            ["return"],
+            "C is having cancer, and T a positive test. The prior is P(C), and the likelihood "
+            "P(T | C).",
+        ),
+        Formula(
+            r"P(T) = P(T \mid C)\,P(C) + P(T \mid \bar{C})\,P(\bar{C})",
+            total_probability,
+            ["jnp.sum"],
+            "A bar over C means no cancer. Each array has an entry for cancer and one for none.",
         ),
     ],
 )
@@ -108,7 +116,9 @@ def run(config: Config) -> Result:
         ),
     ]
     answer = (
-        f"About {diagnosis.ill_if_positive:.1%}. Of 1,000 patients, "
+        f"About {diagnosis.ill_if_positive:.1%}, if {100 * config.prevalence:g}% of those tested "
+        f"are ill, and the test flags {100 * config.true_positive:g}% of the ill and "
+        f"{100 * config.false_positive:g}% of the well. Of 1,000 patients, "
         f"{diagnosis.true_positives:.3g} are ill and test positive, but "
         f"{diagnosis.false_positives:.3g} are well and test positive too."
     )

@@ -16,16 +16,45 @@ from jaxtyping import Array, PRNGKeyArray
 
 from justenough_jax import montecarlo, report, sampling
 from justenough_jax import probability as pr
-from justenough_jax.report import Claim, Lesson, Plot, Result, claims, setting
+from justenough_jax.report import Claim, Formula, Lesson, Plot, Result, claims, setting
+
+
+def union_rule(space: pr.Space, a: Array, b: Array) -> Array:
+    return pr.probability(space, a) + pr.probability(space, b) - pr.probability(space, a & b)
+
 
 LESSON = Lesson(
     80,
     "Coins, dice and poker",
     "Pearson",
     [
-        (r"P(A \cup B) = P(A) + P(B) - P(A \cap B)", pr.probability),
-        (r"P(A \mid B) = \dfrac{P(A \cap B)}{P(B)}", pr.conditional),
-        (r"P(k) = \binom{n}{k}\, 2^{-n}", pr.binomial),
+        Formula(
+            r"P(A) = \dfrac{\text{outcomes in } A}{\text{all outcomes}}",
+            pr.probability,
+            ["jnp.where"],
+            "A is the event: true or false at each outcome. Here every outcome has the same "
+            "weight.",
+        ),
+        Formula(
+            r"P(A \cup B) = P(A) + P(B) - P(A \cap B)",
+            union_rule,
+            ["return"],
+            "A ∪ B is either event, and A ∩ B is both, which would otherwise count twice.",
+        ),
+        Formula(
+            r"P(A \mid B) = \dfrac{P(A \cap B)}{P(B)}",
+            pr.conditional,
+            ["return"],
+            "A is the event, and B is given.",
+        ),
+        Formula(
+            r"P(k) = \binom{n}{k}\, p^k (1 - p)^{n - k}",
+            pr.binomial,
+            ["factors = ", "log_ways =", " xlog1py"],
+            "That is the chance of k heads in n tosses, where p is ½. The code builds C(n, k) "
+            "pᵏ a factor at a time, in logs. xlog1py(a, b) is a ln(1 + b), which keeps the "
+            "digits of a small b.",
+        ),
     ],
 )
 BMI_MEAN = 25.0  # for illustration: the lecture gives no distribution
@@ -52,6 +81,7 @@ def count_dice() -> dict[str, Array]:
         "totals": jax.vmap(lambda value: pr.probability(dice, total == value))(jnp.arange(37)),
         "no six": pr.probability(dice, ~(dice.outcomes == 6).any(axis=1)),
         "either": pr.probability(dice, six | (second == 6)),
+        "by the rule": union_rule(dice, six, second == 6),
         "both": pr.probability(dice, six & (second == 6)),
         "independent": pr.independent(dice, six, second == 6) & ~pr.independent(dice, six, high),
         "high given six": pr.conditional(dice, high, given=six),
@@ -101,6 +131,7 @@ def dice_claims(dice: dict[str, Array]) -> list[Claim]:
         claims.equal("The dice sum to 36: an empty event", totals[36], 0, "an event", tolerance=0),
         claims.equal("Complement: not one six", dice["no six"], (5 / 6) ** 4),
         claims.equal("Union: a six on the first or the second die", dice["either"], 2 / 6 - 1 / 36),
+        claims.equal("The union rule gives that count", dice["by the rule"], 11 / 36),
         claims.equal("Intersection: P(A ∩ B) = P(A) P(B) for those two", dice["both"], 1 / 36),
         claims.equal(
             "Two dice are independent; a die and the total are not",

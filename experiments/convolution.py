@@ -23,7 +23,7 @@ from justenough_jax.data import examples
 from justenough_jax.data.examples import Dataset, Examples
 from justenough_jax.network import Convolution, Flatten, Layers, MaxPool, augment, training
 from justenough_jax.network.layers.convolution import convolve, convolve_backward
-from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
+from justenough_jax.report import Formula, Lesson, Plot, Result, Table, claims, setting
 from justenough_jax.sampling import key_from_seed
 
 LESSON = Lesson(
@@ -31,8 +31,19 @@ LESSON = Lesson(
     "A convolutional network",
     "beyond Shaw",
     [
-        (r"n_{yx} = W^{\mathsf{T}}\, \mathrm{window}_{yx} + b", convolve),
-        (r"\partial W = \sum_{yx} \mathrm{window}_{yx}\, S_{yx}^{\mathsf{T}}", convolve_backward),
+        Formula(
+            r"n_{yx} = W^{\mathsf{T}}\, \mathrm{window}_{yx} + b",
+            convolve,
+            ["return"],
+            "A window is the patch of the image a at row y and column x. W holds the filters "
+            "and b their biases. unfold lays out every window.",
+        ),
+        Formula(
+            r"\partial W = \sum_{yx} \mathrm{window}_{yx}\, S_{yx}^{\mathsf{T}}",
+            convolve_backward,
+            ["each_window.backward"],
+            "S is ∂cost/∂n. This is the dense layer's rule, with each window as one more example.",
+        ),
     ],
 )
 # ReLU and max pooling commute, and after the pooling ReLU has a quarter of the entries to do.

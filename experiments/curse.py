@@ -17,7 +17,7 @@ from justenough_jax import geometry, report
 from justenough_jax.data import examples
 from justenough_jax.data.examples import Dataset
 from justenough_jax.geometry import neighbours
-from justenough_jax.report import Lesson, Plot, Result, claims, setting
+from justenough_jax.report import Formula, Lesson, Plot, Result, claims, setting
 from justenough_jax.sampling import key_from_seed
 
 LESSON = Lesson(
@@ -25,13 +25,19 @@ LESSON = Lesson(
     "The curse of dimensionality",
     "Shaw",
     [
-        (
-            r"\dfrac{\mathrm{SD}}{\mathrm{mean}}\ \mathrm{distance}"
-            r" \approx \sqrt{\dfrac{7}{20\,d}}",
+        Formula(
+            r"\dfrac{\mathrm{SD}}{\mathrm{mean}} \approx \sqrt{\dfrac{7}{20\,d}}",
             geometry.relative_spread,
+            ["return"],
+            "Both are of the distance between two random points of a cube in d dimensions.",
         ),
-        (r"\mathrm{side} = \mathrm{share}^{1/d}", geometry.neighbourhood_side),
-        r"\mathrm{time} = \Theta(N d)",
+        Formula(
+            r"\mathrm{side} = \mathrm{share}^{1/d}",
+            geometry.neighbourhood_side,
+            ["return"],
+            "A box with that side holds that share of the unit cube.",
+        ),
+        Formula(r"\mathrm{time} = \Theta(N d)", where="That is for one query among N points."),
     ],
 )
 DIMENSIONS = (2, 30, 1000)

@@ -20,7 +20,8 @@ from justenough_jax.data import examples
 from justenough_jax.data.examples import Dataset
 from justenough_jax.network import Params, training
 from justenough_jax.network.forward import propagate
-from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
+from justenough_jax.network.tuned import one_at_a_time
+from justenough_jax.report import Formula, Lesson, Plot, Result, Table, claims, setting
 from justenough_jax.sampling import key_from_seed
 
 LESSON = Lesson(
@@ -28,8 +29,26 @@ LESSON = Lesson(
     "Reading digits",
     "Shaw",
     [
-        (r"a_i = \sigma(W_i^{\mathsf{T}} a_{i-1} + b_i)", propagate),
-        (r"W_i \leftarrow W_i - \alpha\, a_{i-1} S_i^{\mathsf{T}}", network.Layer.backward),
+        Formula(
+            r"a_i = \sigma(n_i), \quad n_i = W_i^{\mathsf{T}} a_{i-1} + b_i",
+            propagate,
+            ["sigma.function", "layer.forward"],
+            "Layer i has weights W, biases b and the activation σ. Its input is the a of the "
+            "layer before, and a₀ is x.",
+        ),
+        Formula(
+            r"n = W^{\mathsf{T}} a + b",
+            network.Layer.forward,
+            ["matmul"],
+            "The code holds each example as a row, so it multiplies in the other order.",
+        ),
+        Formula(
+            r"W \leftarrow W - \alpha\, a S^{\mathsf{T}}, \quad b \leftarrow b - \alpha S",
+            one_at_a_time._moved,
+            ["return"],
+            "α is the learning rate, and S is ∂cost/∂n. In the code, each row of moves is one "
+            "example's αS.",
+        ),
     ],
 )
 

@@ -1,6 +1,6 @@
 """How many bits is a character of English?
 
-A model gives each next character a probability q, and a code built on it spends −log₂ q bits there.
+A model gives each next character a probability y, and a code built on it spends −log₂ y bits there.
 So its cross-entropy is the text's length in that code, and a bound from above on the entropy of
 the source. The cost that a network minimises is that same number. Each model here learns from the
 first nine tenths of a text and is scored on the last tenth, which also picks the best epoch.
@@ -20,7 +20,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from justenough_jax import information, network, report
 from justenough_jax.data import examples
 from justenough_jax.network import GRU, Attention, Embedding, LayerNorm, Layers, Residual, training
-from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
+from justenough_jax.report import Formula, Lesson, Plot, Result, Table, claims, setting
 from justenough_jax.sampling import key_from_seed
 
 LESSON = Lesson(
@@ -28,8 +28,20 @@ LESSON = Lesson(
     "Bits in a character of English",
     "Shannon (1951), with Shaw's entropy and network",
     [
-        (r"XE(p, q) = -\sum_c p_c \log q_c", information.cross_entropy),
-        (r"P = \mathrm{softmax}(Q K^{\mathsf{T}} / \sqrt{d})", Attention.weights),
+        Formula(
+            r"\mathrm{XE}(t, y) = -\sum_c t_c \log y_c",
+            information.cross_entropy,
+            ["return"],
+            "t is how often the character c comes next, y is the model's probability for it, "
+            "and the surprisal is −log y.",
+        ),
+        Formula(
+            r"P = \mathrm{softmax}(Q K^{\mathsf{T}} / \sqrt{d})",
+            Attention.weights,
+            ["scores = matmul", "e = ", "return"],
+            "Each position has a query Q and a key K, of d numbers. A row of P says how much "
+            "that position reads from each of the others.",
+        ),
     ],
 )
 SAMPLE_LENGTH = 120

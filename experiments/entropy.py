@@ -17,7 +17,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from justenough_jax import montecarlo, report
 from justenough_jax.information import cross_entropy, entropy, kl_divergence, softmax, surprisal
-from justenough_jax.report import Lesson, Plot, Result, claims, setting
+from justenough_jax.report import Formula, Lesson, Plot, Result, claims, setting
 from justenough_jax.sampling import key_from_seed
 
 LESSON = Lesson(
@@ -25,10 +25,22 @@ LESSON = Lesson(
     "Entropy and cross-entropy",
     "Shaw",
     [
-        (r"H(t) = -\sum_i t_i \log t_i", entropy),
-        (
-            r"\mathrm{XE}(t, y) = -\sum_i t_i \log y_i = H(t) + \mathrm{KL}(t \Vert y)",
+        Formula(
+            r"\mathrm{XE}(t, y) = -\sum_i t_i \log y_i",
             cross_entropy,
+            ["return"],
+            "t is the true probability of outcome i, y is the one believed, and the surprisal "
+            "is −log y.",
+        ),
+        Formula(
+            r"H(p) = -\sum_i p_i \log p_i = \mathrm{XE}(p, p)",
+            entropy,
+            ["return"],
+            "The entropy is the cross-entropy of a belief that is true.",
+        ),
+        Formula(
+            r"\mathrm{KL}(t \Vert y) = \mathrm{XE}(t, y) - H(t)",
+            where="The divergence is what the wrong belief adds.",
         ),
     ],
 )

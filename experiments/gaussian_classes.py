@@ -21,18 +21,33 @@ from justenough_jax.data import examples, sources
 from justenough_jax.data.examples import Dataset, Examples
 from justenough_jax.naive_bayes import categorical, gaussian
 from justenough_jax.naive_bayes.posterior import log_posterior
-from justenough_jax.report import Lesson, Plot, Result, claims, setting
+from justenough_jax.report import Formula, Lesson, Plot, Result, claims, setting
 
 LESSON = Lesson(
     110,
     "Gaussian classes",
     "Pearson",
     [
-        (
-            r"p(x \mid c) = \dfrac{1}{\sqrt{2\pi\sigma_c^2}}\, e^{-(x - \mu_c)^2 / 2\sigma_c^2}",
+        Formula(
+            r"\log p(x \mid c) = -\dfrac{z^2 + \log 2\pi\sigma^2}{2}",
             gaussian.log_density,
+            ["return"],
         ),
-        (r"P(c \mid x) \propto P(c) \prod_i p(x_i \mid c)", log_posterior),
+        Formula(
+            r"z = \dfrac{x - \mu}{\sigma}",
+            gaussian.log_density,
+            ["z = "],
+            "That is the log of the normal density. μ is the mean of the measurement x within "
+            "the class c, and σ² is its variance there. xp is NumPy or JAX.",
+        ),
+        Formula(
+            r"\log P(c \mid x) = \log P(c) + \sum_i \log P(x_i \mid c) - \log P(x)",
+            log_posterior,
+            ["log_likelihood =", "return"],
+            "c is a class, P(c) its prior, and xᵢ one measurement. log_joint adds the first "
+            "two terms. The third is the same for every class, and makes the probabilities "
+            "sum to 1.",
+        ),
     ],
 )
 GRID = 120

@@ -21,7 +21,7 @@ from justenough_jax import network, report
 from justenough_jax.data import examples
 from justenough_jax.data.examples import Examples
 from justenough_jax.network import Params, curvature, training
-from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
+from justenough_jax.report import Formula, Lesson, Plot, Result, Table, claims, setting
 from justenough_jax.sampling import key_from_seed
 
 LESSON = Lesson(
@@ -29,8 +29,20 @@ LESSON = Lesson(
     "How large can the learning rate be?",
     "Cohen and others (2021), with Shaw's network",
     [
-        (r"\lambda = \max_{\|v\| = 1} v^{\mathsf{T}} \nabla^2 F\, v", curvature.top_eigenvalues),
-        (r"\Delta W = -\alpha\, A^{-1}\, \partial W\, B^{-1}", curvature.kronecker_solve),
+        Formula(
+            r"\lambda = \max_{\|v\| = 1} v^{\mathsf{T}} \nabla^2 F\, v",
+            curvature.top_eigenvalues,
+            ["lobpcg_standard(", "quotients = "],
+            "F is the cost, and ∇²F its Hessian. In the code, times multiplies by the "
+            "Hessian, and LOBPCG searches for the best v.",
+        ),
+        Formula(
+            r"\mathrm{step} = A^{-1}\, \partial W\, B^{-1}",
+            curvature.kronecker_solve,
+            ["left = ", "own.outputs"],
+            "∂W is a layer's gradient. A is the mean of a aᵀ over its inputs, and B that of S "
+            "Sᵀ over its outputs. Each has a little damping added.",
+        ),
     ],
 )
 ROWS = 400  # for gradient descent, which takes them all at each step

@@ -1,6 +1,6 @@
 """If we remove the students' names, can they still be identified?
 
-Mostly, yes. Keep only each student's gender and date of birth, within a span of three years. That
+The lecture keeps only each student's gender and date of birth, within a span of three years. That
 makes 2 × 1,095 = 2,190 buckets, and 750 students leave most of the occupied ones with a single
 occupant: a loner, whom anyone who knows those two facts can pick out. The homework asks about those
 who hide only in a pair, or a three, or a four. All buckets are taken to be equally likely.
@@ -17,7 +17,7 @@ from jaxtyping import Array
 from scipy.stats import binom
 
 from justenough_jax import anonymity, report
-from justenough_jax.report import Claim, Lesson, Plot, Result, claims, setting
+from justenough_jax.report import Claim, Formula, Lesson, Plot, Result, claims, setting
 from justenough_jax.sampling import key_from_seed
 
 LESSON = Lesson(
@@ -25,8 +25,21 @@ LESSON = Lesson(
     "Loners",
     "Shaw",
     [
-        (r"P(\mathrm{loner}) = (1 - 1/d)^{N-1} \approx e^{-N/d}", anonymity.loner_probability),
-        (r"\mathrm{Var} = m + N(N-1)(1 - 1/d)(1 - 2/d)^{N-2} - m^2", anonymity.loners_variance),
+        Formula(
+            r"q = (1 - 1/d)^{N-1} = e^{(N-1) \ln(1 - 1/d)} \approx e^{-N/d}",
+            anonymity.loner_probability,
+            ["return"],
+            "q is the chance that one of N people is alone among d buckets. xlog1py(a, b) is "
+            "a ln(1 + b), which keeps the digits of a small b.",
+        ),
+        Formula(
+            r"\mathrm{Var} = m(1 - q) + m (N-1)\, q\, (r/q^2 - 1)",
+            anonymity.loners_variance,
+            ["log_q = ", "log_ratio = ", "m = ", "variance = "],
+            "That is the variance of the number of loners, whose mean is m = Nq. Two given "
+            "people are both alone with chance r = (1 − 1/d)(1 − 2/d)ᴺ⁻². In the code, "
+            "log_ratio is ln(r/q²), and expm1(x) is eˣ − 1.",
+        ),
     ],
 )
 LARGEST_GROUP = 4

@@ -19,7 +19,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from justenough_jax import figures, network, report, sampling, sweep
 from justenough_jax.network import training
-from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
+from justenough_jax.report import Formula, Lesson, Plot, Result, Table, claims, setting
 from justenough_jax.sweep.statistics import half_width
 
 GRID = np.linspace(-2, 2, 200, dtype=np.float32)[:, None]
@@ -75,9 +75,25 @@ LESSON = Lesson(
     "Overfitting",
     "Shaw",
     [
-        (r"W \leftarrow W - \alpha\, (\mathrm{step} + \lambda W)", fitted),
-        (r"y = \frac{1}{M} \sum_m y_m", bagged),
-        (r"y \leftarrow y + \tfrac{1}{2}\, \mathrm{fit}(t - y)", boosted),
+        Formula(
+            r"W \leftarrow W - \alpha\, (\mathrm{step} + \lambda W)",
+            fitted,
+            ["optax.adamw"],
+            "That is what AdamW does. α is the learning rate, the step is Adam's, and λ is "
+            "the weight decay.",
+        ),
+        Formula(
+            r"y = \frac{1}{M} \sum_m y_m",
+            bagged,
+            [".mean("],
+            "Each of the M members gives its own prediction yₘ.",
+        ),
+        Formula(
+            r"y \leftarrow y + \tfrac{1}{2}\, \mathrm{fit}(t - y)",
+            boosted,
+            ["error = ", "so_far + "],
+            "t is the target, and y the prediction so far.",
+        ),
     ],
 )
 REMEDIES: dict[str, tuple[str, dict[str, list]]] = {  # each one's trial, and the strengths to try

@@ -19,7 +19,7 @@ from justenough_jax.data import toy
 from justenough_jax.information import softmax
 from justenough_jax.network import training
 from justenough_jax.network.forward import propagate
-from justenough_jax.report import Lesson, Plot, Result, claims, setting
+from justenough_jax.report import Formula, Lesson, Plot, Result, claims, setting
 from justenough_jax.sampling import key_from_seed
 
 LESSON = Lesson(
@@ -27,8 +27,19 @@ LESSON = Lesson(
     "A playground",
     "Shaw",
     [
-        (r"a_i = \sigma(W_i^{\mathsf{T}} a_{i-1} + b_i)", propagate),
-        (r"y = \mathrm{softmax}(n_{\mathrm{last}})", softmax),
+        Formula(
+            r"a_i = \sigma(n_i), \quad n_i = W_i^{\mathsf{T}} a_{i-1} + b_i",
+            propagate,
+            ["sigma.function", "layer.forward"],
+            "Layer i has weights W, biases b and the activation σ. Its input is the a of the "
+            "layer before, and a₀ is x.",
+        ),
+        Formula(
+            r"y_c = \dfrac{e^{n_c}}{\sum_j e^{n_j}}",
+            softmax,
+            ["e = ", "return"],
+            "n is the last layer's output, and y the probability of the class c.",
+        ),
     ],
 )
 SHAPES = ("circle", "xor", "spiral")

@@ -15,16 +15,27 @@ import numpy as np
 from jax.scipy.special import ndtri
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from justenough_jax import geometry, montecarlo, report, sampling
-from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
+from justenough_jax import montecarlo, report, sampling
+from justenough_jax.geometry import volume
+from justenough_jax.report import Formula, Lesson, Plot, Result, Table, claims, setting
 
 LESSON = Lesson(
     125,
     "Chances too small to count",
     "Au and Beck (2001), on Shaw's inner cube",
     [
-        (r"P(\text{inner cube}) = (1 - \epsilon)^d", geometry.inner_share),
-        r"P(s > l_m) = P(s > l_1) \prod_{i=2}^{m} P(s > l_i \mid s > l_{i-1})",
+        Formula(
+            r"\ln (1 - \epsilon)^d = d \ln(1 - \epsilon)",
+            volume._log_inner_share,
+            ["return"],
+            "(1 − ε)ᵈ is the inner cube's share of the volume, in d dimensions, when each side is "
+            "shorter by ε. xlog1py(a, b) is a ln(1 + b), which keeps the digits of a small "
+            "b.",
+        ),
+        Formula(
+            r"P(s > l_m) = P(s > l_1) \prod_{i=2}^{m} P(s > l_i \mid s > l_{i-1})",
+            where="s is a point's score, and each level l is that of one round.",
+        ),
     ],
 )
 

@@ -16,7 +16,7 @@ from jaxtyping import Array
 
 from justenough_jax import figures, network, report
 from justenough_jax.devices import matmul
-from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
+from justenough_jax.report import Formula, Lesson, Plot, Result, Table, claims, setting
 
 
 def normal_equations(design: Array, t: Array) -> Array:
@@ -42,8 +42,19 @@ LESSON = Lesson(
     "Linear regression",
     "Shaw",
     [
-        (r"X^{\mathsf{T}} X\, w = X^{\mathsf{T}} t", normal_equations),
-        (r"w \leftarrow w - \alpha\, \nabla F(w)", descend),
+        Formula(
+            r"X^{\mathsf{T}} X\, w = X^{\mathsf{T}} t",
+            normal_equations,
+            ["return"],
+            "Each row of the design X holds the powers of one point's x. t holds the targets, "
+            "and w the coefficients.",
+        ),
+        Formula(
+            r"w \leftarrow w - \alpha\, \nabla F(w)",
+            descend,
+            ["network.backprop", "value - rate"],
+            "F is the mean squared error, and α the rate.",
+        ),
     ],
 )
 

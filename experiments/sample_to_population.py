@@ -14,18 +14,20 @@ import numpy as np
 from justenough_jax import report
 from justenough_jax.anonymity import partition, pitman_yor, population
 from justenough_jax.data import sources
-from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
+from justenough_jax.report import Formula, Lesson, Plot, Result, Table, claims, setting
 
 LESSON = Lesson(
     160,
     "From a sample to the population",
     "Beyond the lectures",
     [
-        (
-            r"P(\mathrm{unique}) = "
-            r"\dfrac{\Gamma(\theta + \alpha + N - 1)\,\Gamma(\theta + 1)}"
-            r"{\Gamma(\theta + \alpha)\,\Gamma(\theta + N)}",
+        Formula(
+            r"P(\mathrm{unique}) = \dfrac{B(\theta + \alpha + N - 1,\ 1 - \alpha)}{B(\theta + "
+            r"\alpha,\ 1 - \alpha)}",
             pitman_yor.PitmanYor.uniqueness,
+            ["betaln"],
+            "N is the number of people. α and θ are the Pitman–Yor model's two parameters, "
+            "fitted to the sample. B is the beta function, and betaln its log.",
         ),
     ],
 )

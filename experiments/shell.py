@@ -18,7 +18,8 @@ import numpy as np
 from jaxtyping import Array
 
 from justenough_jax import geometry, report
-from justenough_jax.report import Claim, Lesson, Plot, Result, claims, setting
+from justenough_jax.geometry import volume
+from justenough_jax.report import Claim, Formula, Lesson, Plot, Result, claims, setting
 from justenough_jax.sampling import key_from_seed
 
 LESSON = Lesson(
@@ -26,12 +27,25 @@ LESSON = Lesson(
     "Shell volume and distance",
     "Shaw",
     [
-        (r"(1 - \epsilon)^d \leq e^{-\epsilon d}", geometry.inner_share),
-        (
+        Formula(
+            r"\ln (1 - \epsilon)^d = d \ln(1 - \epsilon) \leq -\epsilon d",
+            volume._log_inner_share,
+            ["return"],
+            "(1 − ε)ᵈ is the inner cube's share of the volume, in d dimensions, when each side is "
+            "shorter by ε. xlog1py(a, b) is a ln(1 + b), which keeps the digits of a small "
+            "b.",
+        ),
+        Formula(
             r"\Vert(\epsilon, \ldots, \epsilon)\Vert_p = \epsilon\, d^{1/p}",
             geometry.corner_distance,
+            ["return"],
+            "That is the distance between the two cubes' corners, in the p-norm. For ordinary "
+            "distance p is 2.",
         ),
-        r"(1 + x/n)^n \rightarrow e^x",
+        Formula(
+            r"(1 + x/n)^n \rightarrow e^x",
+            where="That holds as n grows, so the bound is close where ε is small.",
+        ),
     ],
 )
 DIMENSIONS = np.arange(1, 1001)

@@ -27,7 +27,7 @@ from justenough_jax.information import (
 )
 from justenough_jax.network import COSTS
 from justenough_jax.network.costs import xe_sensitivity
-from justenough_jax.report import Lesson, Plot, Result, claims, setting
+from justenough_jax.report import Formula, Lesson, Plot, Result, claims, setting
 from justenough_jax.report.worked import written
 from justenough_jax.sampling import key_from_seed
 
@@ -36,9 +36,26 @@ LESSON = Lesson(
     "Softmax",
     "Shaw",
     [
-        (r"y_c = \dfrac{e^{n_c}}{\sum_j e^{n_j}}", softmax),
-        (r"\dfrac{\partial y_c}{\partial n_j} = y_c(\delta_{cj} - y_j)", softmax_jacobian),
-        (r"\dfrac{\partial\,\mathrm{XE}}{\partial n} = y - t = -e", xe_sensitivity),
+        Formula(
+            r"y_c = \dfrac{e^{n_c}}{\sum_j e^{n_j}}",
+            softmax,
+            ["e = ", "return"],
+            "n holds the raw outputs, or logits, and y the probability of each class c.",
+        ),
+        Formula(
+            r"\dfrac{\partial y_c}{\partial n_j} = y_c(\delta_{cj} - y_j)",
+            softmax_jacobian,
+            ["products = ", "off_diagonal"],
+            "δ is 1 on the diagonal and 0 off it. Each row sums to 0, so the code finds the "
+            "diagonal from the rest, which loses no digits.",
+        ),
+        Formula(
+            r"S = \dfrac{\partial\,\mathrm{XE}}{\partial n} = y - t",
+            xe_sensitivity,
+            ["y * t.sum"],
+            "t is the target, which sums to 1. S sums to 0, and the last line uses that to "
+            "keep a confident class's tiny S.",
+        ),
     ],
 )
 OUTPUTS = (0.13, 0.25, 0.75, 0.31)
@@ -133,8 +150,8 @@ def run(config: Config) -> Result:
     ]
     answer = (
         f"By softmax. The outputs {OUTPUTS} add up to {sum(OUTPUTS):.2f}, so they are not "
-        f"probabilities. Softmax makes them {written(measured['y'])}, which keep their order and "
-        f"add up to {measured['y'].sum():.0f}."
+        f"probabilities. Softmax makes them ({', '.join(map(written, measured['y']))}), which "
+        f"keep their order and add up to {measured['y'].sum():.0f}."
     )
     return Result(checked, [draw(measured["y"], measured["jacobian"])], answer=answer)
 

@@ -25,7 +25,7 @@ from justenough_jax.data.examples import Examples
 from justenough_jax.naive_bayes import bernoulli, multinomial
 from justenough_jax.naive_bayes.counting import smoothed
 from justenough_jax.naive_bayes.posterior import log_posterior
-from justenough_jax.report import Claim, Lesson, Plot, Result, Table, claims, setting
+from justenough_jax.report import Claim, Formula, Lesson, Plot, Result, Table, claims, setting
 from justenough_jax.sampling import key_from_seed
 
 LESSON = Lesson(
@@ -33,10 +33,20 @@ LESSON = Lesson(
     "Spam and naive Bayes",
     "Pearson",
     [
-        (r"\log P(c \mid x) = \log P(c) + \sum_i \log P(x_i \mid c) - \log P(x)", log_posterior),
-        (
+        Formula(
+            r"\log P(c \mid x) = \log P(c) + \sum_i \log P(x_i \mid c) - \log P(x)",
+            log_posterior,
+            ["log_likelihood =", "return"],
+            "c is a class, P(c) its prior, and xᵢ one word. log_joint adds the first two "
+            "terms. The third is the same for every class, and makes the probabilities sum to "
+            "1.",
+        ),
+        Formula(
             r"P(\mathrm{word} \mid c) = \dfrac{n_{c,\mathrm{word}} + \alpha}{n_c + \alpha K}",
             smoothed,
+            ["return"],
+            "Above is the word's count in the class, and below the class's total. α is the "
+            "pseudocount, and K the number of outcomes: 2, for present or absent.",
         ),
     ],
 )

@@ -21,7 +21,7 @@ from justenough_jax.data.examples import Examples
 from justenough_jax.devices import matmul
 from justenough_jax.network import Params, training
 from justenough_jax.network.backprop import saws
-from justenough_jax.report import Lesson, Plot, Result, claims, setting
+from justenough_jax.report import Formula, Lesson, Plot, Result, claims, setting
 from justenough_jax.sampling import key_from_seed
 
 RATES = np.logspace(-5, 0, 21, dtype=np.float32)
@@ -58,8 +58,19 @@ LESSON = Lesson(
     "The order of the updates",
     "Shaw (an erratum)",
     [
-        (r"\mathrm{right:}\ \ S_2 = A_2 W_3 S_3", saws),
-        (r"\mathrm{printed:}\ \ S_2 = A_2 (W_3 - \alpha\, a_2 S_3^{\mathsf{T}})\, S_3", direction),
+        Formula(
+            r"\mathrm{right:}\ \ S_2 = A_2 W_3 S_3",
+            saws,
+            ["s[i - 1] =", "layers[i].backward"],
+            "S is ∂cost/∂n, W the weights, and A the diagonal matrix of the slopes σ′(n). In "
+            "the code, back is W S.",
+        ),
+        Formula(
+            r"\mathrm{printed:}\ \ S_2 = A_2 (W_3 - \alpha\, a_2 S_3^{\mathsf{T}})\, S_3",
+            direction,
+            ["updated_too_soon"],
+            "α is the rate and a the layer's input, so the bracket is W after its update.",
+        ),
     ],
 )
 

@@ -27,8 +27,8 @@ from justenough_jax import figures, information, network, report
 from justenough_jax.data import examples
 from justenough_jax.data.examples import Examples
 from justenough_jax.devices import matmul
-from justenough_jax.network import Params, attribution, curvature, training
-from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
+from justenough_jax.network import Params, attribution, curvature, per_example, training
+from justenough_jax.report import Formula, Lesson, Plot, Result, Table, claims, setting
 from justenough_jax.sampling import key_from_seed
 
 LESSON = Lesson(
@@ -36,20 +36,29 @@ LESSON = Lesson(
     "Why was it wrong?",
     "Shaw",
     [
-        (
-            r"\mathrm{share}_j = x_j \int_0^1 \dfrac{\partial\,\mathrm{margin}}{\partial x_j}(u "
-            r"x)\, du",
+        Formula(
+            r"\mathrm{share}_j = x_j \int_0^1 \dfrac{\partial\,\mathrm{margin}}{\partial "
+            r"x_j}(u x)\, du",
             attribution.integrated_gradients,
+            ["along = ", "line = ", "return"],
+            "xⱼ is a pixel, and u runs along the line from a blank baseline to the image. The "
+            "code takes a mean over even steps.",
         ),
-        (
-            r"\mathrm{push}_k = -\nabla \mathrm{margin}^{\mathsf{T}} (G + \delta I)^{-1}\, "
-            r"\nabla F_k / N",
+        Formula(
+            r"\mathrm{push} = -\nabla \mathrm{margin}^{\mathsf{T}} (G + \delta I)^{-1}\, "
+            r"\nabla F / N",
             curvature.influence,
+            ["moved = ", "n, change", "s = ", "return"],
+            "F is the cost of one of the N training images. G is the cost's curvature, and δ "
+            "a little damping. The code moves the weights by (G + δI)⁻¹ ∇margin, and sees how "
+            "each image's cost changes.",
         ),
-        (
-            r"\nabla F \cdot \nabla F^{\prime} = \sum_i (a_{i-1} \cdot a^{\prime}_{i-1} + 1)(S_i "
-            r"\cdot S^{\prime}_i)",
-            attribution.influence,
+        Formula(
+            r"\|\nabla F\|^2 = \sum_i (\|a_{i-1}\|^2 + 1)\, \|S_i\|^2",
+            per_example._norms,
+            ["hypot", "return norm"],
+            "That is how hard an image pulls. a is a layer's input, S its sensitivity, and "
+            "hypot(a, 1) is √(a² + 1).",
         ),
     ],
 )

@@ -18,7 +18,7 @@ from justenough_jax.data import examples
 from justenough_jax.data.examples import Examples
 from justenough_jax.network import training
 from justenough_jax.network.costs import tse_sensitivity, xe_sensitivity
-from justenough_jax.report import Lesson, Plot, Result, claims, setting
+from justenough_jax.report import Formula, Lesson, Plot, Result, claims, setting
 from justenough_jax.sampling import key_from_seed
 
 LESSON = Lesson(
@@ -26,8 +26,18 @@ LESSON = Lesson(
     "Cross-entropy against squared error",
     "Shaw",
     [
-        (r"\mathrm{XE:}\ \ S = -e", xe_sensitivity),
-        (r"\mathrm{TSE:}\ \ S = -2\,\mathrm{diag}\,\sigma^{\prime}(n)\ e", tse_sensitivity),
+        Formula(
+            r"\mathrm{XE:}\ \ S = y - t = -e",
+            xe_sensitivity,
+            ["y * t.sum"],
+            "S is ∂cost/∂n at the last layer, y the output, and t the target, which sums to 1.",
+        ),
+        Formula(
+            r"\mathrm{TSE:}\ \ S = -2\,\sigma^{\prime}(n)\, e",
+            tse_sensitivity,
+            ["return"],
+            "σ′ is the sigmoid's slope, and e = t − y is the error.",
+        ),
     ],
 )
 

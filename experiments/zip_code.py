@@ -16,14 +16,21 @@ from scipy import stats
 
 from justenough_jax import report
 from justenough_jax.anonymity import crowds
-from justenough_jax.report import Lesson, Plot, Result, Table, claims, setting
+from justenough_jax.report import Formula, Lesson, Plot, Result, Table, claims, setting
 
 LESSON = Lesson(
     150,
     "ZIP code, sex and birth date",
     "Shaw",
     [
-        (r"P(\mathrm{loner}) = \sum_z w_z\, (1 - w_z / d)^{N-1}", crowds.laws),
+        Formula(
+            r"P(\mathrm{loner}) = \sum_z w_z\, (1 - w_z / d)^{N-1}",
+            crowds.laws,
+            ["mass, p =", "sizes, guess =", "return"],
+            "There are N people, and d pairs of sex and birth date. The ZIP code z holds a "
+            "share w of the people. In the code that is mass, p is w/d, and the first column "
+            "of sizes is the binomial chance (1 − p)ᴺ⁻¹.",
+        ),
     ],
 )
 SWEENEY = 0.87

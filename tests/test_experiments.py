@@ -12,6 +12,7 @@ import pytest
 
 from justenough_jax.network.backprop import saws
 from justenough_jax.report import scripts
+from tests.report.test_worked import recomputed
 
 MATHEMATICS = "anonymity geometry information montecarlo naive_bayes network probability sampling"
 COMMAND = f"""
@@ -76,12 +77,26 @@ def test_the_page_is_whole_and_needs_nothing_else(folder):
     assert len(sections) == len(scripts.ours())
     for section in sections:
         assert all(part in section for part in ("<figure>", "Seed 0", "compile time", "jax "))
-        order = [
-            section.index(x)
-            for x in ('"question"', '"answer"', "<math", "def ", "<figure>", "claims hold")
-        ]
+        parts = (
+            '"question"',
+            '"settings"',
+            '"answer"',
+            "<math",
+            '"marked"',
+            "<figure>",
+            "claims hold",
+        )
+        order = list(map(section.index, parts))
         assert order == sorted(order)
         assert re.search(r'class="answer">[^<]*\d', section)
     assert html.escape(inspect.getsource(saws).splitlines()[-3]) in page
     assert all(a.startswith(("data:", "#")) for a in re.findall(r'(?:src|href)="([^"]*)', page))
     assert "<script" not in page
+    assert "--out again/loners</code>" in page
+    assert page.count("<thead>") == page.count('<div class="scroll">')
+
+
+def test_the_worked_pass_can_be_recomputed_from_the_page(folder):
+    known = recomputed((folder / "report.html").read_text())
+    assert known["n₁"].ravel().tolist() == [-0.25, -0.75]
+    assert "Δb₁" in known

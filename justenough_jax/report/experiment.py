@@ -29,12 +29,12 @@ NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
 class Lesson(NamedTuple):
-    """An experiment's place in the report. A formula is LaTeX, or that and its function."""
+    """An experiment's place in the report. A formula may be LaTeX alone, or a plain tuple."""
 
     position: int = 1000
     title: str = ""
     source: str = ""
-    formulas: Sequence[Formula] = ()
+    formulas: Sequence[Formula | str | tuple] = ()
 
 
 class Table(NamedTuple):
@@ -52,6 +52,7 @@ class Result(NamedTuple):
     """What an experiment found. `answer` says it in words, and `data` what it was found on.
 
     Each metric is one number. `runs` is a sweep, whose every run becomes a row of `runs.csv`.
+    `steps` are those of a worked backward pass.
     """
 
     claims: Sequence[Claim] = ()
@@ -62,6 +63,7 @@ class Result(NamedTuple):
     arrays: Mapping[str, Any] = NOTHING
     runs: Runs | None = None
     answer: str = ""
+    steps: Sequence[Mapping[str, Any]] = ()
 
     def _repr_html_(self) -> str:
         return page.render("report", "result.html", result=tidied(self))

@@ -63,6 +63,7 @@ def of_record(record: Record) -> tuple[dict[str, Any], Files]:
     run = {
         "answer": result.answer,
         "data": result.data,
+        "steps": list(result.steps),
         "tables": [table._asdict() for table in result.tables],  # type: ignore[union-attr]
         "compile_seconds": record.compile_seconds,
         "run_seconds": record.run_seconds,

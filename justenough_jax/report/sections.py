@@ -1,7 +1,7 @@
 """The report's page, drawn from stored runs: a section for each experiment."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from justenough_jax.figures import Plot
 from justenough_jax.report import exports, page, summaries
 from justenough_jax.report.experiment import Experiment
 from justenough_jax.report.request import Plan
+from justenough_jax.report.settings import Setting
 from justenough_jax.report.summaries import Study
 from justenough_jax.sweep.columns import label
 from justenough_jax.sweep.results import Stored
@@ -30,9 +31,10 @@ def page_of(
     for each in experiments:
         jobs, options = plans[each.name]
         settings = [job.settings for job in jobs]
-        words = ["justenough", "reproduce", each.command, *options]
+        words = ["justenough", "reproduce", each.command, *options, "--out", f"again/{each.name}"]
         section = _section(store, each, studies.get(each.name), summary)
-        sections.append(section | {"command": shlex.join(words), "settings": _stated(settings)})
+        stated = list(_stated(settings, each.config.declared()))
+        sections.append(section | {"command": shlex.join(words), "settings": stated})
     are_ours = all(each.is_ours for each in experiments)
     return page.render(
         "report",
@@ -87,15 +89,17 @@ def _shown(folder: Path, figure: dict[str, Any]) -> dict[str, Any]:
     return figure | {"figure": content, "id": f"{folder.name}-{path.stem}"}
 
 
-def _stated(settings: Sequence[dict[str, Any]]) -> str:
-    """Each setting's value; or its values, or how many there are."""
-    parts = []
+def _stated(
+    settings: Sequence[dict[str, Any]], declared: Mapping[str, Setting]
+) -> Iterator[tuple[str, str, bool]]:
+    """Each setting's values, or how many there are; its meaning; and whether it was changed."""
     for name in settings[0]:
-        values = list(dict.fromkeys(each[name] for each in settings))
+        values, own = list(dict.fromkeys(each[name] for each in settings)), declared[name]
         if name == "seed" and values[1:] and values == [*range(values[0], values[0] + len(values))]:
-            parts.append(f"seed={values[0]} to {values[-1]}")
+            text = f"seed={values[0]} to {values[-1]}"
         elif len(values) > MOST_VALUES:
-            parts.append(f"{len(values)} values of {name}")
-        elif name != "full" or any(values):
-            parts.append(f"{name}={' or '.join(map(label, values))}")
-    return ", ".join(parts)
+            text = f"{len(values)} values of {name}"
+        else:
+            text = f"{name}={' or '.join(map(label, values))}"
+        if name != "full" or any(values):
+            yield text, own.meaning * (name != "seed"), values != [own.default]

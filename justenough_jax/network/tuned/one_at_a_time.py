@@ -140,6 +140,7 @@ def _steps(
 
 
 def _moved(layer: Layer, a: Rows, moves: Rows) -> Layer:
+    """W ← W − α a Sᵀ and b ← b − α S, where each row of `moves` is one step's αS."""
     return Layer(layer.weights - matmul(a.T, moves), layer.bias - moves.sum(axis=0))
 
 

@@ -80,7 +80,7 @@ def test_a_sweep_and_the_line_that_runs_it_again(cli, study, monkeypatch):
     line = re.search("again: <code>justenough (.*)</code>", Path("results/report.html").read_text())
     monkeypatch.chdir("results")
     assert cli(*shlex.split(html.unescape(line[1])))[0] == 0
-    assert table("results/runs.csv") == rows
+    assert table("again/study/runs.csv") == rows
 
 
 @pytest.mark.parametrize(
@@ -195,7 +195,7 @@ def run(config):
         Path("results", out["experiments"][0]["folder"]),
     )
     assert (status, "<script" in page) == (0, False)
-    assert all(x in page for x in ("<mo>≤</mo>", r"<code>\left( a^", "figure-1 could not be"))
+    assert all(x in page for x in (">≤</mo>", r"<code>\left( a^", "figure-1 could not be"))
     assert [table("results/runs.csv")[0][x] for x in ("kept", "lost", "diverged")] == [
         "1",
         "nan",

@@ -202,7 +202,7 @@ def test_a_sweep_says_what_the_difference_is(cli):
         "from 3 paired seeds). That is beyond the noise."
     )
     page = Path("results/report.html").read_text()
-    assert all(x in page for x in (sentence, "seed=0 to 2, a=0 or 2", "6 runs: seed=0, a=0"))
+    assert all(x in page for x in (sentence, "seed=0 to 2<", "a=0 or 2<", "6 runs: seed=0, a=0"))
     assert sentence in out
     assert "add --seeds" in cli("reproduce", "s.py", "--sweep", "a=0,2")[1]
 
@@ -310,7 +310,7 @@ def test_lists_and_draws_and_the_line_that_runs_them_again(cli, monkeypatch, opt
     before = Path("results/runs.csv").read_text()
     monkeypatch.chdir("results")
     assert cli(*shlex.split(html.unescape(line[1])))[0] == 0
-    assert Path("results/runs.csv").read_text() == before
+    assert Path("again/s/runs.csv").read_text() == before
 
 
 def test_load_opens_every_stored_format():
