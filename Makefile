@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+BROWSER_TESTS := tests/apps/playground/test_browser.py tests/report/test_browser.py
 
 .PHONY: run playground test-browser test lint docs wheel-check gpu-compile floors frameworks faults bench bench-gradcheck device-check
 
@@ -11,13 +12,13 @@ playground: $(READY)  ## Install the playground's extra, and open it
 	$(BIN)/uv sync --frozen --inexact --extra playground --python $(BIN)/python
 	$(BIN)/justenough playground $(ARGS)
 
-test-browser: $(READY)  ## Drive the playground in Chromium, and run the notebook
+test-browser: $(READY)  ## Drive the playground and the report in Chromium and Firefox, and run the notebook
 	$(BIN)/uv sync --frozen --inexact --group browser --python $(BIN)/python
-	$(BIN)/pytest tests/apps/playground/test_browser.py $(ARGS)
+	$(BIN)/pytest $(BROWSER_TESTS) $(ARGS)
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter execute examples/tour.ipynb
 
 test: $(READY)  ## Run the tests
-	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile --ignore-glob="*/test_browser.py" $(ARGS)
 
 lint: $(READY)  ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -24,7 +24,7 @@ SETUPS = {
 }
 PICTURED = "?data=spiral&classes=3&layers=2&units=6,4&features=x,y,sinx,siny&rate=0.1&training=80"
 MODEL = "Bokeh.documents[0].get_model_by_name"
-EPOCH = f"+{MODEL}('words').data.text[0].replace(/\\D/g, '')"
+EPOCH = f"+{MODEL}('figures').value.split('\\n')[0].replace(/\\D/g, '')"
 SECONDS = 5
 # The browser's own frames in which there was a new epoch to show.
 COUNT_FRAMES = f"""async () => {{
@@ -51,7 +51,7 @@ def main() -> None:
             browser = driver.chromium.launch(
                 executable_path=shutil.which("chromium"), chromium_sandbox=os.geteuid() != 0
             )
-            page = browser.new_page(viewport={"width": 1100, "height": 760})
+            page = browser.new_page(viewport={"width": 1100, "height": 900})
             rows = [[name, *measured(page, address + query)] for name, query in SETUPS.items()]
             table(
                 ["network", "frames a second", "a new shape is drawn in", "and trains after"], rows
@@ -79,9 +79,7 @@ def measured(page: Any, address: str) -> list[str]:
 
 def played(page: Any, address: str, epochs: int) -> None:
     page.goto(address)
-    page.wait_for_function(
-        f"window.Bokeh?.documents[0]?.is_idle && {MODEL}('words').data.text.length"
-    )
+    page.wait_for_function(f"window.Bokeh?.documents[0]?.is_idle && {MODEL}('figures').value")
     page.get_by_role("button", name="Play").click()
     page.wait_for_function(f"{EPOCH} >= {epochs}")
 
@@ -89,7 +87,7 @@ def played(page: Any, address: str, epochs: int) -> None:
 def picture(page: Any, address: str, path: str) -> None:
     played(page, address, epochs=60)
     page.locator(".bk-Figure").first.click(position={"x": 250, "y": 100})
-    for _ in range(9):
+    for _ in range(13):
         page.get_by_role("button", name="Next").click()
     page.get_by_text("S₂ = A₂").wait_for()
     page.screenshot(path=path)

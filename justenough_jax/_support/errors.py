@@ -1,6 +1,7 @@
 """The exceptions that mean "the input is at fault, not the program"."""
 
 import traceback
+from collections.abc import Sequence
 from os import PathLike
 
 
@@ -9,7 +10,17 @@ class InputError(ValueError):
 
 
 class Question(InputError):
-    """A file can be read in more than one way. The message names what would settle it."""
+    """A file can be read in more than one way. The message names what would settle it.
+
+    So that a page can ask in its own terms, the `doubt` may be kept apart from that `advice`, with
+    the `choices` of answer, and the `subject` that they are for: a column, or a part of the file.
+    """
+
+    def __init__(
+        self, doubt: str, advice: str = "", subject: str = "", choices: Sequence[str] = ()
+    ) -> None:
+        super().__init__(f"{doubt} {advice}".strip())
+        self.doubt, self.subject, self.choices = doubt, subject, tuple(choices)
 
 
 class Diverged(ArithmeticError):

@@ -96,8 +96,10 @@ def read(column: Column, table: DataTable, known: Calendar | None = None) -> Dat
         if day_first is None:
             raise Question(
                 f"{table.where(int(doubtful[codes].argmax()))}: in {column.name!r}, "
-                f"{table.quoted(cells[doubtful.argmax()])} could have the day or the month first. "
-                "Name the column in --day-first or --month-first."
+                f"{table.quoted(cells[doubtful.argmax()])} could have the day or the month first.",
+                "Name the column in --day-first or --month-first.",
+                column.name,
+                ("day-first", "month-first"),
             )
         notes.append(f"In {column.name!r}, took the {'day' if day_first else 'month'} to be first.")
     days = by_month if day_first is False else by_day

@@ -246,9 +246,11 @@ def _named(source: str, columns: list[Column]) -> tuple[Column, ...]:
     given = Counter(column.name for column in columns if column.name)
     if repeated := [name for name, times in given.items() if times > 1]:
         position = [i for i, column in enumerate(columns) if column.name == repeated[0]]
-        raise InputError(
-            f"{source}: columns {position[0]} and {position[1]} have the same name. Rename one, or "
-            "if the first line is not a header, say --no-header."
+        raise Question(
+            f"{source}: columns {position[0]} and {position[1]} have the same name.",
+            "Rename one, or if the first line is not a header, say --no-header.",
+            "header",
+            ("no-header",),
         )
     names = (
         c.name or (f"{i}" if f"{i}" not in given else f"column {i}") for i, c in enumerate(columns)

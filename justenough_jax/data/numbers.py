@@ -221,7 +221,10 @@ def _written(
         cell = table.quoted(cells[doubtful.argmax()])
         raise Question(
             f"{table.where(row)}: in {column.name!r}, the mark in {cell} could be for decimals or "
-            "thousands. Name the column in --decimal-point or --decimal-comma."
+            "thousands.",
+            "Name the column in --decimal-point or --decimal-comma.",
+            column.name,
+            ("decimal-point", "decimal-comma"),
         )
     if mark == COMMA or not has_points_only:
         notes.append(f"In {column.name!r}, took the decimal mark to be {mark!r}.")
@@ -265,8 +268,10 @@ def _rescaled(
     bare = "this file" if known.percent else "the training data"
     if chosen is None:
         raise Question(
-            f"{table.source}: {column.name!r} is a percentage, which {bare} writes with no % sign. "
-            "Name the column in --percent if 25% is 25 there, or in --fraction if it is 0.25."
+            f"{table.source}: {column.name!r} is a percentage, which {bare} writes with no % sign.",
+            "Name the column in --percent if 25% is 25 there, or in --fraction if it is 0.25.",
+            column.name,
+            ("percent", "fraction"),
         )
     notes.append(f"In {column.name!r}, 25% is {25 if chosen == 'percent' else 0.25} in {bare}.")
     return readings[chosen]

@@ -16,7 +16,7 @@ from xml.etree import ElementTree
 import python_calamine
 from python_calamine import CellError
 
-from justenough_jax._support.errors import InputError
+from justenough_jax._support.errors import InputError, Question
 from justenough_jax.data import layout
 from justenough_jax.data.table import DataTable, listing
 
@@ -40,7 +40,8 @@ def read(path: Path, hints: layout.Hints) -> DataTable:
     tables = [name for name, sheet in sheets.items() if sheet.width > 1 and sheet.height > 1]
     tables = tables or [name for name, sheet in sheets.items() if sheet.height] or list(sheets)[:1]
     if len(tables) != 1 or (hints.sheet and not asked):
-        raise InputError(f"Choose a sheet of {path} with --sheet, from: {listing(tables)}.")
+        advice = f"Choose a sheet with --sheet, from: {listing(tables)}."
+        raise Question(f"Which sheet of {path} holds the table?", advice, "sheet", tables)
     if place := _formula_without_value(path, tables[0]):
         raise InputError(
             f"{path}: the formula in {place} has no stored value, as when a program wrote it. Open "

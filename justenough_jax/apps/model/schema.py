@@ -180,7 +180,10 @@ def _label_spellings(table: DataTable, column: Column) -> dict[str, str]:
         elif _NO_VALUE.fullmatch(cell) or (is_common and counts[i] > 1):
             raise Question(
                 f"{table.where(int(np.argmax(codes == i)))}: is {cell!r} a class of "
-                f"{column.name!r}? Name the column in --as-written if it is, or in --na-missing if "
-                "it means that there is no label."
+                f"{column.name!r}?",
+                "Name the column in --as-written if it is, or in --na-missing if it means that "
+                "there is no label.",
+                column.name,
+                ("as-written", "na-missing"),
             )
     return spelt

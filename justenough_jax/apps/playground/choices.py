@@ -19,6 +19,7 @@ FEATURES = {
     "sinx": "sin x₁",
     "siny": "sin x₂",
 }
+OF_ONE_INPUT = "x", "xx", "sinx"
 MOST_LAYERS = 6
 MOST_UNITS = 8
 MOST_CLASSES = 6

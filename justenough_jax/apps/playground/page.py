@@ -1,7 +1,6 @@
 """One tab of the playground: what each control does."""
 
 import asyncio
-import base64
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,46 +9,35 @@ import jax
 import numpy as np
 from bokeh.document import Document
 from bokeh.events import DoubleTap, Tap
-from bokeh.models import (
-    Button,
-    Checkbox,
-    Column,
-    CustomJS,
-    Div,
-    FileInput,
-    Select,
-    Spinner,
-    TextAreaInput,
-)
+from bokeh.models import CheckboxGroup, Column, Div, Row, Select
 
 from justenough_jax._support.errors import InputError
-from justenough_jax.apps.playground import pictures, points
-from justenough_jax.apps.playground.choices import MOST_CLASSES, from_address
-from justenough_jax.apps.playground.controls import Controls, heading, on_change, plain, wrapping
-from justenough_jax.apps.playground.session import Session
-from justenough_jax.data.table import DataTable
-from justenough_jax.report.worked import Worked, written
+from justenough_jax.apps.playground import browser, pictures, points, program, words
+from justenough_jax.apps.playground.choices import from_address
+from justenough_jax.apps.playground.controls import (
+    Controls,
+    button,
+    heading,
+    on_change,
+    plain,
+    warning,
+    wrapping,
+)
+from justenough_jax.apps.playground.session import EDGE, Session
+from justenough_jax.apps.playground.stepper import Stepper
+from justenough_jax.apps.playground.upload import Upload
+from justenough_jax.report.worked import Step
 
-RESTARTING = {
-    "data",
-    "classes",
-    "noise",
-    "training",
-    "seed",
-    "features",
-    "layers",
-    "units",
-    "activations",
-}
-ANSWERS = "decimal-point decimal-comma day-first month-first percent fraction na-missing as-written"
-FRAMES_AHEAD = 2
-AGREEMENT = 1e-4  # float32's rounding, through six layers
-TEMPLATE = """{% block preamble %}
-<meta name="viewport" content="width=device-width, initial-scale=1">
-{% endblock %}"""
+WHILE_TRAINING = {"rate", "batch", "cost", "penalty", "strength", "dropout"}  # may be changed
+SHOW_TESTS, SHARP = 0, 1
+POINTS_A_FRAME = 250  # so that a few points get several epochs
+TOUCHING = 0.25  # nearer than this, a tap picks a point and does not draw one
 INTRODUCTION = """<h1 style="margin:.4em 0 .2em">A network to play with</h1>
-Press Play, and it learns by the backward pass that the lecture derives. Each small square is one
-unit's own map of the plane, and each line is a weight: blue is positive, and orange negative."""
+Press Play, and it learns by the backward pass that the lecture derives."""
+NOTES = {
+    "drawn": "Tap the picture to add a point. They all train, and the weights are kept.",
+    "file": "Choose a table. It stays on this computer.",
+}
 
 
 class Page:
@@ -58,61 +46,66 @@ class Page:
     def __init__(self, document: Document, device: jax.Device) -> None:
         self.document, self.device = document, device
         self.setup, fault = from_address(document.session_context.request.arguments)
-        self.taps: list[tuple[float, float, int]] = []
-        self.table: DataTable | None = None
-        self.pass_: Worked | None = None
-        self.is_playing = self.is_queued = False
-        self.diagram, self.output, self.losses = (
-            pictures.Diagram(),
-            pictures.Output(),
-            pictures.Losses(),
-        )
-        self.controls = Controls(self.setup, self.change)
-        self.message = plain("message", color="#b42318", **{"font-weight": "600"})
-        self.note = plain("note")
-        document.title, document.template = "justenough playground", TEMPLATE
+        self.taps: list[points.Tap] = []
+        self.cleared: list[points.Tap] = []
+        self.waiting, self.is_queued, self.is_running = 0, False, False
+        self.diagram, self.output = pictures.Diagram(), pictures.Output()
+        self.losses, self.stepper = pictures.Losses(), Stepper(self.explain)
+        self.controls, self.player = Controls(self.setup, self.change), browser.Player(self.play)
+        self.upload = Upload(partial(self.later, self.restart, doing="Reading…"))
+        self.program, self.address = browser.ProgramBox(), browser.address()
+        self.busy, self.message, self.note = browser.notice(), warning("message"), plain("note")
+        self.trouble, self.figures = warning("trouble"), browser.Readout()
+        self.key = Div(name="key", disable_math=True, width=pictures.SIDE - 10)
+        browser.prepare(document)
         document.add_root(self._layout())
         self.later(self.restart, fault)
 
-    def later(self, action: Callable[..., Any], *arguments: Any) -> None:
-        """Queue an action. If its input is at fault, the page says so."""
+    def later(self, action: Callable[..., Any], *arguments: Any, doing: str = "Compiling…") -> None:
+        """Queue an action. If it is slow, or its input is at fault, the page says so."""
 
         async def guarded() -> None:
             try:
                 await action(*arguments)
             except InputError as error:
-                self.set_playing(False)
+                self.player.pause()
                 self.message.text = str(error)
+            finally:
+                self.waiting -= 1
+                self.busy.text = self.busy.text if self.waiting else ""
 
+        self.waiting += 1
+        self.busy.text = f"<b>{doing}</b>" if doing else self.busy.text
         self.document.add_next_tick_callback(guarded)
 
     async def computed(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return await asyncio.to_thread(jax.default_device(self.device)(function), *arguments)
 
     def change(self, **values: Any) -> None:
-        try:
-            self.setup = self.setup.changed(**values)
-        except InputError as error:
-            self.message.text = str(error)
-            return
-        self.address.text = self.setup.query
-        self.later(self.restart if RESTARTING & values.keys() else self.retune)
+        """A value that is not allowed raises `InputError`."""
+        before, self.setup = self.setup, self.setup.changed(**values)
+        if self.setup != before:
+            self.address.text, self.is_running = self.setup.query, False
+            self.later(self.retune if values.keys() <= WHILE_TRAINING else self.restart)
 
     async def restart(self, fault: str = "") -> None:
-        setup = self.setup
-        self.message.text = fault
-        self.file_controls.visible, self.pen.visible = setup.data == "file", setup.data == "drawn"
-        self.tests.active |= setup.data == "drawn"  # or some points would vanish as they are drawn
-        self.pen.options = self.pen_options[: 1 + setup.classes]
-        try:
-            data = await self.computed(self._points)
-        except (
-            InputError
-        ) as error:  # the old points must not stand in for those that were asked for
-            data, self.message.text = points.drawn([], setup), str(error)
-        self.session = await self.computed(Session, setup, data)
-        self.note.text = data.note
-        self.controls.show(setup, not data.names)
+        setup, self.message.text = self.setup, fault
+        self.upload.panel.visible, self.drawing.visible = (
+            setup.data == "file",
+            setup.data == "drawn",
+        )
+        self.pen.options = [(str(i), f"class {i + 1}") for i in range(setup.classes)]
+        self.pen.value = str(min(int(self.pen.value), setup.classes - 1))
+        if setup.data == "file":  # the old points must not stand in for those that were asked for
+            data = await self.upload.points(self.computed, setup.seed) or points.drawn([], setup)
+        else:
+            data = (
+                points.drawn(self.taps, setup) if setup.data in NOTES else points.simulated(setup)
+            )
+        self.session, self.is_running = await self.computed(Session, setup, data), False
+        self.note.text = data.note or NOTES.get(setup.data, "")
+        self.key.text = words.key(data) if len(data.x) or setup.data == "drawn" else ""
+        self.controls.show(setup, self.session)
         self.diagram.lay_out(self.session)
         self.output.lay_out(self.session)
         await self.draw()
@@ -121,123 +114,118 @@ class Page:
         self.session.setup, self.message.text = self.setup, ""
         await self.draw()
 
-    async def advance(self) -> None:
-        """One epoch, and one frame."""
-        await self.computed(self.session.advance)
+    def play(self) -> None:
+        if self.player.wants_a_frame and not self.is_queued:
+            self.is_queued = True
+            self.program.close()
+            self.later(self.next_frame, doing="" if self.is_running else "Compiling…")
+
+    async def next_frame(self) -> None:
+        self.is_queued = False
+        if self.player.wants_a_frame:
+            await self.advance(max(1, POINTS_A_FRAME // max(10, self.session.cut)))
+            self.player.sent.value += 1
+            self.busy.text = ""
+            self.play()
+
+    async def advance(self, epochs: int = 1) -> None:
+        for _ in range(epochs):
+            await self.computed(self.session.advance)
+        self.is_running = True
         await self.draw()
 
-    async def keep_playing(self) -> None:
-        """The next frame is made while the browser draws this one, and never further ahead."""
-        self.is_queued = False
-        if self.is_playing and self.sent.value - self.drawn.value < FRAMES_AHEAD:
-            await self.advance()
-            self.sent.value += 1
-            self.set_playing(self.is_playing)
-
     async def draw(self) -> None:
-        frame, is_regression = await self.computed(self.session.frame), not self.session.data.names
-        self.explain(None)
-        self.diagram.show(frame, is_regression)
-        self.output.show(frame, is_regression, self.sharp.active)
-        self.losses.show(frame, self.session.epochs)
-        if not np.isfinite(frame.losses).all():
-            raise InputError("The training has diverged. Lower the learning rate, and press Reset.")
-
-    def set_playing(self, is_playing: bool) -> None:
-        self.is_playing, self.play.label = is_playing, "Pause" if is_playing else "Play"
-        if is_playing and not self.is_queued:
-            self.is_queued = True
-            self.later(self.keep_playing)
-
-    async def tap(self, x: float, y: float) -> None:
-        if self.setup.data == "drawn" and self.pen.value != "pick":
-            if len(self.taps) == points.MOST_POINTS:
-                raise InputError(f"The page takes up to {points.MOST_POINTS:,} points.")
-            self.set_playing(False)
-            self.taps.append((x, y, min(int(self.pen.value), self.setup.classes - 1)))
-            return await self.restart()
-        self.set_playing(False)
-        row = self.session.nearest(x, y)
-        self.explain(await self.computed(self.session.worked, row))
-        self.output.picked.data = dict(zip("xy", self.session.data.x[row, :, None], strict=True))
-
-    def explain(self, one: Worked | None, place: int = 0) -> None:
-        """Show this step of a worked pass, or put the pass away."""
-        if one is None and self.pass_ is None:
-            return
-        self.pass_, self.place, self.stepper.visible = one, place, one is not None
-        self.diagram.annotate(one.steps[place] if one else None)
-        if one is None:
-            self.output.picked.data = {"x": [], "y": []}
-            return
-        step, verdict = one.steps[place], "agrees with" if one.gap < AGREEMENT else "DIFFERS FROM"
-        self.line.text = f"{place + 1} of {len(one.steps)}:   {step.line}"
-        self.numbers.text = (
-            f"{step.meaning}\n{step.symbol} = {written(step.values)}\nThis point's cost would go "
-            f"from {one.cost:.4g} to {one.cost_after:.4g}, with no dropout or regularisation. The "
-            f"whole pass {verdict} jax.grad: the relative gap is {one.gap:.0e}."
-        )
-
-    async def upload(self) -> None:
-        if not self.file.filename:  # it arrives just after the content
-            return
-        self.table = None
-        try:
-            self.table = await self.computed(
-                points.uploaded, self.file.filename, base64.b64decode(self.file.value)
-            )
-        except InputError as error:
-            await self.restart()
-            raise error
-        for menu, name in zip(self.columns, points.likely_columns(self.table), strict=True):
-            menu.update(options=self.table.names, value=name)
-        await self.restart()
+        session, frame = self.session, await self.computed(self.session.frame)
+        self.stepper.close()
+        self.diagram.show(frame, not session.data.names)
+        self.output.show(frame, session.data, SHARP in self.views.active)
+        self.losses.show(frame, session)
+        self.figures.say(words.figures(session, frame), lay_out=not self.player.playing.active)
+        self.trouble.text = words.trouble(session, self.losses.watched)
+        if not np.isfinite(frame.losses[0]):
+            self.player.pause()
+        if self.program.panel.visible:
+            await self.export()
 
     async def export(self) -> None:
-        self.set_playing(False)
-        self.python.update(value=self.session.script(), visible=True)
+        self.program.show(program.script(self.session))
 
-    def _points(self) -> points.Points:
-        if self.setup.data == "drawn":
-            return points.drawn(self.taps, self.setup)._replace(
-                note="Choose a class, and tap the picture."
-            )
-        if self.setup.data != "file":
-            return points.simulated(self.setup)
-        if self.table is None:
-            return points.drawn([], self.setup)._replace(
-                note="Choose a table. It stays on this computer."
-            )
-        names = [menu.value for menu in self.columns]
-        return points.from_table(self.table, names, self.answer.value, self.setup.seed)
+    async def tap(self, x: float, y: float) -> None:
+        if max(abs(x), abs(y)) > EDGE:  # on an axis
+            return
+        is_drawing = self.setup.data == "drawn"
+        reach = TOUCHING if is_drawing else np.inf
+        row = self.session.nearest(x, y, SHOW_TESTS in self.views.active, reach)
+        if row is not None:
+            self.player.pause()
+            one = await self.computed(self.session.worked, row)
+            self.stepper.open(one.steps, words.point(self.session, row, one))
+            self.output.pick(self.session.data.x[[row]])
+        elif is_drawing:
+            if len(self.taps) == points.MOST_POINTS:
+                raise InputError(f"The page takes up to {points.MOST_POINTS:,} points.")
+            await self.redraw([*self.taps, (x, y, int(self.pen.value))])
+
+    async def redraw(self, taps: list[points.Tap]) -> None:
+        """The training goes on from where it was, with these points."""
+        self.player.pause()
+        self.taps, self.message.text, self.is_running = taps, "", False
+        self.session.use(points.drawn(taps, self.session.setup))
+        self.output.lay_out(self.session)
+        await self.draw()
+
+    async def undo(self) -> None:
+        await self.redraw(self.taps[:-1] if self.taps else self.cleared)
+        self.cleared = []
+
+    async def clear(self) -> None:
+        self.cleared = self.taps or self.cleared
+        await self.redraw([])
+
+    def explain(self, step: Step | None) -> None:
+        self.diagram.annotate(step)
+        if step is None:
+            self.output.pick(np.empty((0, 2)))
+
+    def _button(self, label: str, action: Callable[[], Any]) -> Any:
+        def pressed() -> None:
+            self.player.pause()
+            self.later(action)
+
+        return button(label, pressed)
 
     def _layout(self) -> Column:
         menus, controls = self.controls.menus, self.controls
+        actions: dict = {"Step": self.advance, "Reset": self.restart, "Python": self.export}
+        buttons = [self.player.button, *map(self._button, actions, actions.values())]
+        key = Div(text=words.key_to_the_network(), disable_math=True, sizing_mode="stretch_width")
         network = Column(
             self.diagram.plot,
-            self._stepper(),
+            key,
+            self.stepper.panel,
             sizing_mode="stretch_width",
-            styles={"flex": "1 1 340px"},
-        )
-        output = Column(
-            self.output.plot, self._pen(), self.losses.plot, self._views(), width=pictures.SIDE
+            styles={"flex": "1 1 340px", "min-width": "0"},
         )
         return Column(
             Div(text=INTRODUCTION, disable_math=True, sizing_mode="stretch_width"),
-            wrapping(*self._buttons(), menus["data"], menus["rate"], menus["layers"]),
-            self._file_controls(),
+            wrapping(*buttons, menus["data"], menus["rate"], menus["layers"], self.busy),
+            self.upload.panel,
             self.message,
             self.note,
-            wrapping(output, network, align="start"),
-            self.python,
+            self.program.panel,
+            wrapping(self._output(), network, align="start"),
             heading("The network"),
             controls.features,
+            controls.refusals["features"],
             wrapping(*controls.layers),
             heading("The training"),
             wrapping(*map(menus.get, ("cost", "batch", "penalty", "strength", "dropout"))),
             heading("The data"),
             wrapping(*map(menus.get, ("classes", "noise", "training")), controls.seed),
-            *self._messengers(),
+            controls.refusals["seed"],
+            self.address,
+            self.figures.unseen,
+            *self.player.unseen,
             sizing_mode="stretch_width",
             styles={
                 "max-width": "1100px",
@@ -247,93 +235,19 @@ class Page:
             },
         )
 
-    def _buttons(self) -> list[Button]:
-        self.python = TextAreaInput(
-            name="python",
-            title="Save this as a .py file, and run it",
-            rows=18,
-            visible=False,
-            sizing_mode="stretch_width",
-            max_length=10**7,
-            stylesheets=["textarea { font-family: monospace; white-space: pre; }"],
-        )
-        self.play = _button(
-            "Play", lambda: self.set_playing(not self.is_playing), button_type="primary", width=70
-        )
-        actions = {"Step": self.advance, "Reset": self.restart, "Python": self.export}
-        return [
-            self.play,
-            *(_button(label, partial(self._paused, x)) for label, x in actions.items()),
-        ]
-
-    def _paused(self, action: Callable[[], Any]) -> None:
-        self.set_playing(False)
-        self.later(action)
-
-    def _stepper(self) -> Column:
-        def move(by: int) -> None:
-            if self.pass_:
-                self.explain(self.pass_, (self.place + by) % len(self.pass_.steps))
-
-        self.line, self.numbers = plain("line", **{"font-size": "1.3em"}), plain("values")
-        buttons = wrapping(_button("Back", partial(move, -1)), _button("Next", partial(move, 1)))
-        self.stepper = Column(
-            buttons, self.line, self.numbers, visible=False, sizing_mode="stretch_width"
-        )
-        hint = Div(text="<b>To see backprop</b>, tap a point in the large picture.")
+    def _output(self) -> Column:
+        """The large picture, with what draws on it and how the training goes."""
         for kind in (Tap, DoubleTap):  # a tap soon after another counts as double, wherever it is
             self.output.plot.on_event(kind, lambda event: self.later(self.tap, event.x, event.y))
-        return Column(hint, self.stepper, sizing_mode="stretch_width")
+        self.pen = Select(title="Draw", value="0", options=["0"])
+        erasers = self._button("Undo", self.undo), self._button("Clear", self.clear)
+        self.drawing: Row = wrapping(self.pen, *erasers, visible=False)
+        labels = ["Show test points, ringed in black", "Sharp boundary"]
+        self.views = CheckboxGroup(name="views", labels=labels)
+        on_change(self.views, "active", self._viewed)
+        parts = self.figures.shown, self.trouble, self.key, self.views, self.losses.plot
+        return Column(self.drawing, self.output.plot, *parts, width=pictures.SIDE)
 
-    def _pen(self) -> Select:
-        self.pen_options = [
-            ("pick", "pick a point"),
-            *((str(i), f"draw class {i + 1}") for i in range(MOST_CLASSES)),
-        ]
-        self.pen = Select(
-            name="pen", title="A tap will", value="0", options=self.pen_options, visible=False
-        )
-        return self.pen
-
-    def _views(self) -> Any:
-        self.tests, self.sharp = (
-            Checkbox(label="Show test points"),
-            Checkbox(label="Sharp boundary"),
-        )
-        on_change(
-            self.tests, "active", lambda: self.output.test_points.update(visible=self.tests.active)
-        )
-        on_change(self.sharp, "active", lambda: self.later(self.draw))
-        return wrapping(self.tests, self.sharp)
-
-    def _file_controls(self) -> Any:
-        self.file = FileInput(name="file", title="A CSV file or a spreadsheet")
-        self.columns = [
-            Select(name=x, title=x.title(), max_width=160) for x in ("across", "up", "label")
-        ]
-        answers = [("", "–"), *((x, f"--{x}") for x in ANSWERS.split())]
-        self.answer = Select(name="answer", title="If it asks, answer", options=answers, value="")
-        for attribute in ("value", "filename"):
-            on_change(self.file, attribute, lambda: self.later(self.upload))
-        for menu in (*self.columns, self.answer):
-            on_change(menu, "value", lambda: self.later(self.restart))
-        self.file_controls = wrapping(self.file, *self.columns, self.answer, visible=False)
-        return self.file_controls
-
-    def _messengers(self) -> list:
-        """Unseen controls, through which the browser sets its address and asks for each frame."""
-        self.address = Div(visible=False, render_as_text=True, disable_math=True)
-        self.address.js_on_change(
-            "text", CustomJS(code="history.replaceState(null, '', cb_obj.text)")
-        )
-        self.sent, self.drawn = (Spinner(name=x, value=0, visible=False) for x in ("sent", "drawn"))
-        ask = "requestAnimationFrame(() => { drawn.value = cb_obj.value })"
-        self.sent.js_on_change("value", CustomJS(args={"drawn": self.drawn}, code=ask))
-        on_change(self.drawn, "value", lambda: self.set_playing(self.is_playing))
-        return [self.address, self.sent, self.drawn]
-
-
-def _button(label: str, action: Callable[[], None], **options: Any) -> Button:
-    button = Button(label=label, **options)
-    button.on_click(lambda _: action())
-    return button
+    def _viewed(self) -> None:
+        self.output.test_points.visible = SHOW_TESTS in self.views.active
+        self.later(self.draw)

@@ -1,9 +1,7 @@
-"""The points that the playground learns from: simulated, drawn by hand, or read from a file."""
+"""The points that the playground learns from: simulated, drawn by hand, or read from a table."""
 
-import re
-import tempfile
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,22 +10,49 @@ from jaxtyping import Float, Shaped
 from justenough_jax._support.errors import InputError
 from justenough_jax.apps.model import schema
 from justenough_jax.apps.playground.choices import MOST_CLASSES, Setup
-from justenough_jax.data import kinds, sources, toy
+from justenough_jax.data import kinds, toy
 from justenough_jax.data.table import DataTable
 
 SIMULATED = 500
 MOST_POINTS = 2000
-MOST_BYTES = 20 * 2**20
 REACH = 3
+
+Tap = tuple[float, float, int]  # a place, and a class
+
+
+class Scale(NamedTuple):
+    """The network sees a value as (value − centre) / unit. A date's value is its days from 1970."""
+
+    name: str
+    centre: float = 0
+    unit: float = 1
+    is_date: bool = False
+
+    def value(self, scaled: float) -> float:
+        return self.centre + self.unit * float(scaled)
+
+    def written(self, value: float, digits: int = 3) -> str:
+        """To so many digits past the unit's first."""
+        value = float(value)
+        if self.is_date and abs(value) < 1e6:
+            return str(np.datetime64(round(value), "D"))
+        rounded = round(value, digits - int(np.floor(np.log10(self.unit))))
+        return f"{rounded:z{',' * (abs(value) >= 1e4)}.15g}".replace("-", "−", value < 0)
 
 
 class Points(NamedTuple):
-    """With no `names` of classes, the labels are values from −1 to 1. They come in random order."""
+    """With no `names` of classes, the labels are values from −1 to 1.
+
+    The `scales` are of the two coordinates and the label, and a table's rows are `given` in its own
+    units. With `one_input`, the second coordinate only shows the label.
+    """
 
     x: Float[np.ndarray, "points 2"]
     labels: Shaped[np.ndarray, " points"]
     names: tuple[str, ...]
-    axes: tuple[str, str] = ("x₁", "x₂")
+    scales: tuple[Scale, ...] = (Scale("x₁"), Scale("x₂"), Scale("y"))
+    given: Float[np.ndarray, "points 3"] | None = None
+    one_input: bool = False
     note: str = ""
 
     @property
@@ -42,72 +67,61 @@ def simulated(setup: Setup) -> Points:
     return Points(x, labels, _numbered(setup.classes) if setup.data in toy.CLASSES else ())
 
 
-def drawn(taps: list[tuple[float, float, int]], setup: Setup) -> Points:
-    """Each tap is a place and a class. Those of a class that has been taken away are left out."""
+def drawn(taps: list[Tap], setup: Setup) -> Points:
+    """Those of a class that has been taken away are left out."""
     kept = np.array([tap for tap in taps if tap[2] < setup.classes]).reshape(-1, 3)
-    kept = np.random.default_rng(setup.seed).permutation(kept)
     return Points(kept[:, :2].astype(np.float32), kept[:, 2].astype(int), _numbered(setup.classes))
 
 
-def uploaded(name: str, content: bytes) -> DataTable:
-    """A file, through the same reader as every command's."""
-    if len(content) > MOST_BYTES:
-        raise InputError(f"{name} is over {MOST_BYTES // 2**20} MB. Give a sample of its rows.")
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "_" + re.sub(r"[^\w.]", "_", name)[-80:])
-        path.write_bytes(content)
-        try:
-            table = sources.load(str(path)).table
-        except InputError as error:
-            raise InputError(str(error).replace(str(path), name)) from None
-    if len(table.columns) < 3:
-        raise InputError(f"{name} needs two columns of numbers and one of labels.")
-    return replace(table, source=name)
-
-
 def likely_columns(table: DataTable) -> list[str]:
-    """A first guess at the two coordinates, and the label."""
+    """A first guess at the two coordinates, of which the second may be "", and the label."""
     looks = {x.name: (kinds.appearance(x), x.variety[0]) for x in table.columns[:200]}
     few = [name for name, (_, count) in looks.items() if 2 <= count <= MOST_CLASSES]
     words = [name for name in few if looks[name][0] != "number"]
-    label = (words[:1] or few[-1:] or list(looks)[-1:])[0]
-    others = sorted(
-        looks.keys() - {label},
-        key=lambda x: (looks[x][0] != "number", x in few, list(looks).index(x)),
+    numbers = [name for name, (look, _) in looks.items() if look in ("number", "date")]
+    label = (words[:1] or few[-1:] or numbers[1:][-1:] or list(looks)[-1:])[0]
+    across, *rest = sorted(
+        (name for name in looks if name != label), key=lambda x: (x not in numbers, x in few)
     )
-    return [*others[:2], label]
+    return [across, rest[0] if rest and rest[0] in numbers else "", label]
 
 
-def from_table(table: DataTable, names: list[str], answer: str, seed: int) -> Points:
-    """Two columns, scaled to fill the picture, and a label. `answer` settles a question."""
-    table = replace(
-        table,
-        answers={answer: names[2:] if answer in ("na-missing", "as-written") else names[:2]}
-        if answer
-        else {},
-    )
-    label = table.column(names[2])
-    x, classes = np.stack([_numbers(table, name) for name in names[:2]], axis=1), tuple[str, ...]()
-    if kinds.appearance(label) == "number" and label.variety[0] > MOST_CLASSES:
+def from_table(
+    table: DataTable, names: Sequence[str], answers: Mapping[str, Sequence[str]], seed: int
+) -> Points:
+    """One or two columns, scaled to fill the picture, and a label. They come in random order."""
+    table = replace(table, answers=answers)
+    label, classes = table.column(names[2]), tuple[str, ...]()
+    inputs = [_numbers(table, name) for name in filter(None, names[:2])]
+    if kinds.appearance(label) in ("number", "date") and label.variety[0] > MOST_CLASSES:
         labels = _numbers(table, label.name)
-        is_whole = np.isfinite(labels)
     else:
-        classes, labels, _ = schema.learn_labels(table, label)
-        is_whole = labels >= 0
+        classes, codes, _ = schema.learn_labels(table, label)
+        labels = np.where(codes < 0, np.nan, codes)
     if len(classes) > MOST_CLASSES:
         raise InputError(
-            f"{label.name!r} has {len(classes):,} classes. The page shows up to {MOST_CLASSES}."
+            f"{label.name!r} has {len(classes):,} classes, and the page shows up to "
+            f"{MOST_CLASSES}. Choose another label."
         )
-    whole = np.flatnonzero(is_whole & np.isfinite(x).all(axis=1))
+    given = np.stack([*inputs, labels, labels][:3], axis=1)
+    whole = np.flatnonzero(np.isfinite(given).all(axis=1))
     if len(whole) < 4:
-        raise InputError("Fewer than four rows have all three of those columns.")
-    rows = np.random.default_rng(seed).permutation(whole)[:MOST_POINTS]
-    note = f"Using {len(rows):,} of {len(table):,} rows, scaled to fill the picture."
-    note += f" {len(table) - len(whole):,} lack a value." * (len(whole) < len(table))
-    labels = labels[rows] if classes else _scaled(labels[rows])
-    return Points(
-        (REACH * _scaled(x[rows])).astype(np.float32), labels, classes, (names[0], names[1]), note
+        raise InputError("Fewer than four rows have a value in each of those columns.")
+    given = given[np.random.default_rng(seed).permutation(whole)[:MOST_POINTS]]
+    reaches = np.array([REACH, REACH, 1])
+    scales = tuple(
+        _scale(table, name or label.name, values, reach)
+        for name, values, reach in zip(names, given.T, reaches, strict=True)
     )
+    exact = (given - [[x.centre for x in scales]]) / [[x.unit for x in scales]]
+    scaled = np.clip(exact, -1.1 * reaches, 1.1 * reaches)
+    far = (scaled != exact)[:, : len(inputs) + (not classes)].any(axis=1).sum()
+    note = f"Using {len(given):,} of {len(table):,} rows."
+    note += f" {len(table) - len(whole):,} lack a value." * (len(whole) < len(table))
+    note += f" {far:,} far from the rest are brought in to the edge." * bool(far)
+    labels = given[:, 2].astype(int) if classes else scaled[:, 2]
+    x = scaled[:, :2].astype(np.float32)
+    return Points(x, labels, classes, scales, given, not names[1], note)
 
 
 def _numbers(table: DataTable, name: str) -> np.ndarray:
@@ -119,16 +133,13 @@ def _numbers(table: DataTable, name: str) -> np.ndarray:
     return values
 
 
-def _scaled(values: np.ndarray) -> np.ndarray:
-    """From −1 to 1. The farthest hundredth is brought in to the edge, lest it flatten the rest."""
-    low = np.quantile(values, 0.01, axis=0, method="higher")
-    high = np.quantile(values, 0.99, axis=0, method="lower")
-    is_flat = low >= high
-    low, high = (
-        np.where(is_flat, values.min(axis=0), low),
-        np.where(is_flat, values.max(axis=0), high),
-    )
-    return np.clip((2 * values - low - high) / np.where(high > low, high - low, 1), -1.1, 1.1)
+def _scale(table: DataTable, name: str, values: np.ndarray, reach: float) -> Scale:
+    """To ± the reach, but for the farthest hundredth, lest it flatten the rest."""
+    low = np.quantile(values, 0.01, method="higher")
+    high = np.quantile(values, 0.99, method="lower")
+    low, high = (low, high) if low < high else (values.min(), values.max())
+    is_date = kinds.appearance(table.column(name)) == "date"
+    return Scale(name, float(low + high) / 2, float((high - low) / 2 / reach) or 1.0, is_date)
 
 
 def _numbered(classes: int) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ from tornado.routing import Matcher, Rule, RuleRouter
 
 from justenough_jax._support.errors import InputError
 from justenough_jax.apps.playground.page import Page
-from justenough_jax.apps.playground.points import MOST_BYTES
+from justenough_jax.apps.playground.upload import MOST_BYTES
 
 ADDRESS = "127.0.0.1"
 
@@ -53,16 +53,13 @@ def serve(port: int, device: jax.Device, on_ready: Callable[[str], None]) -> Non
     listener.setblocking(False)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # a frame is many small writes
     hosts = [f"{name}:{listener.getsockname()[1]}" for name in (ADDRESS, "localhost")]
-    settings.resources.set_value(
-        "server"
-    )  # whatever the environment says, nothing comes from a CDN
+    settings.resources.set_value("server")  # whatever the environment says, and never a CDN
 
     async def run() -> None:
         pages = BokehTornado(
             Application(FunctionHandler(lambda document: Page(document, device))),
             extra_websocket_origins=hosts,
-            websocket_max_message_size_bytes=10
-            * MOST_BYTES,  # so that a large file gets our message
+            websocket_max_message_size_bytes=10 * MOST_BYTES,  # a large file gets our message
         )
         pages.initialize(IOLoop.current())
         HTTPServer(RuleRouter([Rule(_OwnPages(hosts), pages)])).add_socket(listener)

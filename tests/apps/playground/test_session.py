@@ -13,9 +13,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from justenough_jax import InputError, network
 from justenough_jax.apps.cli import playground
-from justenough_jax.apps.playground import points
+from justenough_jax.apps.playground import points, program, upload
 from justenough_jax.apps.playground.choices import Setup
 from justenough_jax.apps.playground.session import Session
+from justenough_jax.data.layout import Hints
 
 ROWS = [(i + 0.5, i * i % 11, "ab"[i % 2]) for i in range(20)]
 
@@ -47,9 +48,9 @@ def test_an_epoch_is_gradient_descent_on_the_penalised_cost_and_a_new_pace_compi
         assert_allclose(got, right, atol=1e-6)
 
 
-def read(text, answer=""):
-    table = points.uploaded("mine.csv", text.encode())
-    return points.from_table(table, points.likely_columns(table), answer, seed=0)
+def read(text):
+    table = upload.read("mine.csv", text.encode(), Hints())
+    return points.from_table(table, points.likely_columns(table), {}, seed=0)
 
 
 def test_a_file_as_people_save_it_gives_the_same_points(capsys):
@@ -57,21 +58,29 @@ def test_a_file_as_people_save_it_gives_the_same_points(capsys):
     lines = (f"{kind};{w};{h}".replace(".", ",") for w, h, kind in ROWS)
     untidy = read("\r\n".join(["My measurements", "", "kind;w;h", *lines, ";;"]))
     assert_array_equal(untidy.x, clean.x)
-    assert (untidy.names, untidy.axes, np.abs(clean.x).max() < 3.5) == (
-        ("a", "b"),
-        ("w", "h"),
-        True,
-    )
+    assert (untidy.names, [x.name for x in untidy.scales]) == (("a", "b"), ["w", "h", "kind"])
+    assert np.abs(clean.x).max() < 3.5
 
     setup = Setup(data="file", layers=0)
     session = Session(setup, untidy)
     session.advance()
-    exec(session.script(), {})
+    exec(program.script(session), {})
     assert capsys.readouterr().out.split()[-1] == f"{session.frame().losses[1]:.4f}"
 
 
+def test_the_scales_give_back_the_files_own_values():
+    data = read(
+        "\n".join(["day,price", *(f"2026-03-{i + 1:02},{i * 9000 + 10**5}" for i in range(28))])
+    )
+    day, _, price = data.scales
+    row = data.labels.argmin() if data.one_input else None
+    assert day.written(day.value(data.x[row, 0])) == "2026-03-01"
+    assert price.written(price.value(data.labels[row])) == "100,000"
+    assert Session(Setup(features=("y", "xy")), data).features == ("x",)
+
+
 def test_a_file_that_is_too_large_is_refused(monkeypatch):
-    monkeypatch.setattr(points, "MOST_BYTES", 10)
+    monkeypatch.setattr(upload, "MOST_BYTES", 10)
     with pytest.raises(InputError, match="Give a sample"):
         read("w,h,kind\n1,2,a")
 
