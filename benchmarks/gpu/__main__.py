@@ -14,14 +14,14 @@ import optax
 
 from benchmarks.__main__ import table
 from benchmarks.gpu.rehearsal import Costs, Rehearsal
+from experiments import english
 from justenough_jax import anonymity, estimators, montecarlo, network, sweep
 from justenough_jax.anonymity.tuned import chain
-from justenough_jax.network import training
+from justenough_jax.network import curvature, training
 
 KB, MB, GB = 10**3, 10**6, 10**9
 
 TRIPS: dict[str, Any] = {
-    "_learn": lambda states, part, hyper, design: -(-part.used // design.batch_size),
     "_search": lambda *args, **options: 0,  # every shortlist is proved, as nearly all are
     "_many_runs": lambda *args: args[-1],
     "_sums_alone": lambda *args: args[-1].stop - args[-1].first,
@@ -53,15 +53,19 @@ def works() -> Iterator[Work]:
     images = estimators.MLPClassifier((500, 200), max_iter=2, dropout=0.1, random_state=0)
     fit = partial(images.fit, pixels, digits)
     yield Work(
-        "`MLPClassifier.fit`, 2 epochs of 60,000 × 784", Costs(45_000, GB, 2 * data, 5 * MB), fit
+        "`MLPClassifier.fit`, 2 epochs of 60,000 × 784",
+        Costs(45_000, 20, GB, 2 * data, 5 * MB),
+        fit,
     )
     for name, layers, shape in _layers(key):
         x, t = jnp.ones((256, *shape)), jnp.ones((256, 10))
         step = partial(lambda *args: network.backprop(*args), layers, x, t)
-        yield Work(f"a gradient with {name}, batch 256", Costs(100, GB, KB, KB), step)
+        yield Work(f"a gradient with {name}, batch 256", Costs(100, 0, 100 * MB, KB, KB), step)
+    for name, budget, work in _research(key):
+        yield Work(name, budget, work)
     yield Work(
         "a sweep of 256 networks, 20 epochs of digits",
-        Costs(120_000, GB, 2 * MB, MB),
+        Costs(30_000, 10, GB, 3 * MB, 2 * MB),
         partial(_sweep, key),
     )
 
@@ -69,7 +73,7 @@ def works() -> Iterator[Work]:
     fit = partial(estimators.GaussianNB().fit, table_of, many)
     yield Work(
         "`GaussianNB.fit`, 300,000 × 10, 1,000 classes",
-        Costs(250, GB, 2 * table_of.nbytes, MB),
+        Costs(250, 20, GB, 2 * table_of.nbytes, MB),
         fit,
     )
     for name in ("GaussianNB", "MultinomialNB", "BernoulliNB", "CategoricalNB"):
@@ -77,37 +81,38 @@ def works() -> Iterator[Work]:
         both = partial(lambda model, rows: model.fit(rows, digits).predict_proba(rows), model, rows)
         yield Work(
             f"`{name}`, fit and predict, 60,000 × 784 on the card",
-            Costs(1000, GB, MB, 20 * MB),
+            Costs(1000, 100, GB, MB, 20 * MB),
             both,
         )
 
-    def neighbours(p: int) -> Any:
-        model = estimators.KNeighborsClassifier(p=p).fit(pixels, digits)
+    def neighbours(k: int, p: int) -> Any:
+        model = estimators.KNeighborsClassifier(k, p=p).fit(pixels, digits)
         model.kneighbors(pixels[:1])
         return model
 
-    for p, count, budget in (
-        (2, 10_000, Costs(1000, 4 * GB, 2 * data // 6, 5 * MB)),
-        (1, 10_000, Costs(20_000, 4 * GB, 2 * data // 6, 5 * MB)),
-        (2, 1, Costs(100, GB, pixels[0].nbytes, KB)),
+    for k, p, count, budget in (
+        (5, 2, 10_000, Costs(1000, 40, 4 * GB, 2 * data // 6, 5 * MB, 64)),
+        (30, 2, 10_000, Costs(2000, 40, 4 * GB, 2 * data // 6, 5 * MB, 128)),
+        (5, 1, 10_000, Costs(20_000, 40, 4 * GB, 2 * data // 6, 5 * MB, 64)),
+        (5, 2, 1, Costs(100, 5, GB, pixels[0].nbytes, KB, 64)),
     ):
         search = partial(lambda count, model: model.kneighbors(pixels[:count]), count)
         queries = f"{count:,} queries" if count > 1 else "one query"
         yield Work(
-            f"k-NN, p = {p}, {queries} in 60,000 × 784", budget, search, partial(neighbours, p)
+            f"{k}-NN, p = {p}, {queries} in 60,000 × 784", budget, search, partial(neighbours, k, p)
         )
 
     def in_circle(key: jax.Array) -> jax.Array:
         return jnp.sum(jax.random.uniform(key, (2,)) ** 2) < 1
 
     estimate = partial(montecarlo.estimate, in_circle, key, 10**8)
-    yield Work("`montecarlo.estimate`, 1e8 trials", Costs(5000, GB, KB, KB), estimate)
+    yield Work("`montecarlo.estimate`, 1e8 trials", Costs(5000, 500, GB, KB, KB), estimate)
     for name, sizes in (
         ("3e8 people in 1e12", (3 * 10**8, 10**12, 1)),
         ("a million trials of 750", (750, 2190, 10**6)),
     ):
         loners = partial(anonymity.simulate_loners, key, *sizes)
-        yield Work(f"loners, {name}", Costs(5000, GB, 20 * MB, 10 * MB), loners)
+        yield Work(f"loners, {name}", Costs(5000, 200, GB, 20 * MB, 10 * MB), loners)
 
 
 def _layers(key: jax.Array) -> Iterator[tuple[str, tuple, tuple]]:
@@ -125,6 +130,24 @@ def _layers(key: jax.Array) -> Iterator[tuple[str, tuple, tuple]]:
     yield "a residual block and layer norm", (*dense(784, 512), block, *dense(512, 10)), (784,)
 
 
+def _research(key: jax.Array) -> Iterator[tuple[str, Costs, Callable]]:
+    config, tokens = (
+        english.Config(context=256, units=256, heads=4, blocks=4),
+        jnp.ones((16, 256), int),
+    )
+    for name, build, launches in (
+        ("transformer", english.transformer, 400),
+        ("GRU", english.recurrent, 5000),
+    ):
+        arguments = build(key, 65, config), tokens, tokens
+        step = partial(lambda *args: network.backprop(*args, activation="identity"), *arguments)
+        yield f"a {name}'s gradient, 16 × 256 tokens", Costs(launches, 0, GB, KB, KB), step
+    params, x, labels = network.init(key, (784, 256, 256, 10)), jnp.ones((256, 784)), tokens[0]
+    for name in ("gauss_newton_diagonal", "kronecker_factors"):
+        call = partial(lambda name: getattr(curvature, name)(params, x, labels), name)
+        yield f"`curvature.{name}`, 256 rows", Costs(200, 5, GB, KB, 2 * KB), call
+
+
 def _sweep(key: jax.Array) -> None:
     recipe = training.Recipe(optax.adam(0.003), 32)
     x, t = jnp.ones((1438, 64)), jnp.ones((1438, 10))
@@ -140,6 +163,7 @@ def _sweep(key: jax.Array) -> None:
 def main() -> int:
     logging.getLogger("jax._src.xla_bridge").disabled = True  # it finds no card, and says so
     rows, failed = [], False
+    shows = *["{:,}".format] * 2, _size, _size, _size, "{:,}".format
     for work in works():
         print(f"Compiling {work.name}", file=sys.stderr)
         rehearsal = Rehearsal(TRIPS, ANSWERS, RUN)
@@ -151,10 +175,12 @@ def main() -> int:
         failed |= not rehearsal.costs.launches or any(cost > most for cost, most in pairs)
         cells = [
             f"{show(cost)} of {show(most)}{', OVER' * (cost > most)}"
-            for (cost, most), show in zip(pairs, ("{:,}".format, _size, _size, _size), strict=True)
+            for (cost, most), show in zip(pairs, shows, strict=True)
         ]
         rows.append([work.name, *cells])
-    table(["work", "launches", "temporary memory", "sent", "fetched"], rows)
+    table(
+        ["work", "launches", "waits", "temporary memory", "sent", "fetched", "longest sort"], rows
+    )
     return int(failed)
 
 

@@ -42,12 +42,14 @@ gpu_device_info {
 
 @dataclass
 class Costs:
-    """`temporary` is the most that one call needs beyond its inputs and results. All are bytes."""
+    """`temporary` is the most bytes that one call needs beyond its inputs and results."""
 
     launches: int = 0
+    waits: int = 0
     temporary: int = 0
     sent: int = 0
     fetched: int = 0
+    longest_sort: int = 0
 
 
 class Rehearsal:
@@ -72,7 +74,8 @@ class Rehearsal:
             return put(x, *place)
 
         def device_get(x: Any) -> Any:
-            self.costs.fetched += _bytes_of(x, jax.Array)
+            self.costs.fetched += (size := _bytes_of(x, jax.Array))
+            self.costs.waits += bool(size)
             return get(x)
 
         with ExitStack() as stack:
@@ -89,7 +92,10 @@ class Rehearsal:
             on_card = jax.tree.map(_on_card, (args, options))
             self.programs[traced.jaxpr] = function.lower(*on_card[0], **on_card[1]).compile()
         program, trips = self.programs[traced.jaxpr], self.trips.get(name)
-        self.costs.launches += _launches(program, trips and int(trips(*args, **options)))
+        kernels, waits, sort = _counted(program, trips and int(trips(*args, **options)))
+        self.costs.launches += kernels
+        self.costs.waits += waits
+        self.costs.longest_sort = max(self.costs.longest_sort, sort)
         self.costs.temporary = max(
             self.costs.temporary, program.memory_analysis().temp_size_in_bytes
         )
@@ -103,7 +109,7 @@ class _StandIn:
     """For a jitted function, which is itself inside another's trace."""
 
     def __init__(self, rehearsal: Rehearsal, name: str, function: Any) -> None:
-        self.function, self.trace = function, function.trace
+        self.function, self.trace, self.eval_shape = function, function.trace, function.eval_shape
         self.counted = partial(rehearsal.call, name, function)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
@@ -132,8 +138,9 @@ def _compiled_functions() -> list[tuple[Any, str, Any]]:
 
 
 @cache
-def _launches(program: Any, trips: int | None) -> int:
-    return launches.count(program.as_text(), trips)
+def _counted(program: Any, trips: int | None) -> tuple[int, int, int]:
+    text = program.as_text()
+    return *launches.count(text, trips), launches.longest_sort(text)
 
 
 def _on_card(x: Any) -> Any:

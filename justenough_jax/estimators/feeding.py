@@ -38,14 +38,18 @@ def _hashes(x: Real[Array, "rows inputs"]) -> Int[Array, "rows 2"]:
 class Part(NamedTuple):
     """Rows as they are stored, and a factor for each one's cost.
 
-    Each member takes the first `used` of its `order`. The rest only round up the shapes.
+    Each member takes its `order`, or the first `used` of that, if the rest only round up the shape.
     """
 
     x: Real[Array, "rows inputs"]
     labels: Int[Array, " rows"]
     importance: Float[Array, " rows"] | None
     order: Int[Array, "members chosen"]
-    used: Int[Array, ""]
+    used: Int[Array, ""] | None
+
+    @property
+    def taken(self) -> Any:
+        return self.order.shape[1] if self.used is None else self.used
 
 
 class Feed:
@@ -62,7 +66,9 @@ class Feed:
         self.rows, self.bags, self.send = (x, labels, importance), bags, chunks.sender(x)
         budget = min(devices.memory_budget(), MOST_DENSIFIED if hasattr(x, "nnz") else np.inf)
         fitting = budget / (x.shape[1] * x.dtype.itemsize)
-        self.whole, self.is_exact = None, batch_size == 1  # a step is then cheaper than a check
+        # One program for many lengths saves compiling. But each step then checks for the end, which
+        # costs more than a step on one row, and on an accelerator waits for the host.
+        self.whole, self.is_exact = None, batch_size == 1 or devices.platform() != "cpu"
         if x.shape[0] <= fitting or isinstance(x, jax.Array):
             size = chunks.padded_size(x.shape[0])
             is_padded = size * x.shape[1] <= MOST_PADDED and size <= fitting
@@ -94,9 +100,10 @@ class Feed:
         )
         return Feed(x, labels, importance, np.arange(len(rows))[None], chunks.SMALLEST)  # type: ignore[arg-type]
 
-    def _listed(self, order: np.ndarray) -> tuple[Array, Array]:
-        count = order.shape[1]
-        filled = np.zeros((len(order), count if self.is_exact else self.size), np.int32)
+    def _listed(self, order: np.ndarray) -> tuple[Array, Array | None]:
+        if self.is_exact:
+            return self.send(order.astype(np.int32)), None
+        count, filled = order.shape[1], np.zeros((len(order), self.size), np.int32)
         filled[:, :count] = order
         return self.send((filled, np.int32(count)))
 

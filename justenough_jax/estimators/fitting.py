@@ -220,7 +220,7 @@ def _penalty(params: Params, hyper: Hyperparameters) -> Float[Array, ""]:
 
 def _weights(part: Part) -> tuple[Array, Array]:
     """For each stored row, whether the first member takes it, and its weight."""
-    is_listed = jnp.arange(part.order.shape[1]) < part.used
+    is_listed = jnp.arange(part.order.shape[1]) < part.taken
     is_taken = jnp.zeros(len(part.x), jnp.float32).at[part.order[0]].add(is_listed)
     return is_taken, is_taken if part.importance is None else is_taken * part.importance
 
@@ -245,7 +245,7 @@ def _learn(
         states, costs = jax.tree.map(lambda leaf: leaf[None], alone)
     else:
         states, costs = jax.vmap(epoch)(*devices.split((states, part.order)))
-    return devices.joined((states, jnp.stack([costs.mean(), 1]) * part.used))
+    return devices.joined((states, jnp.stack([costs.mean(), 1]) * part.taken))
 
 
 @partial(jax.jit, static_argnames="design")

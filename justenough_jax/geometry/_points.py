@@ -4,13 +4,13 @@ import math
 from itertools import zip_longest
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from justenough_jax._support import checks
 from justenough_jax.devices import fits_float32
+from justenough_jax.geometry.tuned import top_k
 from justenough_jax.tuned.blocks import ALIGNMENT
 
 Points = tuple[Any, ...]  # arrays that add up to the coordinates
@@ -57,8 +57,9 @@ def keep_smallest(best: Smallest, values: Float[Array, "queries block"], rows: A
     """The k smallest of those so far and a later block's, in order. Of equals, the earlier wins."""
     k = best[0].shape[1]
     values, places = _candidates(values, k)
-    negated, kept = jax.lax.top_k(-jnp.hstack([best[0], values]), k)
-    return -negated, jnp.take_along_axis(jnp.hstack([best[1], rows[0] + places]), kept, axis=1)
+    values, owners = jnp.hstack([best[0], values]), jnp.hstack([best[1], rows[0] + places])
+    kept = top_k.places(-values, k)
+    return jnp.take_along_axis(values, kept, axis=1), jnp.take_along_axis(owners, kept, axis=1)
 
 
 def _candidates(values: Float[Array, "queries block"], k: int) -> tuple[Array, Array]:
@@ -69,8 +70,7 @@ def _candidates(values: Float[Array, "queries block"], k: int) -> tuple[Array, A
         return values, jnp.broadcast_to(jnp.arange(block, dtype=jnp.int32), values.shape)
     padded = jnp.pad(values, ((0, 0), (0, -block % size)), constant_values=jnp.inf)
     groups = padded.reshape(queries, -1, size)
-    chosen = jnp.sort(jax.lax.top_k(-groups.min(axis=2), k)[1])[:, :, None]
+    chosen = jnp.sort(top_k.places(-groups.min(axis=2), k))[:, :, None]
     places = chosen * size + jnp.arange(size, dtype=jnp.int32)[None, None, :]
-    return jnp.take_along_axis(groups, chosen, axis=1).reshape(queries, -1), places.reshape(
-        queries, -1
-    )
+    candidates = jnp.take_along_axis(groups, chosen, axis=1)
+    return candidates.reshape(queries, -1), places.reshape(queries, -1)

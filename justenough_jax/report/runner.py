@@ -18,7 +18,7 @@ from justenough_jax.report.folder import Job
 from justenough_jax.report.request import Plan, Request, planned
 from justenough_jax.report.scripts import Script
 from justenough_jax.report.summaries import Study
-from justenough_jax.sweep import journal, provenance, results
+from justenough_jax.sweep import hosts, journal, provenance, results
 from justenough_jax.sweep.columns import labelled
 from justenough_jax.sweep.results import Stored
 from justenough_jax.sweep.store import Store, Used, hashed
@@ -32,8 +32,6 @@ def reproduce(
     """Do each run that is asked for, and fill `out`. Returns `results.json`, and its studies."""
     configs = {each.experiment.name: each.experiment.config for each in scripts}
     by_name, plans = dict(zip(configs, scripts, strict=True)), planned(configs, request)
-    if resume and jax.process_count() > 1:
-        raise InputError("--resume works on one host only.")
     if jax.process_index() > 0:  # the hosts may share a disk, and only the first writes to it
         with tempfile.TemporaryDirectory() as scratch:
             return _fill(Path(scratch), by_name, plans, resume)
@@ -47,8 +45,13 @@ def _fill(
 ) -> tuple[Stored, dict[str, Study]]:
     jobs = [job for plan in plans.values() for job in plan.jobs]
     store, aside = folder.opened(out, resume)
-    done = folder.finished(store, jobs)
-    store.check(_used_now(store, scripts))
+
+    def finished_before() -> dict[str, Stored]:
+        runs = folder.finished(store, jobs)
+        store.check(_used_now(store, scripts))
+        return runs
+
+    done = hosts.from_the_first(finished_before)
     errors: dict[str, BaseException] = {}
 
     def summarised() -> Stored:

@@ -1,5 +1,6 @@
 """From a trial and its settings to a table of runs."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any
@@ -11,7 +12,7 @@ from jaxtyping import PRNGKeyArray
 from justenough_jax._support import checks, terminal
 from justenough_jax._support.computation import fingerprint
 from justenough_jax._support.errors import InputError
-from justenough_jax.sweep import design, journal, workers
+from justenough_jax.sweep import design, hosts, progress, workers
 from justenough_jax.sweep.columns import Columns
 from justenough_jax.sweep.design import Point, Range
 from justenough_jax.sweep.runs import NOT_RESULTS, Runs
@@ -65,7 +66,9 @@ def run(
             {x: np.repeat(_numeric(x, points), len(numbers), axis=0) for x in as_arrays},
         )
         combinations, rows = _by_program(points, as_arrays, len(numbers))
-        return workers.prepare(trial, combinations, key, args, inputs, at_once), rows, inputs
+        shares = [math.ceil(len(own) / hosts.count()) for own in rows]
+        counted = list(zip(combinations, shares, strict=True))
+        return workers.prepare(trial, counted, key, args, inputs, at_once), rows, inputs
 
     fractions = [name for name in listed if _has_fractions([each[name] for each in points])]
     try:
@@ -77,7 +80,7 @@ def run(
     if taken := [name for name in programs[0].result_names if name in (*NOT_RESULTS, *names)]:
         raise InputError(f"The trial's result {taken[0]!r} needs a name that is not taken.")
 
-    results = _performed(programs, rows, inputs, journal.opened(checkpoint, programs, (key, args)))
+    results = progress.completed(programs, rows, inputs, checkpoint, (key, args))
     return _tabulated({name: [x[name] for x in points] for name in names}, numbers, results)
 
 
@@ -115,33 +118,6 @@ def _by_program(
         rows.setdefault(typed, []).extend(range(i * seeds, (i + 1) * seeds))
     combinations = [dict(zip(names, (x for x, _ in typed), strict=True)) for typed in rows]
     return combinations, list(rows.values())
-
-
-def _performed(
-    programs: Sequence[workers.Program],
-    rows: Sequence[list[int]],
-    inputs: workers.Inputs,
-    kept: journal.Journal | None,
-) -> list[workers.Results]:
-    """Each run's results: from the journal if it has them, and otherwise added to it."""
-    count = len(inputs[0])
-    done: list[Any] = [None] * count
-    if kept:  # there, a run is known by its traced values and its seed
-        columns = {**dict(sorted(inputs[1].items())), "seed": inputs[0]}
-        names = list(map(repr, zip(*(column.tolist() for column in columns.values()), strict=True)))
-        for i, own in enumerate(rows):
-            earlier = kept.results(i)
-            for row in own:
-                done[row] = earlier.get(names[row])
-    missing = [[row for row in own if done[row] is None] for own in rows]
-    with terminal.counter("Runs", count, count - sum(map(len, missing))) as advance:
-        for i, finished, results in workers.finished(programs, missing, inputs):
-            if kept:
-                kept.add(i, [names[row] for row in finished], results)
-            for place, row in enumerate(finished):
-                done[row] = {name: column[place] for name, column in results.items()}
-            advance(len(finished))
-    return done
 
 
 def _tabulated(settings: dict[str, list], seeds: list[int], results: list) -> Runs:

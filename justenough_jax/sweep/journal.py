@@ -6,13 +6,16 @@ import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jax.extend import core
 
+from justenough_jax import devices
 from justenough_jax._support import jaxprs, terminal
 from justenough_jax._support.computation import fingerprint
 from justenough_jax.sweep import provenance
@@ -34,16 +37,25 @@ class Journal(NamedTuple):
         by_run: dict[str, Results] = {}
         names = self.store.names(f"{glob.escape(self.stems[program])}-*.npz")
         for content in filter(None, map(self.store.read, names)):
-            with np.load(io.BytesIO(content)) as batch:
-                runs, results = batch["runs"].tolist(), batch["results"].tolist()
-                columns = {name: batch[f"arr_{i}"] for i, name in enumerate(results)}
+            runs, columns = unpacked(content)
             by_run |= {run: {x: y[i] for x, y in columns.items()} for i, run in enumerate(runs)}
         return by_run
 
     def add(self, program: int, names: Sequence[str], results: Results) -> None:
-        np.savez(batch := io.BytesIO(), *results.values(), runs=names, results=list(results))
         name = f"{self.stems[program]}-{secrets.token_hex(6)}.npz"
-        self.store.write(name, batch.getvalue(), self.used)
+        self.store.write(name, packed(names, results), self.used)
+
+
+def packed(runs: Sequence, results: Results) -> bytes:
+    """Some runs' names or numbers, and a column of each of their results, as an `.npz` file."""
+    np.savez(batch := io.BytesIO(), *results.values(), runs=runs, results=list(results))
+    return batch.getvalue()
+
+
+def unpacked(content: bytes) -> tuple[list, Results]:
+    with np.load(io.BytesIO(content)) as batch:
+        names = batch["results"].tolist()
+        return batch["runs"].tolist(), {name: batch[f"arr_{i}"] for i, name in enumerate(names)}
 
 
 def opened(folder: str | PathLike | None, programs: Sequence[Program], data: Any) -> Journal | None:
@@ -98,5 +110,11 @@ def _fingerprint(program: Program, context: str) -> str:
     inner = [getattr(each, "consts", ()) for each in parameters]
     atoms = (atom for equation in equations for atom in equation.invars)
     literals = [atom.val for atom in atoms if isinstance(atom, core.Literal)]
-    text = next(iter(program.lowered.values())).as_text()
+    one_run = partial(jax.core.eval_jaxpr, program.trial.jaxpr)  # however many are done at once
+    shapes = (
+        [jax.ShapeDtypeStruct(x.aval.shape, x.aval.dtype, weak_type=x.aval.weak_type) for x in own]
+        for own in (program.trial.jaxpr.constvars, program.trial.jaxpr.invars)
+    )
+    with devices.apart():
+        text = jax.jit(one_run).lower(next(shapes), *next(shapes)).as_text()
     return fingerprint((program.constants, inner, literals), context + text)

@@ -1,7 +1,7 @@
 """Compile a trial once for each static setting, and share its runs among the cores or devices.
 
-The compiled program is a loop over as many runs as it is told to take. Its shapes depend on the
-trial alone, so a run is the same arithmetic in any grid, on any number of workers.
+The compiled program is a loop over as many runs as it is told to take. On a CPU its shapes depend
+on the trial alone, so a run is the same arithmetic in any grid, on any number of workers.
 """
 
 import math
@@ -11,6 +11,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import jax
@@ -25,7 +26,8 @@ from justenough_jax._support.errors import InputError
 
 MOST_STEPS = 1024  # of one call's loop
 RESULT_BYTES = 2**22  # for one call, unless one step's results are larger
-MOST_AT_ONCE = 64
+MOST_AT_ONCE = 1024
+CALLBACKS = "pure_callback", "io_callback", "debug_callback", "debug_print"
 PATIENCE = 0.2  # seconds: a call that is quicker than this is given more runs next time
 
 Results = dict[str, np.ndarray]
@@ -54,13 +56,13 @@ class Program(NamedTuple):
 
 def prepare(
     function: Callable,
-    combinations: Sequence[dict[str, Any]],
+    combinations: Sequence[tuple[dict[str, Any], int]],
     key: PRNGKeyArray,
     args: tuple,
     inputs: Inputs,
     at_once: int | None,
 ) -> list[Program]:
-    """Trace every combination now, so that a slip in any is found before the work begins."""
+    """Trace each combination, for its number of runs, so that any slip shows before work begins."""
 
     def placed(constant: Any, device: jax.Device) -> Any:
         """Once, however many programs close over it. The programs keep it, and so its id."""
@@ -68,10 +70,10 @@ def prepare(
             copies[id(constant), device] = jax.device_put(_local(constant), device)
         return copies[id(constant), device]
 
-    def program(static: dict[str, Any]) -> Program:
+    def program(static: dict[str, Any], runs: int) -> Program:
         one = jax.tree.map(lambda column: column[0], inputs)
         trial, constants = traced(partial(_one_run, function, static), *given[everyone[0]], one)
-        width = _width(trial) if at_once is None else checks.whole_number("at_once", at_once)
+        width = _width(trial, runs) if at_once is None else checks.whole_number("at_once", at_once)
         size = width * sum(x.size * x.dtype.itemsize for x in trial.shapes.values())
         steps = min(MOST_STEPS, max(1, RESULT_BYTES // max(size, 1)))
         shared = {x: ([placed(each, x) for each in constants], *given[x]) for x in everyone}
@@ -85,7 +87,7 @@ def prepare(
     copies: dict[tuple[int, jax.Device], Array] = {}
     with devices.apart():
         given = {x: jax.device_put(jax.tree.map(_local, (key, args)), x) for x in everyone}
-        programs = list(map(program, combinations))
+        programs = list(starmap(program, combinations))
     if any(each.result_names != programs[0].result_names for each in programs):
         raise InputError("The trial must return the same names, in one order, for every setting.")
     return programs
@@ -126,6 +128,11 @@ def finished(
             task.cancel()
 
 
+def runs_at_a_time(program: Program) -> int:
+    """How many keep all of this host busy."""
+    return devices.workers() * program.at_once
+
+
 def _local(leaf: Any) -> Any:
     """This host's copy of an array that every host holds."""
     is_shared = isinstance(leaf, jax.Array) and leaf.is_fully_replicated
@@ -144,12 +151,16 @@ def _call(inputs: Inputs, rows: list[int], steps: int, at_once: int, device: jax
     return jax.device_put((jax.tree.map(lambda column: column[filled], inputs), count), device)
 
 
-def _width(trial: Computation) -> int:
-    """On a CPU, runs are quickest one to a core. An accelerator takes as many as surely fit."""
-    if devices.platform() == "cpu":
+def _width(trial: Computation, runs: int) -> int:
+    """On a CPU, runs are quickest one to a core. An accelerator takes as many as surely fit, in
+    equal calls. `vmap` refuses most callbacks, and would mix up what the rest print."""
+    steps = jaxprs.walk(trial.jaxpr)
+    if devices.platform() == "cpu" or any(step.primitive.name in CALLBACKS for step, _ in steps):
         return 1
     bytes_for_a_run = 4 * sum(jaxprs.array_sizes(trial.jaxpr))
-    return int(max(1, min(MOST_AT_ONCE, devices.memory_budget() / max(1, bytes_for_a_run))))
+    most = max(1, min(MOST_AT_ONCE, devices.memory_budget() / max(1, bytes_for_a_run)))
+    own = math.ceil(runs / devices.workers())
+    return math.ceil(own / math.ceil(own / int(most)))
 
 
 def _one_run(

@@ -33,7 +33,7 @@ from justenough_jax import (
 from justenough_jax.anonymity import simulation
 from justenough_jax.anonymity.tuned import chain, strata
 from justenough_jax.geometry import distance, neighbours
-from justenough_jax.geometry.tuned import shortlist
+from justenough_jax.geometry.tuned import shortlist, top_k
 from justenough_jax.montecarlo import averaging, bounds
 from justenough_jax.naive_bayes import (
     bernoulli,
@@ -407,10 +407,13 @@ for layer, a, s in (
     case(type(layer).backward, layer, a, s)
 case(network.Convolution.init, KEY, via=keyed, size=2, channels=1, filters=2)
 case(network.LayerNorm.init, N, via=lambda f, n: f(3).forward(n))
-case(convolution.convolve, FILTERS, BIAS, IMAGES, stride=STRIDE)
+for each in (convolution.convolve, native.convolve):
+    case(each, FILTERS, BIAS, IMAGES, stride=STRIDE)
+case(windows.check_fit, IMAGES, via=lambda f, a: f(a, (1, 1)) or a)
 case(strips.forward, FILTERS, BIAS, IMAGES, via=lambda f, *a: f(convolution.convolve, *a, STRIDE))
 for each, first in (
     (convolution.convolve_backward, ()),
+    (native.convolve_backward, ()),
     (strips.backward, [convolution.convolve_backward]),
 ):
     case(
@@ -555,6 +558,7 @@ case(neighbours.search, normal(9, 2), X, k=3)
 case(neighbours.search, normal(30, 2), X, k=3)
 case(shortlist.lengths, N, via=lambda f, n: n * f(3)[0])
 case(shortlist.draw_up, normal(30, 2), X, via=lambda f, y, x: f((jnp.array(y),), (x,), 9)[0])
+case(top_k.places, N, k=2)
 case(distance.norm_of_sizes, positive(4, 3), p=2)
 case(neighbours.tally, CODES, positive(4, 2), classes=3)
 case(neighbours.vote, LABELS, classes=3)

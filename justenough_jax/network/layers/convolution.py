@@ -8,17 +8,19 @@ over the windows, and a pixel's gradient is the sum of W S over the windows that
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from justenough_jax import devices
 from justenough_jax._support import checks
 from justenough_jax._support.errors import InputError
 from justenough_jax.network.layers import dense, windows
 from justenough_jax.network.layers.windows import Images, Pair
-from justenough_jax.network.tuned import strips
+from justenough_jax.network.tuned import native, strips
 
 
 @jax.tree_util.register_dataclass
@@ -51,13 +53,14 @@ class Convolution:
 
     def forward(self, a: Images) -> Images:
         padded, _, stride = self._padded(a)
-        return strips.forward(convolve, self.weights, self.bias, padded, stride)
+        tuned = partial(strips.forward, convolve) if _is_on_a_cpu() else native.convolve
+        return tuned(self.weights, self.bias, padded, stride)
 
     def backward(self, a: Images, s: Images) -> tuple["Convolution", Images]:
         padded, (top, left), stride = self._padded(a)
-        weights, bias, back = strips.backward(
-            convolve_backward, self.weights, self.bias, padded, stride, s
-        )
+        in_strips = partial(strips.backward, convolve_backward)
+        tuned = in_strips if _is_on_a_cpu() else native.convolve_backward
+        weights, bias, back = tuned(self.weights, self.bias, padded, stride, s)
         without_padding = back[:, top : top + a.shape[1], left : left + a.shape[2]]
         return replace(self, weights=weights, bias=bias), without_padding
 
@@ -83,6 +86,10 @@ class Convolution:
 
 
 _PADDINGS = {"same": "SAME", "valid": "VALID"}
+
+
+def _is_on_a_cpu() -> bool:
+    return devices.platform() == "cpu"
 
 
 def convolve(weights: Array, bias: Array, a: Images, stride: Pair) -> Images:

@@ -19,12 +19,17 @@ HEIGHT, WIDTH = 1, 2
 
 def unfold(a: Images, size: Pair, stride: Pair) -> Images:
     """A pixel for each whole window, whose channels hold it by row, then column, then channel."""
+    check_fit(a, size)
+    return _unfold(_unfold(a, WIDTH, size[1], stride[1]), HEIGHT, size[0], stride[0])
+
+
+def check_fit(a: Array, size: Pair) -> None:
+    """Refuse what is no batch of images, or is too small for one window."""
     if a.ndim != 4 or a.shape[HEIGHT] < size[0] or a.shape[WIDTH] < size[1]:
         raise InputError(
             f"A window of {size[0]} × {size[1]} needs a batch of images at least that large, of "
             f"shape (batch, height, width, channels), not {a.shape}."
         )
-    return _unfold(_unfold(a, WIDTH, size[1], stride[1]), HEIGHT, size[0], stride[0])
 
 
 def fold(windows: Images, size: Pair, stride: Pair, image_size: tuple[int, ...]) -> Images:

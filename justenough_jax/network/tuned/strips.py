@@ -11,7 +11,6 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from justenough_jax import devices
 from justenough_jax.network.layers.windows import Images, Pair
 
 LONGEST = 4
@@ -50,7 +49,7 @@ def backward(
 def _strip_length(weights: Array, a: Images, stride: Pair) -> int:
     height, width, _, filters = weights.shape
     fits = a.shape[1] >= height and a.shape[2] >= width
-    if not fits or stride[1] > 1 or devices.platform() != "cpu":
+    if not fits or stride[1] > 1:
         return 1
     return max(1, min(LONGEST, width - 1, MOST_FILTERS // filters))
 
