@@ -86,8 +86,9 @@ class Ensemble(NamedTuple):
 
 @partial(jax.jit, static_argnames="activation")
 def mean_logits(
-    members: Params, x: Real[ArrayLike, "rows inputs"], input_scale: ArrayLike, activation: str
+    members: Params, x: Real[ArrayLike, "rows ..."], input_scale: ArrayLike | None, activation: str
 ) -> Float[Array, "rows classes"]:
-    inputs = devices.split(jnp.asarray(x, jnp.float32)) * input_scale
+    """With no scale, x is ready as it is."""
+    inputs = devices.split(x if input_scale is None else jnp.asarray(x, jnp.float32) * input_scale)
     each = jax.lax.map(lambda params: logits(params, inputs, activation=activation), members)
     return devices.joined(each.mean(axis=0))

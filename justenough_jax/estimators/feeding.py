@@ -11,10 +11,12 @@ from jaxtyping import Array, Float, Int, Real
 
 from justenough_jax import devices
 from justenough_jax.data import splits
+from justenough_jax.estimators import sparse_rows
 from justenough_jax.estimators.kernels import chunks
 from justenough_jax.estimators.kernels.chunks import Matrix
 
 MOST_DENSIFIED = 2**27  # bytes of a sparse matrix's rows
+MOST_PACKED = 2**18  # entries of a sparse matrix, in one part
 MOST_RESENT = 2**14  # numbers, which `jit` copies in less time than it takes to keep them
 MOST_PADDED = 2**22  # numbers; with more, training takes far longer than compiling
 
@@ -41,7 +43,7 @@ class Part(NamedTuple):
     Each member takes its `order`, or the first `used` of that, if the rest only round up the shape.
     """
 
-    x: Real[Array, "rows inputs"]
+    x: Real[Array, "rows ..."]
     labels: Int[Array, " rows"]
     importance: Float[Array, " rows"] | None
     order: Int[Array, "members chosen"]
@@ -53,7 +55,10 @@ class Part(NamedTuple):
 
 
 class Feed:
-    """`bags` lists each member's rows. A part is a whole number of batches."""
+    """`bags` lists each member's rows. A part is a whole number of batches.
+
+    Given their `scale`, sparse rows may be packed, and otherwise they are made dense.
+    """
 
     def __init__(
         self,
@@ -62,6 +67,7 @@ class Feed:
         importance: Float[np.ndarray, " rows"] | None,
         bags: Int[np.ndarray, "members chosen"],
         batch_size: int,
+        scale: float | None = None,
     ) -> None:
         self.rows, self.bags, self.send = (x, labels, importance), bags, chunks.sender(x)
         budget = min(devices.memory_budget(), MOST_DENSIFIED if hasattr(x, "nnz") else np.inf)
@@ -69,7 +75,12 @@ class Feed:
         # One program for many lengths saves compiling. But each step then checks for the end, which
         # costs more than a step on one row, and on an accelerator waits for the host.
         self.whole, self.is_exact = None, batch_size == 1 or devices.platform() != "cpu"
-        if x.shape[0] <= fitting or isinstance(x, jax.Array):
+        self.batch_size, self.places = min(batch_size, bags.shape[1]), 1
+        self.scale = scale if sparse_rows.pays(x) else None
+        if self.scale is not None:
+            most = min(bags.shape[1], MOST_PACKED * x.shape[0] // (len(bags) * max(x.nnz, 1)))
+            self.size = max(1, -(-most // self.batch_size)) * self.batch_size
+        elif x.shape[0] <= fitting or isinstance(x, jax.Array):
             size = chunks.padded_size(x.shape[0])
             is_padded = size * x.shape[1] <= MOST_PADDED and size <= fitting
             self.size = size if is_padded and not isinstance(x, jax.Array) else x.shape[0]
@@ -87,6 +98,9 @@ class Feed:
             return
         for start in range(0, order.shape[1], self.size):
             rows = order[:, start : start + self.size]
+            if self.scale is not None:
+                yield self._packed(rows, self.scale)
+                continue
             own = [None if each is None else each[rows.ravel()] for each in self.rows]
             places = np.arange(rows.size).reshape(rows.shape)
             yield Part._make(
@@ -98,7 +112,16 @@ class Feed:
         x, labels, importance = (
             None if each is None else chunks.take(each, rows) for each in self.rows
         )
-        return Feed(x, labels, importance, np.arange(len(rows))[None], chunks.SMALLEST)  # type: ignore[arg-type]
+        return Feed(x, labels, importance, np.arange(len(rows))[None], chunks.SMALLEST, self.scale)  # type: ignore[arg-type]
+
+    def _packed(self, rows: Int[np.ndarray, "members chosen"], scale: float) -> Part:
+        filled = np.stack([np.resize(own, self.size) for own in rows]).ravel()
+        x, *rest = (None if each is None else each[filled] for each in self.rows)
+        entries = sparse_rows.packed(x, self.batch_size, scale, self.places)
+        self.places, order = entries.shape[1], np.arange(len(filled), dtype=np.int32)
+        return Part(
+            *self.send((entries, *rest, order.reshape(len(rows), -1), np.int32(rows.shape[1])))
+        )
 
     def _listed(self, order: np.ndarray) -> tuple[Array, Array | None]:
         if self.is_exact:

@@ -13,12 +13,13 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from justenough_jax import devices
+from justenough_jax.estimators import sparse_rows
 from justenough_jax.estimators.ensemble import mean_logits
 from justenough_jax.estimators.feeding import Part
 from justenough_jax.information import softmax
 from justenough_jax.network import augment, descent, loss_and_gradient, training
 from justenough_jax.network.costs import COSTS, one_hot, tuned
-from justenough_jax.network.layers.dense import Params, init
+from justenough_jax.network.layers.dense import Layer, Params, init
 from justenough_jax.network.tuned import one_at_a_time
 
 
@@ -208,7 +209,7 @@ def _recipe(design: Design) -> training.Recipe:
 def _prepared(
     design: Design, key: PRNGKeyArray | None, x: Array, labels: Array
 ) -> tuple[Array, Array]:
-    x = x.astype(jnp.float32) * design.input_scale
+    x = x.astype(jnp.float32) * design.input_scale if x.ndim == 2 else x  # or else it is packed
     if design.augment and key is not None:
         x = augment.distort(key, x.reshape(len(x), *design.augment[:2], -1)).reshape(x.shape)
     return x, one_hot(labels, design.sizes[-1], design.label_smoothing).astype(jnp.float32)
@@ -237,8 +238,8 @@ def _learn(
             optimiser_state=state.optimiser_state._replace(hyperparams=hyper._asdict())
         )
         data = descent.Data(part.x, part.labels, order, part.importance, part.used)
-        state, cost = recipe.descent(state, data, recipe)
-        return state, cost + _penalty(state.params, hyper)
+        state, cost = recipe.descent(sparse_rows.reading(part.x, state), data, recipe)
+        return sparse_rows.with_first(Layer, state), cost + _penalty(state.params, hyper)
 
     if design.members == 1:  # batched products are slower than plain ones, even in a batch of one
         alone = epoch(*jax.tree.map(lambda leaf: leaf[0], (states, part.order)))
@@ -252,7 +253,8 @@ def _learn(
 def _measure(members: Params, part: Part, design: Design) -> Float[Array, "2 3"]:
     """The sums behind `measure`, and what to divide them by."""
     x, t = _prepared(design, None, part.x, part.labels)
-    n, (is_taken, weights) = mean_logits(members, x, 1.0, design.activation), _weights(part)
+    n = mean_logits(sparse_rows.reading(x, members), x, None, design.activation)
+    is_taken, weights = _weights(part)
     is_right, squares = n.argmax(axis=1) == part.labels, jnp.sum((softmax(n) - t) ** 2, axis=1)
     each = jnp.stack([tuned(COSTS[design.cost], n, t).value(n, t), is_right, squares])
     weights = jnp.stack([weights, is_taken, weights])
@@ -266,6 +268,7 @@ def _whole(
     """The rows' weight, and that times their cost and each entry of its gradient."""
     params, (_, weights) = jax.tree.map(lambda leaf: leaf[0], members), _weights(part)
     x, t = _prepared(design, None, part.x, part.labels)
+    params = sparse_rows.reading(x, params)
     value, gradient = loss_and_gradient(
         params, x, t, activation=design.activation, cost=design.cost, row_weights=weights
     )

@@ -156,7 +156,8 @@ class MLPClassifier(Classifier):
         bags = rows[None]
         if design.members > 1:  # each sees its own bootstrap sample: bagging
             bags = np.random.default_rng(seed).choice(rows, (design.members, len(rows)))
-        feed = feeding.Feed(x, labels, importance, bags, design.batch_size)
+        scale = None if design.augment else design.input_scale
+        feed = feeding.Feed(x, labels, importance, bags, design.batch_size, scale)
         self.plan_, self.advice_ = plan, ""
         first = self._start(seed, feed, goes_on, is_partial)
         if self.solver == "lbfgs":

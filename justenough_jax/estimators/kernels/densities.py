@@ -77,7 +77,9 @@ class Density:
 
 def _moments_on_host(x: Matrix, labels: Labels, classes: int, weights: Weights) -> Moments:
     """Gaps and cancellation show in the sums, which are then taken again with more care."""
-    chunk = chunks.rows_in_cache(x.shape[1], at_least=min(classes, 1024))
+    chunk = 2 * chunks.rows_in_cache(
+        x.shape[1], at_least=min(classes, 512)
+    )  # SciPy is slow to call
     sizes = np.bincount(labels, weights, classes)[:, None] + np.zeros(x.shape[1])
 
     def about(origin: Any, has_gaps: bool) -> tuple[Moments, np.ndarray]:
