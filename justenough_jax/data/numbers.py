@@ -101,6 +101,8 @@ def looks_numeric(cell: str) -> bool:
 
 def shared_unit(column: Column) -> str:
     """A word, such as "kg" or "MXN", that stands beside the number in nearly every cell."""
+    if any(map(_SIMPLE.fullmatch, column.sample[:1])):  # then there is none
+        return ""
     cells = [x for x in column.sample[:200] if len(x) < 40]
     units = Counter(x[1] or x[2] for x in map(_UNIT.fullmatch, cells) if x)
     if len(units) != 1 or units.total() < max(3, 0.8 * len(column.sample[:200])):

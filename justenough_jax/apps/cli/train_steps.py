@@ -61,7 +61,7 @@ def finish(
 def networks(
     task: "Task", options: dict[str, Any], seed: int, out: Path
 ) -> tuple["Model", dict[str, Any]]:
-    from justenough_jax.apps.model import training
+    from justenough_jax.apps.model import network_training
 
     options = {AS_ESTIMATOR.get(name, name): value for name, value in options.items()}
     saved, resume = checkpoint_of(out), options.pop("resume", False)
@@ -89,7 +89,7 @@ def networks(
                 terminal.note(f"Epoch {done} of {epochs}: {text}")
 
         try:
-            trained, estimator = training.train_networks(
+            trained, estimator = network_training.train(
                 task, options, seed, saved, resume and saved.exists(), on_epoch
             )
         except KeyboardInterrupt:

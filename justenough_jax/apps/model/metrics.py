@@ -1,12 +1,11 @@
 """How good the probabilities are, overall and for each group."""
 
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.stats import binomtest
-from sklearn.metrics import matthews_corrcoef, roc_auc_score
 
 from justenough_jax.estimators.kernels.chunks import Scores
 
@@ -28,18 +27,15 @@ def measure(
     probabilities = np.pad(probabilities, ((0, 0), (0, classes - probabilities.shape[1])))
     confusion = np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, -1)
     right, actual, chosen = np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0)
-    pairs, is_varied = confusion.nonzero(), np.count_nonzero(actual) > 1
     of_truth = probabilities[np.arange(rows), truth]
     return {
         "rows": rows,
         "accuracy": right.sum() / rows,
         "commonest_class_share": actual.max() / rows,
-        "accuracy_interval": tuple(
-            binomtest(int(right.sum()), rows).proportion_ci(method="wilson")
-        ),
+        "accuracy_interval": _wilson(int(right.sum()), rows),
         "log_loss": -np.log(np.maximum(of_truth, SMALLEST_PROBABILITY)).mean(),
-        "mcc": matthews_corrcoef(*pairs, sample_weight=confusion[pairs]) if is_varied else 0.0,
-        "auc": roc_auc_score(truth, probabilities[:, 1]) if classes == 2 and actual.all() else None,
+        "mcc": _matthews(right.sum() / rows, actual / rows, chosen / rows),
+        "auc": _auc(probabilities[:, 1], truth == 1) if classes == 2 and actual.all() else None,
         "labels": list(labels),
         "confusion": confusion.tolist(),
         "classes": {
@@ -79,6 +75,27 @@ def gaps(groups: dict[str, dict[str, Any]]) -> dict[str, Any]:
             for rate in ("selection_rate", "recall")
         },
     }
+
+
+def _wilson(right: int, rows: int) -> tuple[float, float]:
+    """The 95% interval. SciPy has this, and scikit-learn the next two, at a second's import."""
+    z = NormalDist().inv_cdf(0.975)
+    centre, reach = right + z**2 / 2, z * (right * (rows - right) / rows + z**2 / 4) ** 0.5
+    low, high = (centre - reach) / (rows + z**2), (centre + reach) / (rows + z**2)
+    return low if right else 0.0, high if right < rows else 1.0
+
+
+def _matthews(accuracy: float, actual: np.ndarray, chosen: np.ndarray) -> float:
+    """The correlation of the one-hot truth and choice, from each class's share of those."""
+    spread = (1 - actual @ actual) * (1 - chosen @ chosen)
+    return float((accuracy - actual @ chosen) / spread**0.5) if spread else 0.0
+
+
+def _auc(scores: np.ndarray, is_positive: np.ndarray) -> float:
+    """The chance that a positive row outscores a negative one. A tie counts for half."""
+    negatives = np.sort(scores[~is_positive])
+    below = (np.searchsorted(negatives, scores[is_positive], side) for side in ("left", "right"))
+    return float(np.mean(list(below)) / len(negatives))
 
 
 def _share(part: int, whole: int) -> float | None:

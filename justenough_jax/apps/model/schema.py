@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from justenough_jax.data import categories, kinds, numbers
 from justenough_jax.data.kinds import MOST_CODES, Field
 from justenough_jax.data.table import Column, DataTable, listing
 
+LONGEST_RUN = 30  # of columns that are read alike, and are still listed one by one
 MOST_CLASSES = 1000
 _NO_VALUE = re.compile(r"[+-]?inf(inity)?|#(div/0|value|ref|num|null)!|#name\?", re.I)
 
@@ -134,8 +136,13 @@ def _sharing_conventions(fields: list[Field]) -> tuple[Field, ...]:
 
 
 def summary(schema: Schema) -> list[tuple[str, str, str]]:
-    """Rows of (column, kind, remark) for people. An image's pixels share one row."""
-    rows = [(x.name, x.kind, x.reason) for x in schema.fields if x.kind != "pixel"]
+    """Rows of (column, kind, remark) for people. Pixels share one, as do many alike in a run."""
+    rows = []
+    for (kind, reason), run in groupby(schema.fields, lambda x: (x.kind, x.reason)):
+        names = [x.name for x in run if kind != "pixel"]
+        if len(names) > LONGEST_RUN:
+            names = [f"{names[0]} … {names[-1]} ({len(names):,} columns)"]
+        rows += [(name, kind, reason) for name in names]
     if schema.image_shape:
         first, last = schema.features[0].name, schema.features[-1].name
         rows.append((f"{first} … {last}", "image", " × ".join(map(str, schema.image_shape))))
