@@ -12,6 +12,7 @@ from typing import Any
 RACES: dict[str, tuple] = {
     "lecture-sgd": ("networks", "lecture_sgd"),
     "adam": ("networks", "adam"),
+    "estimator": ("networks", "estimator"),
     "seeds": ("networks", "seeds"),
     "sweep": ("sweeps", "digits"),
     "clipping": ("layers", "clipping"),
@@ -39,7 +40,17 @@ TWINS = (
     "chain",
     "start_up",
 )
-GRID = "core", "functions", "tails", "logits", "sequences", "curvature", "estimators", "commands"
+GRID = (
+    "core",
+    "functions",
+    "tails",
+    "logits",
+    "images",
+    "sequences",
+    "curvature",
+    "estimators",
+    "commands",
+)
 
 
 def main() -> int:

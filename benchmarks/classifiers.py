@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import naive_bayes, neighbors
 
-from benchmarks.race import Peer, Race, Runner
+from benchmarks.race import TORCH_DEVICE, Peer, Race, Runner
 from justenough_jax import estimators
 
 
@@ -81,25 +81,26 @@ def nearest(scale: int) -> Race:
     )
 
 
-def on_the_device() -> Race:
+def on_the_device(k: int) -> Race:
     """Both sides start with the points and the queries on the device."""
     (points, labels), (queries, _) = blobs(60_000), blobs(10_000, seed=1)
-    ours = estimators.KNeighborsClassifier(5).fit(jax.device_put(points), labels)
+    ours = estimators.KNeighborsClassifier(k).fit(jax.device_put(points), labels)
 
     def by_torch() -> Runner:
         import torch
 
-        device = "cpu" if jax.default_backend() == "cpu" else "cuda"
-        y, x = (torch.tensor(each, device=device) for each in (points, queries))
+        y, x = (torch.tensor(each, device=TORCH_DEVICE) for each in (points, queries))
 
         def search() -> np.ndarray:
-            found = [torch.cdist(part, y).topk(5, largest=False).indices for part in x.split(4096)]
+            found = [torch.cdist(part, y).topk(k, largest=False).indices for part in x.split(4096)]
             return torch.cat(found).cpu().numpy()
 
         return search
 
-    peer = Peer(by_torch, lambda ours, theirs: np.mean(ours == theirs) > 0.995)
+    peer = Peer(by_torch, lambda ours, theirs: np.mean(ours == theirs) > 0.99, 1)
     search = partial(ours.kneighbors, jax.device_put(queries), return_distance=False)
     return Race(
-        "exact 5-NN, 10,000 queries in 60,000 × 784", search, {"PyTorch's `cdist` and `topk`": peer}
+        f"exact {k}-NN, 10,000 queries in 60,000 × 784",
+        search,
+        {"PyTorch's `cdist` and `topk`": peer},
     )

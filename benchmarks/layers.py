@@ -10,12 +10,11 @@ import numpy as np
 import optax
 
 from benchmarks.networks import KEY, flops, problem
-from benchmarks.race import Peer, Race, Runner
+from benchmarks.race import TORCH_DEVICE, Peer, Race, Runner
 from experiments import convolution as experiment
 from justenough_jax import network
 
 REPEATS = 20  # one gradient is too brief to time well
-TORCH_DEVICE = "cpu" if jax.default_backend() == "cpu" else "cuda"
 
 
 def repeated(function: Callable, *arguments: Any, times: int = REPEATS) -> Runner:

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from benchmarks.race import Peer, Race, Runner
-from justenough_jax import network
+from benchmarks.race import TORCH_DEVICE, Peer, Race, Runner
+from justenough_jax import estimators, network
 from justenough_jax.network import Params, training
 
 KEY = jax.random.key(0)
@@ -62,9 +62,8 @@ def by_torch(
 ) -> Runner:
     import torch
 
-    device = "cpu" if jax.default_backend() == "cpu" else "cuda"
-    tensor, size = partial(torch.tensor, device=device), 1 if is_lecture else 128
-    layers = [torch.nn.Linear(*layer.weights.shape, device=device) for layer in params]
+    tensor, size = partial(torch.tensor, device=TORCH_DEVICE), 1 if is_lecture else 128
+    layers = [torch.nn.Linear(*layer.weights.shape, device=TORCH_DEVICE) for layer in params]
     between = torch.nn.Sigmoid if is_lecture else torch.nn.ReLU
     parts = [part for layer in layers for part in (layer, between())]
     model = torch.nn.Sequential(*(parts if is_lecture else parts[:-1]))
@@ -192,6 +191,39 @@ def adam(scale: int) -> Race:
         },
         flops(params, len(x)),
     )
+
+
+def estimator(scale: int) -> Race:
+    """What users run: from NumPy's rows to a fitted model, shuffled, with every check."""
+    (x, labels, _), epochs = problem(30_000 * scale), 2
+    model = estimators.MLPClassifier(
+        (256, 128), solver="adam", learning_rate_init=1e-3, alpha=0, max_iter=epochs, random_state=0
+    )
+
+    def by_torch() -> Runner:
+        import torch
+
+        from benchmarks import torch_layers
+
+        def fit() -> Any:
+            fresh = torch_layers.sequential(first, "relu").to(TORCH_DEVICE)
+            optimiser = torch.optim.Adam(fresh.parameters(), fused=True)
+            inputs, classes = (torch.as_tensor(each, device=TORCH_DEVICE) for each in (x, labels))
+            for _ in range(epochs):
+                for batch in torch.randperm(len(x), device=TORCH_DEVICE).split(128):
+                    optimiser.zero_grad()
+                    torch_layers.loss(fresh, inputs[batch], classes[batch]).backward()
+                    optimiser.step()
+            return fresh(inputs[:2000]).argmax(1)
+
+        first = jax.device_get(network.init(KEY, (784, 256, 128, 10)))
+        return fit
+
+    def as_well(ours: Any, theirs: np.ndarray) -> bool:
+        return abs(ours.score(x[:2000], labels[:2000]) - np.mean(theirs == labels[:2000])) < 0.05
+
+    work = f"`MLPClassifier.fit`, Adam, 784-256-128-10, {epochs} epochs of {len(x):,} rows"
+    return Race(work, partial(model.fit, x, labels), {"PyTorch, fused": Peer(by_torch, as_well, 2)})
 
 
 def seeds(scale: int) -> Race:

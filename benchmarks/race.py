@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -15,6 +16,7 @@ import jax.numpy as jnp
 from justenough_jax.devices import matmul
 
 SHORTEST = 0.01  # seconds; a quicker call is repeated
+TORCH_DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"
 
 Runner = Callable[[], Any]
 
@@ -58,7 +60,10 @@ def run(race: Race, rounds: int, with_peers: bool) -> dict[str, Any]:
             peers[name] = {"missing": True}
             continue
         theirs, their_first = timed(runners[name])
-        peers[name] = {"agrees": bool(peer.agrees(result, theirs)), "target": peer.target}
+        peers[name] = {
+            "agrees": bool(peer.agrees(result, jax.tree.map(_fetched, theirs))),
+            "target": peer.target,
+        }
         peers[name]["first_ratio"] = their_first / peer.share / first
     repeats = math.ceil(SHORTEST / again)
     times: dict[str, list[float]] = {name: [] for name in runners}
@@ -91,7 +96,15 @@ def run(race: Race, rounds: int, with_peers: bool) -> dict[str, Any]:
 
 def timed(runner: Runner) -> tuple[Any, float]:
     start = time.perf_counter()
-    return jax.block_until_ready(runner()), time.perf_counter() - start
+    result = jax.block_until_ready(runner())
+    if TORCH_DEVICE == "cuda" and "torch" in sys.modules:
+        sys.modules["torch"].cuda.synchronize()
+    return result, time.perf_counter() - start
+
+
+def _fetched(leaf: Any) -> Any:
+    """A peer leaves its tensors on the device, as we do, until they are compared."""
+    return leaf.detach().cpu().numpy() if hasattr(leaf, "detach") else leaf
 
 
 @cache

@@ -7,7 +7,7 @@ import numpy as np
 import optax
 
 from benchmarks.networks import KEY, flops
-from benchmarks.race import Peer, Race, Runner
+from benchmarks.race import TORCH_DEVICE, Peer, Race, Runner
 from justenough_jax import network, sweep
 from justenough_jax.data import examples
 from justenough_jax.network import training
@@ -23,28 +23,24 @@ def digits(scale: int) -> Race:
 
     def trial(key: jax.Array, x: jax.Array, t: jax.Array) -> dict[str, jax.Array]:
         init_key, order_key = jax.random.split(key)
-        return {
-            "cost": training.train(order_key, network.init(init_key, SIZES), x, t, recipe, EPOCHS)[
-                1
-            ][-1]
-        }
+        _, costs = training.train(order_key, network.init(init_key, SIZES), x, t, recipe, EPOCHS)
+        return {"cost": costs[-1]}
 
     def by_torch() -> Runner:
         import torch
 
-        device = "cpu" if jax.default_backend() == "cpu" else "cuda"
         inputs, classes = (
-            torch.tensor(rows, device=device),
-            torch.tensor(labels, device=device).long(),
+            torch.tensor(rows, device=TORCH_DEVICE),
+            torch.tensor(labels, device=TORCH_DEVICE).long(),
         )
 
         def one(seed: int) -> float:
             torch.manual_seed(seed)
             layers = torch.nn.Linear(*SIZES[:2]), torch.nn.ReLU(), torch.nn.Linear(*SIZES[1:])
-            model = torch.nn.Sequential(*layers).to(device)
+            model = torch.nn.Sequential(*layers).to(TORCH_DEVICE)
             optimiser = torch.optim.Adam(model.parameters(), RATE, fused=True)
             for _ in range(EPOCHS):
-                for batch in torch.randperm(len(inputs), device=device).split(BATCH):
+                for batch in torch.randperm(len(inputs), device=TORCH_DEVICE).split(BATCH):
                     optimiser.zero_grad()
                     torch.nn.functional.cross_entropy(
                         model(inputs[batch]), classes[batch]

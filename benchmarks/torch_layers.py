@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from benchmarks.race import TORCH_DEVICE, Runner
 from justenough_jax import network
 
 ACTIVATIONS = {"identity": nn.Identity, "gelu": nn.GELU, "relu": nn.ReLU, "tanh": nn.Tanh}
@@ -22,13 +23,16 @@ class Calling(nn.Module):
         return self.call(self.module, a)
 
 
-def sequential(layers: Any, activation: Any) -> nn.Module:
+def sequential(layers: Any, activation: Any, channels_first: bool = False) -> nn.Module:
+    """If images are flattened with `channels_first`, the next layer's rows must be so too."""
     names = [activation] * (len(layers) - 1) if isinstance(activation, str) else activation
     pairs = zip(layers, [*names, "identity"], strict=True)
-    return nn.Sequential(*(x for layer, name in pairs for x in (_of(layer), ACTIVATIONS[name]())))
+    return nn.Sequential(
+        *(x for layer, name in pairs for x in (_of(layer, channels_first), ACTIVATIONS[name]()))
+    )
 
 
-def _of(layer: Any) -> nn.Module:
+def _of(layer: Any, channels_first: bool = False) -> nn.Module:
     """The parameters come in the order of our leaves, but for the GRU's."""
     match layer:
         case network.Layer(weights, bias):
@@ -38,8 +42,12 @@ def _of(layer: Any) -> nn.Module:
             return _filled(made, weights.transpose(3, 2, 0, 1), bias)
         case network.MaxPool(size, stride):
             return nn.MaxPool2d(size, stride)
-        case network.Flatten():  # so the next layer's rows must be put in that order
-            return nn.Flatten()
+        case network.Flatten():
+            return (
+                nn.Flatten()
+                if channels_first
+                else Calling(nn.Flatten(), lambda own, a: own(a.movedim(1, -1)))
+            )
         case network.Embedding(table):
             return _filled(nn.Embedding(*table.shape), table)
         case network.Positions(table):
@@ -73,5 +81,19 @@ def _filled(module: nn.Module, *arrays: Any) -> nn.Module:
 
 
 def loss(model: nn.Module, x: Any, labels: Any) -> Any:
-    x, labels = (torch.from_numpy(np.array(each)) for each in (x, labels))
+    x, labels = (
+        each if torch.is_tensor(each) else torch.tensor(np.array(each)) for each in (x, labels)
+    )
     return nn.functional.cross_entropy(model(x).flatten(0, -2), labels.long().ravel())
+
+
+def gradient(params: Any, activation: Any, x: Any, labels: Any) -> Runner:
+    """The loss and its gradient, on JAX's kind of device, in float32 and with channels last."""
+    torch.backends.cudnn.allow_tf32 = False
+    model = sequential(params, activation).to(TORCH_DEVICE, memory_format=torch.channels_last)
+    x, labels = (torch.tensor(np.array(each), device=TORCH_DEVICE) for each in (x, labels))
+    x = x.permute(0, 3, 1, 2) if x.ndim == 4 else x
+    return lambda: (
+        value := loss(model, x, labels),
+        torch.autograd.grad(value, [*model.parameters()]),
+    )

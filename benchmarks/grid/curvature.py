@@ -39,7 +39,9 @@ def in_backpack(params: Any, activation: Any, x: Any, labels: Any, name: str) ->
         rows = hidden.weights.reshape(16, 32, -1).swapaxes(0, 1).reshape(512, -1)
         params, x = (*first, hidden._replace(weights=rows), last), x.transpose(0, 3, 1, 2)
     layers = [
-        m for m in torch_layers.sequential(params, activation) if type(m) is not torch.nn.Identity
+        m
+        for m in torch_layers.sequential(params, activation, True)
+        if type(m) is not torch.nn.Identity
     ]
     model, cost = (
         backpack.extend(torch.nn.Sequential(*layers)),
@@ -122,10 +124,15 @@ def races() -> Iterator[Race]:
             }
             work = f"`{ours.__name__}`, {kind}, {len(x)} rows"
             yield Race(work, partial(ours, params, x, labels, activation=activation), peers)
+    yield diagonal()
+    params, x = DENSE[0], jax.random.normal(KEY, (64, 784))
+    autodiff = Peer(lambda: partial(kernel_by_autodiff, params, x), close, 100)
+    ours = partial(curvature.ntk, params, x, x)
+    yield Race("`ntk`, dense, 64 × 64 rows", ours, {"`vmap` of autodiff": autodiff})
+
+
+def diagonal() -> Race:
     params, x, labels = DENSE[0], jax.random.normal(KEY, DENSE[2]), jnp.zeros(256, int)
     autodiff = Peer(lambda: partial(diagonal_by_autodiff, params, x), same_leaves, 100)
     ours = partial(curvature.gauss_newton_diagonal, params, x, labels)
-    yield Race("`gauss_newton_diagonal`, dense, 256 rows", ours, {"`vmap` of autodiff": autodiff})
-    autodiff = Peer(lambda: partial(kernel_by_autodiff, params, x[:64]), close, 100)
-    ours = partial(curvature.ntk, params, x[:64], x[:64])
-    yield Race("`ntk`, dense, 64 × 64 rows", ours, {"`vmap` of autodiff": autodiff})
+    return Race("`gauss_newton_diagonal`, dense, 256 rows", ours, {"`vmap` of autodiff": autodiff})

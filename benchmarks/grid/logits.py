@@ -8,14 +8,15 @@ import jax
 import numpy as np
 import optax
 
-from benchmarks.race import Peer, Race, Runner
+from benchmarks.race import TORCH_DEVICE, Peer, Race, Runner
 from justenough_jax import network
+from justenough_jax.devices import matmul
 
 KEY = jax.random.key(0)
 
 
 def by_optax(layer: network.Layer, a: jax.Array, labels: jax.Array) -> jax.Array:
-    logits = a @ layer.weights + layer.bias
+    logits = matmul(a, layer.weights) + layer.bias
     return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
 
 
@@ -32,12 +33,14 @@ def last_layer(rows: int, units: int, classes: int) -> Race:
         from torch.nn import functional
 
         arrays = (np.array(x, order="C") for x in (layer.weights.T, layer.bias, a))
-        weights, bias, x = (torch.tensor(each, requires_grad=True) for each in arrays)
-        targets = torch.tensor(np.array(labels)).long()
+        weights, bias, x = (
+            torch.tensor(each, device=TORCH_DEVICE, requires_grad=True) for each in arrays
+        )
+        targets = torch.tensor(np.array(labels), device=TORCH_DEVICE).long()
 
         def run() -> Any:
             loss = functional.cross_entropy(functional.linear(x, weights, bias), targets)
-            return loss.item(), [g.numpy() for g in torch.autograd.grad(loss, (weights, bias, x))]
+            return loss, torch.autograd.grad(loss, (weights, bias, x))
 
         return run
 

@@ -25,19 +25,9 @@ def gradient(name: str, build: Any, target: float, **sizes: int) -> Race:
     )
 
     def by_torch() -> Runner:
-        import torch
-
         from benchmarks import torch_layers
 
-        model, rows = torch_layers.sequential(params, "identity"), jax.device_get((x, t))
-
-        def run() -> Any:
-            loss = torch_layers.loss(model, *rows)
-            return loss.item(), [
-                g.numpy() for g in torch.autograd.grad(loss, [*model.parameters()])
-            ]
-
-        return run
+        return torch_layers.gradient(params, "identity", x, t)
 
     def agrees(found: Any, wanted: Any) -> bool:
         """In the loss, and the gradient of the embedding, which has come through every layer."""

@@ -26,7 +26,7 @@ def completed(
 ) -> list[Results]:
     """Each run's results: from the journal if it has them, and otherwise added to it."""
     done: list[Any] = [None] * len(inputs[0])
-    kept, names = None, []
+    kept, names = None, list[str]()
 
     def recall() -> None:
         """In the journal, a run is known by its traced values and its seed."""
@@ -47,7 +47,7 @@ def completed(
     if hosts.count() > 1:
         _require_agreement(inputs, data[0], len(programs))
         for own in rows:
-            record(*_pooled(lambda own=own: {x: done[x] for x in own if done[x]}))  # type: ignore[misc]
+            record(*_pooled(lambda own=own: {x: done[x] for x in own if done[x]}))
     missing = [[row for row in own if done[row] is None] for own in rows]
     work = workers.finished if hosts.count() == 1 else _in_rounds
     with terminal.counter("Runs", len(done), len(done) - sum(map(len, missing))) as advance:
@@ -84,7 +84,7 @@ def _pooled(work: Any) -> tuple[list[int], Results]:
 
     def message() -> bytes:
         own = work()
-        first = next(iter(own.values()), {})
+        first: Results = next(iter(own.values()), {})
         return journal.packed(list(own), {x: np.stack([y[x] for y in own.values()]) for x in first})
 
     parts = [part for part in map(journal.unpacked, hosts.gathered(message)) if part[0]]
