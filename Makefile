@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 BROWSER_TESTS := tests/apps/playground/test_browser.py tests/report/test_browser.py
+WHOLE_RUNS := tests/test_experiments.py tests/devices/test_many_devices.py tests/devices/test_hosts.py
 
-.PHONY: run playground test-browser test lint docs wheel-check gpu-compile floors frameworks faults bench bench-gradcheck device-check
+.PHONY: run playground test-browser test test-whole lint docs wheel-check gpu-compile floors frameworks faults bench bench-gradcheck device-check
 
 run: $(READY)  ## Run every experiment and write results/report.html
 	$(BIN)/justenough reproduce $(ARGS)
@@ -18,7 +19,10 @@ test-browser: $(READY)  ## Drive the playground and the report in Chromium and F
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/jupyter execute examples/tour.ipynb
 
 test: $(READY)  ## Run the tests
-	$(BIN)/pytest -n 2 --dist loadfile --ignore-glob="*/test_browser.py" $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(addprefix --ignore=,$(BROWSER_TESTS) $(WHOLE_RUNS)) $(ARGS)
+
+test-whole: $(READY)  ## Run every experiment with its shapes checked, and work on several devices
+	$(BIN)/pytest -n 2 --dist loadfile $(WHOLE_RUNS) $(ARGS)
 
 lint: $(READY)  ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -47,7 +47,7 @@ BOX_POINTS = 50_000
 GROWTH = np.array([1, 4, 16])
 TIMED_POINTS = 4096
 TIMED_DIMENSION = 128
-TIMED_QUERIES = 16
+TIMED_QUERIES = 8
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,13 @@ def sorted_distances(points: np.ndarray, query: np.ndarray, p: float) -> np.ndar
 
 def query_times(rng: np.random.Generator, sizes: list[tuple[int, int]]) -> np.ndarray:
     """Seconds for one query at each (N, d): the best of several rounds, after compiling."""
-    search = jax.jit(lambda points: neighbours.search(points, points[:TIMED_QUERIES], k=1))
+
+    @jax.jit
+    def search(points: jax.Array) -> jax.Array:
+        """By the definition: measure every point, and take the nearest."""
+        queries = 1 - points[:TIMED_QUERIES]
+        return jax.lax.map(lambda x: ((points - x[None]) ** 2).sum(axis=1).argmin(), queries)
+
     clouds = [jax.device_put(rng.random(size, np.float32)) for size in sizes]
     seconds = np.empty((4, len(sizes)))
     for attempt, size in np.ndindex(seconds.shape):

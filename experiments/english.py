@@ -17,7 +17,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from justenough_jax import information, network, report
+from justenough_jax import devices, information, network, report
 from justenough_jax.data import examples
 from justenough_jax.network import GRU, Attention, Embedding, LayerNorm, Layers, Residual, training
 from justenough_jax.report import Formula, Lesson, Plot, Result, Table, claims, setting
@@ -195,12 +195,19 @@ def run(config: Config) -> Result:
         bits[name] = float(information.cross_entropy(p.ravel(), q.ravel(), base=2))
         sizes[name] = kinds**order * (order > 0)
         samples[name] = chain(rng, q, x[0, -1])
-    for name, build in {"GRU": recurrent, "transformer": transformer}.items():
+    builds, jobs = {"GRU": recurrent, "transformer": transformer}, []
+    for build in builds.values():
         key, learn_key, sample_key = jax.random.split(key, 3)
+        jobs.append((build, learn_key, sample_key))
+
+    def trained(job: tuple) -> tuple:
+        build, learn_key, sample_key = job
         params, nats = learn(learn_key, build, kinds, rows, held, config)
+        return optax.tree.size(params), nats, continued(sample_key, params, x[0])
+
+    for name, (size, nats, sample) in zip(builds, devices.map_on_cores(trained, jobs), strict=True):
         curves[name] = np.asarray(nats) / math.log(2)
-        bits[name], sizes[name] = float(curves[name].min()), optax.tree.size(params)
-        samples[name] = np.asarray(continued(sample_key, params, x[0])).tolist()
+        bits[name], sizes[name], samples[name] = float(curves[name].min()), size, sample.tolist()
 
     entropy = float(information.entropy(p.sum(axis=0), base=2))
     checked = [

@@ -7,6 +7,7 @@ at that edge (Cohen and others, 2021). K-FAC divides each direction by its curva
 that the sharpest one no longer sets the pace for all.
 """
 
+import operator
 import time
 from functools import partial
 from typing import NamedTuple
@@ -17,7 +18,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from justenough_jax import network, report
+from justenough_jax import devices, network, report
 from justenough_jax.data import examples
 from justenough_jax.data.examples import Examples
 from justenough_jax.network import Params, curvature, training
@@ -109,7 +110,7 @@ def tuned(key: PRNGKeyArray, params: Params, sets: tuple, name: str, config: Con
 
     tries = [at(RATES[name] * 2**i) for i in range(8)]
     best = min(tries, key=lambda each: np.nan_to_num(each.costs, nan=np.inf).min())
-    return best._replace(seconds=min(each.seconds for each in tries))  # the first one compiles
+    return best._replace(seconds=min(each.seconds for each in tries))
 
 
 def draw(sharpness: np.ndarray, race: dict[str, Tuned], batches: int, config: Config) -> Plot:
@@ -140,7 +141,9 @@ def draw(sharpness: np.ndarray, race: dict[str, Tuned], batches: int, config: Co
 def run(config: Config) -> Result:
     data = examples.handwriting(False, config.seed)
     init_key, key = jax.random.split(key_from_seed(config.seed))
-    params = network.init(init_key, (data.train.x.shape[1], *config.hidden, 10))
+    params = jax.jit(network.init, static_argnums=1)(
+        init_key, (data.train.x.shape[1], *config.hidden, 10)
+    )
     cut = len(data.train.x) * 4 // 5
     mean = data.train.x[:cut].mean(axis=0)
     sets = tuple(
@@ -150,8 +153,10 @@ def run(config: Config) -> Result:
 
     x, labels = sets[0].take(slice(ROWS))
     t, rates = network.one_hot(labels, 10), np.array(config.rates)
-    small = optax.tree.scale(0.5, params)  # which starts it in a flat place
-    curves = [descend(key, small, x, t, rate, config.steps) for rate in config.rates]
+    small = optax.tree.scale(0.5, jax.device_get(params))  # which starts it in a flat place
+    jobs = [partial(learn, key, params, sets, 0.0, name, config) for name in RATES]  # to compile
+    jobs += [partial(descend, key, small, x, t, rate, config.steps) for rate in config.rates]
+    curves = devices.map_on_cores(operator.call, jobs)[len(RATES) :]
     sharpness, costs = np.stack(curves, axis=1)
     ends = np.median(sharpness[:, -MEASUREMENTS // 3 :], axis=1)
 

@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import io
 import json
+import os
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -25,8 +26,10 @@ def gradients() -> Iterator[Row]:
 
 
 def tests(path: str) -> Iterator[Row]:
+    """In this process, since a TPU serves only one."""
     import pytest
 
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     with contextlib.redirect_stdout(printed := io.StringIO()):
         status = pytest.main(["-q", "--tb=line", "-p", "no:cacheprovider", str(CHECKOUT / path)])
     print(printed.getvalue())

@@ -110,11 +110,17 @@ def _fingerprint(program: Program, context: str) -> str:
     inner = [getattr(each, "consts", ()) for each in parameters]
     atoms = (atom for equation in equations for atom in equation.invars)
     literals = [atom.val for atom in atoms if isinstance(atom, core.Literal)]
-    one_run = partial(jax.core.eval_jaxpr, program.trial.jaxpr)  # however many are done at once
-    shapes = (
+    return fingerprint((program.constants, inner, literals), context + _text(program))
+
+
+def _text(program: Program) -> str:
+    """An accelerator's program is as wide as its runs are many, so there one run's is taken."""
+    if devices.platform() == "cpu":
+        return next(iter(program.lowered.values())).as_text()
+    jaxpr = program.trial.jaxpr
+    constants, inputs = (
         [jax.ShapeDtypeStruct(x.aval.shape, x.aval.dtype, weak_type=x.aval.weak_type) for x in own]
-        for own in (program.trial.jaxpr.constvars, program.trial.jaxpr.invars)
+        for own in (jaxpr.constvars, jaxpr.invars)
     )
     with devices.apart():
-        text = jax.jit(one_run).lower(next(shapes), *next(shapes)).as_text()
-    return fingerprint((program.constants, inner, literals), context + text)
+        return jax.jit(partial(jax.core.eval_jaxpr, jaxpr)).lower(constants, *inputs).as_text()

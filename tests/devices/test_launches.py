@@ -28,6 +28,6 @@ ENTRY %main (p: f32[4]) -> f32[4] {
 
 
 def test_loops_are_multiplied_out_and_the_longer_branch_is_taken():
-    assert launches.count(PROGRAM, unknown_trips=7) == 100 * 3 + 7 * 2 + 2
+    assert launches.count(PROGRAM, unknown_trips=7) == (100 * 3 + 7 * 2 + 2, 8 + 1)
     with pytest.raises(ValueError, match="trips"):
         launches.count(PROGRAM)

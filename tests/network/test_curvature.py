@@ -205,6 +205,7 @@ def test_laplaces_bars_cover_the_truth_as_often_as_they_should():
     assert abs(is_covered.mean() - 0.95) < 4 * np.sqrt(0.95 * 0.05 / trials)
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 def test_influence_ranks_as_refitting_without_each_row_does():
     from sklearn.linear_model import LogisticRegression
 

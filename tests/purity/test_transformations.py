@@ -74,7 +74,7 @@ from justenough_jax.network.forward import (
     unbatched,
 )
 from justenough_jax.network.layers import convolution, embedding, windows
-from justenough_jax.network.tuned import in_parts, last_layer, one_at_a_time, strips
+from justenough_jax.network.tuned import in_parts, last_layer, native, one_at_a_time, strips
 from justenough_jax.tuned import blocks, softmax
 
 ON_THE_HOST = {"crowds", "partition", "pitman_yor", "population"}
