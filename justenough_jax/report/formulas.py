@@ -8,6 +8,7 @@ import keyword
 import textwrap
 import tokenize
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -73,8 +74,6 @@ def typeset(latex: str) -> list[Markup]:
     for element in formula.iter():  # its text holds character references, and perhaps a user's "<"
         element.text = element.text and html.unescape(element.text)
         element.attrib.pop("href", None)
-        if element.text in ("(", ")", "[", "]"):
-            element.attrib.setdefault("stretchy", "false")
     pieces, depth = [ElementTree.Element("math", displaystyle="true")], 0
     for element in formula:
         last = pieces[-1][-1].text if len(pieces[-1]) else "="
@@ -92,10 +91,10 @@ def _code(function: Any, marks: Sequence[str]) -> tuple:
         plain = inspect.unwrap(function)
         name = f"{plain.__module__}.{plain.__qualname__}".removeprefix("justenough_jax.")
         source = textwrap.dedent(inspect.getsource(plain)).rstrip()
-        tree, lines = ast.parse(source).body[0], _lines(source)
+        tree, lines = ast.parse(source).body[0] if marks else None, _lines(source)
     except (AttributeError, OSError, SyntaxError, TypeError):  # none, built in, or part of a line
         return ()
-    if not marks or not isinstance(tree, ast.FunctionDef):
+    if not isinstance(tree, ast.FunctionDef):
         return name.removeprefix("_"), lines
     marked = _marked(tree, source, marks)
     first = tree.body[ast.get_docstring(tree) is not None].lineno - 1
@@ -126,9 +125,10 @@ def _lines(source: str) -> list[Line]:
     texts = source.splitlines()
     lines = [Line(len(text) - len(text.lstrip()), []) for text in texts]
     reached = [line.indent for line in lines]
-    for kind, text, (row, start), (_, end), _ in tokenize.generate_tokens(
-        io.StringIO(source).readline
-    ):
+    tokens: list[tokenize.TokenInfo] = []
+    with suppress(tokenize.TokenError):  # a lambda's line may leave a bracket open
+        tokens.extend(tokenize.generate_tokens(io.StringIO(source).readline))
+    for kind, text, (row, start), (_, end), _ in tokens:
         if kind == tokenize.COMMENT or (kind == tokenize.NAME and keyword.iskeyword(text)):
             before = "", texts[row - 1][reached[row - 1] : start]
             lines[row - 1].words.extend(

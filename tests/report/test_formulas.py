@@ -38,3 +38,11 @@ def test_a_listing_keeps_the_marked_statement_whole_and_a_plain_pair_shows_every
 
 def test_a_formula_folds_only_outside_its_brackets():
     assert len(typeset(r"q = -(1 - 1/d)^{N-1} + \dfrac{a + b}{c}")) == 3
+
+
+def test_a_lambda_whose_line_is_not_whole_is_still_shown():
+    # fmt: off
+    formulas = [
+        ("2x", lambda x: 2 * x)]
+    # fmt: on
+    assert ("keyword", "lambda") in next(listings(formulas)).lines[0].words
