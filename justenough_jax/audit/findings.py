@@ -101,8 +101,9 @@ def _commands(summary: dict[str, Any], asked: Asked, needs_mending: bool) -> dic
     written = ["--write-table", f"{stem}-safe.csv"]
     if needs_mending:
         k = (plan and plan["asked_k"]) or min(USUAL_K, summary["people"])
+        # Nothing could hide a sensitive value that everyone shares.
         is_constant = _disclosed(summary) and not summary["t_closeness"]["unordered"]
-        search = [*([] if is_constant else secret), "--k", str(k)]  # which nothing could hide
+        search = [*([] if is_constant else secret), "--k", str(k)]
         commands[f"To mend that in a copy, with groups of {k} or more"] = [
             *words,
             *search,

@@ -100,8 +100,7 @@ def check_examples(
 ) -> None:
     """Refuse what gives the examples no gradients of their own, while the values are known."""
     check_labels(params, x, t, cost)
-    if checks.is_known(params, x):
-        rows.require_apart(params, x, hashable(activation))
+    rows.check_apart(params, x, activation)
 
 
 @compiled(check_examples, "activation", "cost")

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from justenough_jax._support import checks
-from justenough_jax.network.activations import Activations
+from justenough_jax.network.activations import Activations, hashable
 from justenough_jax.network.costs import COSTS, Cost
 from justenough_jax.network.forward import Inputs, as_batch, forward_pass
 from justenough_jax.network.layers import AnyLayer, Batch, Layers
@@ -46,6 +46,12 @@ def require_apart(params: Layers, x: Inputs, activation: Activations) -> checks.
             "a gradient of its own. BatchNorm does so until it has been trained.",
         )
     return valid
+
+
+def check_apart(params: Layers, x: Inputs, activation: Activations) -> None:
+    """As `require_apart`, before anything is compiled, if the values are known."""
+    if checks.is_known(params, x):
+        require_apart(params, x, hashable(activation))
 
 
 @partial(jax.jit, static_argnames="activation")

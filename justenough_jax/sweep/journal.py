@@ -34,12 +34,11 @@ class Journal(NamedTuple):
 
     def results(self, program: int) -> dict[str, Results]:
         """Each finished run's results, by its name. A damaged file's runs are not among them."""
-        by_run: dict[str, Results] = {}
+        found: dict[str, Results] = {}
         names = self.store.names(f"{glob.escape(self.stems[program])}-*.npz")
         for content in filter(None, map(self.store.read, names)):
-            runs, columns = unpacked(content)
-            by_run |= {run: {x: y[i] for x, y in columns.items()} for i, run in enumerate(runs)}
-        return by_run
+            found |= by_run(*unpacked(content))
+        return found
 
     def add(self, program: int, names: Sequence[str], results: Results) -> None:
         name = f"{self.stems[program]}-{secrets.token_hex(6)}.npz"
@@ -56,6 +55,11 @@ def unpacked(content: bytes) -> tuple[list, Results]:
     with np.load(io.BytesIO(content)) as batch:
         names = batch["results"].tolist()
         return batch["runs"].tolist(), {name: batch[f"arr_{i}"] for i, name in enumerate(names)}
+
+
+def by_run(runs: Sequence, results: Results) -> dict[Any, Results]:
+    """Each run's own entry in every column of results."""
+    return {run: {name: x[i] for name, x in results.items()} for i, run in enumerate(runs)}
 
 
 def opened(folder: str | PathLike | None, programs: Sequence[Program], data: Any) -> Journal | None:

@@ -40,8 +40,8 @@ def completed(
                     done[row] = earlier.get(names[row])
 
     def record(finished: list[int], results: Results) -> None:
-        for place, row in enumerate(finished):
-            done[row] = {name: column[place] for name, column in results.items()}
+        for row, own in journal.by_run(finished, results).items():
+            done[row] = own
 
     hosts.from_the_first(recall)
     if hosts.count() > 1:
@@ -67,9 +67,9 @@ def _in_rounds(
     def share(program: Program, rows: list[int]) -> dict[int, Results]:
         batches = workers.finished([program], [rows[hosts.own() :: hosts.count()]], inputs)
         return {
-            row: {name: column[place] for name, column in results.items()}
+            row: own
             for _, finished, results in batches
-            for place, row in enumerate(finished)
+            for row, own in journal.by_run(finished, results).items()
         }
 
     for i, (program, rows) in enumerate(zip(programs, missing, strict=True)):

@@ -369,6 +369,7 @@ for each, arguments in (  # these only check, or tell something of shapes and ty
     (state.frozen, (PARAMS, X)),
     (rows.are_plain, (PARAMS,)),
     (rows.require_apart, ([BLOCK], N, "tanh")),
+    (rows.check_apart, ([BLOCK], N, "tanh")),
     (layers.is_network, (PARAMS,)),
     (activations.hashable, (2,)),
     (in_parts.entries, (PARAMS, X)),

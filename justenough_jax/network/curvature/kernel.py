@@ -6,10 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from justenough_jax._support import checks
 from justenough_jax.devices import matmul
 from justenough_jax.network import per_example, rows
-from justenough_jax.network.activations import Activations, hashable
+from justenough_jax.network.activations import Activations
 from justenough_jax.network.costs import Cost
 from justenough_jax.network.curvature import _passes
 from justenough_jax.network.curvature._passes import Seen
@@ -22,8 +21,7 @@ Kernel = Float[Array, "_first _second _outputs _outputs"]
 def _check(params: Layers, *inputs: Inputs, activation: Activations = "relu", **named: Any) -> None:
     for x in (*inputs, *(named[name] for name in ("x1", "x2") if name in named)):
         check_tokens(params, x)
-        if checks.is_known(params, x):
-            rows.require_apart(params, x, hashable(activation))
+        rows.check_apart(params, x, activation)
 
 
 @compiled(_check, "activation", "cost")
